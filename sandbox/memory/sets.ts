@@ -8,7 +8,7 @@ import { clone } from "../arm/json.ts";
 import type { Draft, MemoryCluster } from "./cluster.ts";
 
 export class MemorySets implements SetApi {
-  /** Creates, dry runs included, that met an object that was being deleted. */
+  /** Creates that met an object that was being deleted. */
   earlyCreates = 0;
   /** The admission chain: it may change the manifest, or throw a ClusterError. */
   admit: ((manifest: Manifest, verb: "create" | "update") => void) | undefined;
@@ -61,7 +61,9 @@ export class MemorySets implements SetApi {
   }
 
   async create(manifest: Manifest): Promise<Service> {
-    if (this.#isTaken(manifest)) throw new Conflict("the name is taken");
+    const live = this.#cluster.services.get(nameOf(manifest));
+    if (live?.metadata.deletionTimestamp) this.earlyCreates++;
+    if (live !== undefined) throw new Conflict("the name is taken");
     const created = this.#store(this.#admitted(manifest, "create"), manifest, undefined);
     this.#collectGarbage();
     return created;
@@ -69,7 +71,6 @@ export class MemorySets implements SetApi {
 
   async dryRun(manifest: Manifest): Promise<void> {
     this.#validate(this.#admitted(manifest, "create"), undefined);
-    this.#isTaken(manifest);
   }
 
   async update(read: Service, manifest: Manifest): Promise<Service> {
@@ -107,12 +108,6 @@ export class MemorySets implements SetApi {
     const live = this.#cluster.services.get(nameOf(read));
     if (live?.metadata.resourceVersion !== read.metadata.resourceVersion) throw new Conflict("the Service changed");
     return live;
-  }
-
-  #isTaken(manifest: Manifest): boolean {
-    const live = this.#cluster.services.get(nameOf(manifest));
-    if (live?.metadata.deletionTimestamp) this.earlyCreates++;
-    return live !== undefined;
   }
 
   #admitted(manifest: Manifest, verb: "create" | "update"): Manifest {

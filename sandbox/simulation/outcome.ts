@@ -26,7 +26,17 @@ function excuses(scene: Scene, actor: Actor, wish: Wish): string[] {
   const [address = ""] = ingressOf(actor.cluster.services.get(actor.name)!);
   const slipped = routeOf(scene.world.arm, { address, protocol: "Tcp", port: POISON_PORT }) !== undefined;
   const bound = scene.shared.has(actor) || pin !== undefined;
+  // After a lost table, a rejected edit to a serving Service cannot be told from what it served before.
+  const blocked =
+    scene.tableLost &&
+    peers.some((peer) => {
+      const live = peer.cluster.services.get(peer.name);
+      const [shown] = live && peer.wish?.mistake === "port" ? ingressOf(live) : [];
+      const route = shown && routeOf(scene.world.arm, { address: shown, protocol: "Tcp", port: POISON_PORT });
+      return route && route.balancer.properties.provisioningState === "Failed";
+    });
   return [
+    ...(blocked ? ["AzureRejected"] : []),
     ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : [MISTAKES[mistake]]),
     ...(mistake === "port" && slipped ? ["Ready"] : []),
     ...(paused ? ["Paused", "Ready", "Unplaceable", "AzureRejected"] : []),

@@ -2,7 +2,17 @@
 import { managedFor } from "./plans/address-plan.ts";
 import { AnnotationReader } from "./intent/annotation-reader.ts";
 import { ANNOTATIONS } from "./intent/annotations.ts";
-import { type ArmRule, type LoadBalancer, type PublicIp, refOf, type SecurityGroup, tagOf } from "./arm.ts";
+import {
+  type ArmRule,
+  type LoadBalancer,
+  named,
+  type PublicIp,
+  refersTo,
+  refOf,
+  type SecurityGroup,
+  stateOf,
+  tagOf,
+} from "./arm.ts";
 import { nodeAddress } from "./placement/backends.ts";
 import {
   frontendsOf,
@@ -62,6 +72,18 @@ export function addressGroups(
 
 const prefixOfIp = ({ name }: PublicIp): string | undefined => /-(a[\da-f]{31})/i.exec(name)?.[1]?.toLowerCase();
 const addressOfIp = (ip: PublicIp | undefined): string | undefined => readAddress(ip?.properties.ipAddress ?? "");
+
+/** The rules for one of the Service's ports that send or probe to the node port which it holds for that. */
+function rulesLeadingTo({ spec }: Service, { properties: live }: LoadBalancer): ArmRule[] {
+  return (live.loadBalancingRules ?? []).filter(({ properties: rule }) => {
+    const own = spec.ports?.filter(({ port }) => port === rule.frontendPort) ?? [];
+    if (own.length === 0) return false;
+    const probed = live.probes?.find(({ name }) => refersTo(rule.probe, name))?.properties.port;
+    const reached = [probed, rule.enableFloatingIP ? undefined : rule.backendPort];
+    const held = [spec.healthCheckNodePort, ...own.map(({ nodePort }) => nodePort)];
+    return held.some((port) => port !== undefined && reached.includes(port));
+  });
+}
 
 export class Adoption {
   readonly #config: ClusterConfig;
@@ -128,6 +150,7 @@ export class Adoption {
     return {
       ...record,
       claim: { ...claim, reclaim },
+      balancers: ingressOf(service).length > 0 ? balancers : this.#withoutUnproven(balancers),
       assignment:
         home === undefined
           ? undefined
@@ -142,7 +165,17 @@ export class Adoption {
     };
   }
 
-  /** A recreated Service goes by its predecessor's names, so it is found by its address or its tag. */
+  /** A Failed load balancer may show the very write that Azure rejected. A Service that never served can do without it. */
+  #withoutUnproven(entries: ServiceRecord["balancers"]): ServiceRecord["balancers"] {
+    return Object.fromEntries(
+      Object.entries(entries).map(([name, entry]) => [
+        name,
+        stateOf(named(this.#inventory.balancers, name)) === "failed" ? { ...entry, applied: undefined } : entry,
+      ]),
+    );
+  }
+
+  /** A recreated Service goes by its predecessor's names, so it is found by its address, its tag or its node ports. */
   #inheritedPrefix(service: Service): string | undefined {
     const tagged = this.#ipsByService.get(nameOf(service))?.map(({ ip }) => ip) ?? [];
     const additional = new AnnotationReader(service).get(ANNOTATIONS.additional) ?? [];
@@ -168,9 +201,12 @@ export class Adoption {
       ...rules,
       ...onAddress.flatMap((found) => found.frontends),
     ];
-    return [...candidates.map(({ name }) => prefixIn(name)), ...tagged.map(prefixOfIp)].find(
-      (prefix) => prefix !== undefined && !this.#taken.has(prefix),
-    );
+    const leading = this.#inventory.balancers.flatMap((live) => rulesLeadingTo(service, live));
+    return [
+      ...candidates.map(({ name }) => prefixIn(name)),
+      ...tagged.map(prefixOfIp),
+      ...leading.map(({ name }) => prefixIn(name)),
+    ].find((prefix) => prefix !== undefined && !this.#taken.has(prefix));
   }
 
   #entryOn(live: LoadBalancer, service: Service, prefix: string): [string, Entry<Holding>][] {

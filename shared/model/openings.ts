@@ -1,9 +1,9 @@
 // What one Service needs of the security group.
-import { addressesOf, addressOf, isAtTarget, isServing, type Target } from "./holdings.ts";
+import { addressesOf, addressOf, isAtTarget, type Target, traced } from "./holdings.ts";
 import { isRange, narrow } from "./intent/access.ts";
 import { type Access, type Frontend, type Opening, rulesOf } from "./intent/intent.ts";
 import { type Side, sideOf } from "./naming.ts";
-import type { ServiceRecord } from "./records.ts";
+import { occupies, type ServiceRecord } from "./records.ts";
 import { canonical, equal, sortedSet } from "./util.ts";
 import { familyOf, isPrivate } from "./values.ts";
 
@@ -87,10 +87,12 @@ export function deny({ family, protocol, ports, addresses, pool }: Door): Openin
 function carried(record: ServiceRecord, target: Target | undefined, wanted: readonly Opening[]): Opening[] {
   return Object.entries(record.balancers).flatMap(([balancer, entry]) => {
     const replaced = balancer === target?.balancer && isAtTarget(record, target);
-    if (replaced || !(isServing(entry) || entry.writing)) return [];
+    // Even with no rule yet, a deny stays: the load balancer's writer may have just decided to add one.
+    if (replaced || !occupies(entry)) return [];
     const held = [
       ...addressesOf(record, balancer, entry.applied),
       ...(entry.addresses ?? []).map(({ address }) => address),
+      ...traced(entry, "address"),
     ];
     const rules = rulesOf(entry.applied);
     // The other side has other guests, so the new sources bind it only when one of them cannot be read.

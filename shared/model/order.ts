@@ -44,30 +44,35 @@ const PARKED: Holding = { frontends: [], probes: [] };
 export function trafficOf(records: Iterable<ServiceRecord>): Traffic {
   const attached = new Map<string, Set<string>>();
   const pinned = new Set<string | undefined>();
-  let addressInTransit = false;
+  const steady = new Set<string>();
+  const travelling: string[] = [];
   for (const record of records) {
     for (const [balancer, entry] of Object.entries(record.balancers)) {
-      for (const key of isAttached(entry) ? traced(entry, "address") : [])
+      for (const key of isAttached(entry) ? traced(entry, "address") : []) {
         attached.set(key, (attached.get(key) ?? new Set()).add(balancer));
+        if (!entry.writing) steady.add(key);
+      }
     }
     for (const frontend of targetOf(record)?.intent.holding.frontends ?? []) pinned.add(frontend.pinned);
-    addressInTransit ||= isInTransit(record);
+    travelling.push(...addressesInTransit(record));
   }
   // A private address that nobody pins is not shared. Whoever else has it took it, and will not let go.
   for (const key of attached.keys()) if (!key.includes("/") && !pinned.has(key)) attached.delete(key);
-  return { attached, addressInTransit };
+  // One that another Service has attached is in no danger, and waiting for it could last for ever.
+  return { attached, addressInTransit: travelling.some((address) => !steady.has(address)) };
 }
 
-function isInTransit(record: ServiceRecord): boolean {
+function addressesInTransit(record: ServiceRecord): string[] {
   const target = targetOf(record);
-  if (target?.intent.side !== "internal") return false;
+  if (target?.intent.side !== "internal") return [];
   const entry = record.balancers[target.balancer];
-  const left = Object.values(record.balancers).some(
-    (one) => one.addresses?.length && (!one.applied?.frontends.length || (one.writing && one !== entry)),
-  );
   // One that is failing must hold up no other, unless it is about to go back.
   const returning = record.assignment?.from !== undefined && entry?.backoff?.failure.kind === "rejected";
-  return left && !entry?.applied?.frontends.length && (returning || !(entry?.backoff ?? entry?.stalled));
+  const failing = !returning && (entry?.backoff ?? entry?.stalled ?? record.firewall?.backoff) !== undefined;
+  if (failing || entry?.applied?.frontends.length) return [];
+  return Object.values(record.balancers)
+    .filter((one) => !one.applied?.frontends.length || (one.writing && one !== entry))
+    .flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
 }
 
 export function orderOf(record: ServiceRecord, config: ClusterConfig, traffic: Traffic): Orders {
@@ -149,7 +154,7 @@ export function couldTakeAddress(
   want: Holding | null,
   traffic: Traffic,
 ): boolean {
-  if (!traffic.addressInTransit || want === null || isInTransit(record)) return false;
+  if (!traffic.addressInTransit || want === null || addressesInTransit(record).length > 0) return false;
   return addressKeys(record, balancer, want).length < want.frontends.length;
 }
 

@@ -8,8 +8,13 @@ import { balancerName, configurationOf } from "../naming.ts";
 import { assignmentOf, entriesOf, type ServiceRecord } from "../records.ts";
 import type { State } from "../rows.ts";
 
+interface Place {
+  balancer: string;
+  holding: Holding;
+}
+
 /** What a Service was let in with or, failing that, found with. */
-function tenancy(record: ServiceRecord): { balancer: string; holding: Holding }[] {
+function tenancy(record: ServiceRecord): Place[] {
   const { configuration, intent } = assignmentOf(record) ?? {};
   if (configuration === undefined) return [];
   return intent === undefined
@@ -17,10 +22,16 @@ function tenancy(record: ServiceRecord): { balancer: string; holding: Holding }[
     : [{ balancer: balancerName(configuration, intent.side), holding: intent.holding }];
 }
 
-function inAzure({ balancers }: ServiceRecord): { balancer: string; holding: Holding }[] {
+function inAzure({ balancers }: ServiceRecord): Place[] {
   return Object.entries(balancers).flatMap(([balancer, { applied }]) =>
     applied ? [{ balancer, holding: applied }] : [],
   );
+}
+
+/** What it returns to if Azure rejects its move. */
+function wayBack(record: ServiceRecord): Place[] {
+  const { configuration = "", intent } = assignmentOf(record)?.from ?? {};
+  return intent ? [{ balancer: balancerName(configuration, intent.side), holding: intent.holding }] : [];
 }
 
 export function keysHeld(record: ServiceRecord): string[] {
@@ -52,13 +63,17 @@ export class Sharing {
       const intents = [record.claim.intent, record.assignment?.intent];
       const holdings = [...intents.map((intent) => intent?.holding), ...inAzure(record).map(({ holding }) => holding)];
       for (const { pinned } of holdings.flatMap((holding) => holding?.frontends ?? [])) this.#pinned.add(pinned);
-      for (const [balancer, entry] of record.claim.state === "gone" ? [] : Object.entries(record.balancers)) {
-        const keys = isAttached(entry) && entry.applied ? traced(entry, "address") : [];
-        for (const key of keys) {
-          this.#anchors.set(key, { configuration: configurationOf(balancer), service: record.name });
-          this.#attached.set(key, [...(this.#attached.get(key) ?? []), record]);
-        }
-      }
+      for (const { balancer, holding } of wayBack(record))
+        this.#attach(record, balancer, addressKeys(record, balancer, holding));
+      for (const [balancer, entry] of record.claim.state === "gone" ? [] : Object.entries(record.balancers))
+        if (isAttached(entry) && entry.applied) this.#attach(record, balancer, traced(entry, "address"));
+    }
+  }
+
+  #attach(record: ServiceRecord, balancer: string, keys: readonly string[]): void {
+    for (const key of keys) {
+      this.#anchors.set(key, { configuration: configurationOf(balancer), service: record.name });
+      this.#attached.set(key, [...(this.#attached.get(key) ?? []), record]);
     }
   }
 
@@ -149,7 +164,7 @@ export function bySeniority(a: ServiceRecord, b: ServiceRecord): number {
 function portClash(record: ServiceRecord, intent: Intent, mate: ServiceRecord): Failure | undefined {
   const portsOf = (
     owner: ServiceRecord,
-    places: { balancer: string; holding: Holding }[],
+    places: Place[],
   ): { key: string | undefined; protocol: string; frontendPort: number }[] =>
     places.flatMap(({ balancer, holding }) =>
       holding.frontends.flatMap((frontend) =>
@@ -157,8 +172,8 @@ function portClash(record: ServiceRecord, intent: Intent, mate: ServiceRecord): 
       ),
     );
   const balancer = balancerName(assignmentOf(record)?.configuration ?? "", intent.side);
-  const theirs = portsOf(mate, [...tenancy(mate), ...inAzure(mate)]);
-  const held = portsOf(record, inAzure(record));
+  const theirs = portsOf(mate, [...tenancy(mate), ...inAzure(mate), ...wayBack(mate)]);
+  const held = portsOf(record, [...inAzure(record), ...wayBack(record)]);
   const isHeld = ({ key, protocol, frontendPort }: (typeof theirs)[number]): boolean =>
     held.some((one) => one.key === key && one.protocol === protocol && one.frontendPort === frontendPort);
   const clash = portsOf(record, [{ balancer, holding: intent.holding }]).find(

@@ -160,7 +160,7 @@ function putProbe({ draft }: Job, work: Work, { name, ...settings }: Probe): voi
 
 function putPool(job: Job, work: Work, name: string | undefined): Failure | undefined {
   if (name === undefined) return undefined;
-  const { draft, config, balancer, known } = job;
+  const { draft, config, balancer } = job;
   const pool = draft.pools.get(name.toLowerCase()) ?? poolBody(job, name, undefined);
   draft.pools.set(name.toLowerCase(), pool);
   if (!draft.isLive(pool)) note(work, "add", `pool ${name}`);
@@ -172,11 +172,10 @@ function putPool(job: Job, work: Work, name: string | undefined): Failure | unde
   }
   const shared = sharedPoolKind(config, name) !== undefined;
   const isNew = !shared && !traced(work.entry, "pool").includes(name.toLowerCase());
-  if (
-    isNew &&
-    draft.isLive(pool) &&
-    draft.allRules().some((rule) => !known.has(prefixIn(rule.name) ?? "") && poolsOf(rule).includes(name.toLowerCase()))
-  ) {
+  // A generated rule on it is an earlier namesake's, even if a lost table has made that an orphan.
+  const isForeignUser = (rule: ArmRule): boolean =>
+    prefixIn(rule.name) === undefined && poolsOf(rule).includes(name.toLowerCase());
+  if (isNew && draft.isLive(pool) && draft.allRules().some(isForeignUser)) {
     return refusal(
       "ResourceConflict",
       `Pool ${name} of load balancer ${balancer} is not Berth's. Rename the Service, or that pool.`,

@@ -46,13 +46,13 @@ export function decideBatch<T, Body extends Resource>(
   if (candidates.length === 0) Object.assign(memo, { suspects: undefined, stride: undefined });
   if (!open) return undefined;
 
-  // Deleting a Failed resource only to make it again at the next attempt would gain nothing.
+  // Deleting a Failed resource gains nothing if the next attempt makes it again, and fails there.
   const pointless =
     failed &&
     plan.body === null &&
     moving.size > 0 &&
-    [...moving].every(({ party, rung }) => rung > 0 && party.want !== null);
-  if (pointless || !(moving.size > 0 || needsUpkeep(ledger, plan, live))) {
+    [...moving].every(({ party, rung }) => rung > 0 && party.want !== null && failedLate(party));
+  if (pointless || !(moving.size > 0 || needsUpkeep(ledger, seating, live))) {
     if (!seating.unproven && candidates.length === 0) ledger.open("write");
     return undefined;
   }
@@ -74,6 +74,11 @@ export function decideBatch<T, Body extends Resource>(
       ...plan.common,
     ],
   };
+}
+
+/** Azure accepted its last write, and the operation failed. */
+function failedLate({ entry }: Party<unknown>): boolean {
+  return entry?.backoff?.failure.azure?.status === 200;
 }
 
 function confirm<T>(ledger: Ledger<T>, { party, rung, want }: Seat<T>, { facts }: Outcome): void {
@@ -144,10 +149,16 @@ function showFight<T>(ledger: Ledger<T>, party: Party<T>): void {
 }
 
 /** A write for no Service in particular: to mend the Failed state or tags, or to shut out a slow writer. */
-function needsUpkeep<T, Body extends Resource>(ledger: Ledger<T>, plan: Plan<Body>, live: Body | undefined): boolean {
-  const { memo, moment, parties } = ledger;
-  if (live === undefined || !parties.some(({ entry, record }) => occupies(entry) && plan.outcomes.has(record.name)))
-    return false;
+function needsUpkeep<T, Body extends Resource>(
+  ledger: Ledger<T>,
+  { seats, plan }: Seating<T, Body>,
+  live: Body | undefined,
+): boolean {
+  const { memo, moment } = ledger;
+  // One that needs no change there still waits for the resource to be sound.
+  const depends = ({ party, want }: Seat<T>): boolean =>
+    (occupies(party.entry) || Boolean(want)) && plan.outcomes.has(party.record.name);
+  if (live === undefined || !seats.some(depends)) return false;
   if (memo.doubt !== undefined) return true;
   const what =
     stateOf(live) === "failed" ? "the Failed state" : listSome(plan.common.map((difference) => difference.what));
