@@ -1,4 +1,4 @@
-// Lists one range of rows, which most runs of most steps do. Each caller sees every write made before it asked.
+// Lists one range of rows, which most runs of most steps do.
 import type { TableEntityResult } from "@azure/data-tables";
 import type { Row } from "../model/rows.ts";
 
@@ -16,8 +16,6 @@ const LONG = 80;
 
 export function lister({ filter, query, get, decode }: Source): () => Promise<Row[]> {
   let known = new Map<string | undefined, Row>();
-  let running: Promise<unknown> = Promise.resolve();
-  let next: Promise<Row[]> | undefined;
 
   const unchanged = ({ rowKey, etag }: Entity): Row | undefined =>
     known.get(rowKey)?.etag === etag ? known.get(rowKey) : undefined;
@@ -41,17 +39,9 @@ export function lister({ filter, query, get, decode }: Source): () => Promise<Ro
     return rows;
   }
 
-  async function list(): Promise<Row[]> {
-    next = undefined;
+  return async () => {
     const rows = await (known.size < LONG ? read(filter) : readChanges());
     known = new Map(rows.map((row) => [row.key, row]));
     return rows;
-  }
-
-  // Callers that arrive during a query share the next one.
-  return () => {
-    next ??= running.then(list);
-    running = next.catch(() => undefined);
-    return next;
   };
 }
