@@ -18,7 +18,19 @@ const BASELINE = new Map([
 /** Addresses, load balancer, pool; or load balancer, security rules, addresses. */
 const FLOOR = (3 * WRITE_MS) / 1000;
 const POOLS = ["system", "user", "third", "fourth"];
-const COLUMNS = ["seconds", "baseline", "floor", "writes", "reads", "polls", "429s", "storage", "peak MB"];
+const COLUMNS = [
+  "seconds",
+  "baseline",
+  "floor",
+  "kubectl",
+  "writes",
+  "reads",
+  "polls",
+  "429s",
+  "storage",
+  "CPU s",
+  "peak MB",
+];
 
 const names = (stem: string, count: number): string[] => Array.from({ length: count }, (_, i) => `${stem}-${i}`);
 const median = <T>(items: T[], by: (item: T) => number): T =>
@@ -32,11 +44,12 @@ function row(label: string, cells: readonly (string | number | undefined)[]): vo
 
 function print(
   label: string,
-  { seconds, writes, reads, polls, throttled, storage, peakMb }: Measure,
+  { seconds, kubectlSeconds, writes, reads, polls, throttled, storage, cpuSeconds, peakMb }: Measure,
   baseline?: number,
   floor?: number,
 ): void {
-  row(label, [seconds.toFixed(2), baseline, floor, writes, reads, polls, throttled, storage, peakMb]);
+  const times = [seconds.toFixed(2), baseline, floor, kubectlSeconds.toFixed(1)];
+  row(label, [...times, writes, reads, polls, throttled, storage, cpuSeconds.toFixed(1), peakMb]);
 }
 
 /** Long enough for the queue's polling to slow to its idle pace, and uneven so as to meet it at any phase. */
@@ -74,22 +87,34 @@ async function bursts(): Promise<Bar[]> {
   return bars;
 }
 
-function onFour(tokenBuckets: boolean, use: (rig: Rig) => Promise<void>): Promise<void> {
+function onFour<T>(tokenBuckets: boolean, use: (rig: Rig) => Promise<T>): Promise<T> {
   return withRig(POOLS, tokenBuckets, async (rig) => {
     await rig.apply([node("node-3", "third", 3), node("node-4", "fourth", 4)]);
     await idle();
-    await use(rig);
+    return use(rig);
   });
+}
+
+/** The two sizes take turns, each on a fresh stack, so that a slow spell of the machine falls on both. */
+async function growth(): Promise<void> {
+  const sizes = new Map<number, Measure[]>([
+    [100, []],
+    [1000, []],
+  ]);
+  for (let round = 1; round <= 3; round++) {
+    for (const [count, samples] of sizes) {
+      samples.push(await onFour(false, (rig) => rig.create(names("s", count))));
+      print(`create ${count}, round ${round}`, samples.at(-1)!, undefined, FLOOR);
+    }
+  }
+  const [few = 0, many = 0] = [...sizes.values()].map((samples) => median(samples, ({ seconds }) => seconds).seconds);
+  row("1000 against 100 (medians)", [`${(many / few).toFixed(1)}x`]);
 }
 
 async function scale(): Promise<void> {
   await onFour(false, async (rig) => {
     print("4 configurations: create 1", await rig.create(["first"]), undefined, FLOOR);
     await rig.delete(["first"]);
-    await idle();
-    print("create 100", await rig.create(names("s", 100)), undefined, FLOOR);
-  });
-  await onFour(false, async (rig) => {
     print("create 1000", await rig.create(names("s", 1000)), undefined, FLOOR);
     print("  1 more (median of 7)", await oneAtATime(rig, "lone"), undefined, 2);
     const tasks = [
@@ -138,7 +163,7 @@ function load(): void {
   row("load the bundle (median of 7)", [(median(times, (ms) => ms) / 1000).toFixed(2)]);
 }
 
-const PARTS = ["load", "bursts", "scale", "buckets"];
+const PARTS = ["load", "bursts", "growth", "scale", "buckets"];
 const { only, chart: chartFile } = new Command("npm run bench --")
   .addOption(new Option("--only <part...>", "run just these parts").choices(PARTS).default(PARTS))
   .option("--chart <file>", "write the bursts as an SVG chart")
@@ -152,5 +177,6 @@ if (only.includes("bursts")) {
   const bars = await bursts();
   if (chartFile !== undefined) writeFileSync(chartFile, chart(bars));
 }
+if (only.includes("growth")) await growth();
 if (only.includes("scale")) await scale();
 if (only.includes("buckets")) await buckets();

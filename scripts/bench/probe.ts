@@ -5,6 +5,7 @@ import type { ClientRequest } from "node:http";
 
 export interface Usage {
   storage: number;
+  cpuSeconds: number;
   peakMb: number;
 }
 
@@ -15,7 +16,8 @@ subscribe("http.client.request.start", (message) => {
 
 process.on("SIGUSR2", () => {
   const file = process.env.BERTH_BENCH_USAGE ?? "";
-  const usage: Usage = { storage, peakMb: Math.round(process.resourceUsage().maxRSS / 1024) };
+  const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
+  const usage: Usage = { storage, cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, peakMb: Math.round(maxRSS / 1024) };
   writeFileSync(`${file}.tmp`, JSON.stringify(usage));
   renameSync(`${file}.tmp`, file);
 });

@@ -16,6 +16,8 @@ export const AZURE = EXAMPLE_NETWORK;
 
 export interface Measure extends Usage {
   seconds: number;
+  /** How much of that kubectl took to hand the objects over. */
+  kubectlSeconds: number;
   writes: number;
   reads: number;
   polls: number;
@@ -76,6 +78,7 @@ export class Rig {
   readonly #lines: string[];
   readonly #served = new Set<string>();
   readonly #watch: ChildProcess;
+  #kubectlEndedAt = 0;
 
   constructor(stack: Stack, kubectl: string, lines: string[]) {
     this.stack = stack;
@@ -135,17 +138,19 @@ export class Rig {
     const started = performance.now();
     await act();
     const seconds = Math.round((performance.now() - started) / 10) / 100;
-    const { storage, peakMb } = await this.#usage();
+    const { storage, cpuSeconds, peakMb } = await this.#usage();
     const requests = this.arm.requests.slice(from);
     const count = (kind: string): number => requests.filter((request) => request.kind === kind).length;
     const throttled = requests.filter(({ status }) => status === 429).length;
     return {
       seconds,
+      kubectlSeconds: Math.max(0, this.#kubectlEndedAt - started) / 1000,
       writes: count("write"),
       reads: count("read"),
       polls: count("poll"),
       throttled,
       storage: storage - before.storage,
+      cpuSeconds: cpuSeconds - before.cpuSeconds,
       peakMb,
     };
   }
@@ -169,6 +174,7 @@ export class Rig {
     const file = join(this.stack.dir, "manifests.yaml");
     writeFileSync(file, items.map((item) => JSON.stringify(item)).join("\n"));
     await promisify(execFile)(this.#kubectl, this.#args(verb, "-f", file, ...flags));
+    this.#kubectlEndedAt = performance.now();
   }
 }
 
