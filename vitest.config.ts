@@ -1,5 +1,7 @@
 import { defineConfig } from "vitest/config";
 
+const SEEDS = "test/simulation/seeds.test.ts";
+
 const onStack = {
   globalSetup: "test/stack/global-setup.ts",
   maxWorkers: 2,
@@ -8,21 +10,22 @@ const onStack = {
   expect: { poll: { timeout: 45_000, interval: 100 } },
 };
 
-// The unit tests run first, by themselves. Tests on a stack mostly wait, so two run at a time.
+// The seeds run first and then the unit tests, each by themselves. Tests on a stack mostly wait, so two run at a time.
 export default defineConfig({
   test: {
     teardownTimeout: 30_000,
     projects: [
+      { test: { name: "seeds", include: [SEEDS], testTimeout: 300_000, sequence: { groupOrder: 1 } } },
       {
         test: {
           name: "unit",
           maxWorkers: "100%",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/e2e/**", "test/stack/**"],
+          exclude: [SEEDS, "test/e2e/**", "test/stack/**"],
           testTimeout: 180_000,
           hookTimeout: 120_000,
           expect: { poll: { timeout: 20_000, interval: 50 } },
-          sequence: { groupOrder: 1 },
+          sequence: { groupOrder: 2 },
         },
       },
       {
@@ -32,10 +35,10 @@ export default defineConfig({
           name: "e2e",
           include: ["test/e2e/**/*.test.ts"],
           isolate: false,
-          sequence: { groupOrder: 2 },
+          sequence: { groupOrder: 3 },
         },
       },
-      { test: { ...onStack, name: "stack", include: ["test/stack/**/*.test.ts"], sequence: { groupOrder: 2 } } },
+      { test: { ...onStack, name: "stack", include: ["test/stack/**/*.test.ts"], sequence: { groupOrder: 3 } } },
     ],
   },
 });

@@ -146,6 +146,25 @@ test("an early or repeated reminder runs nothing, and the sweep makes up for a l
   expect(service).toHaveBeenCalledTimes(2);
 });
 
+test("a reminder that comes due while its task is running causes one more run", async () => {
+  const [entered, released] = [Promise.withResolvers(), Promise.withResolvers()];
+  const service = vi
+    .fn()
+    .mockImplementationOnce(async ({ clock }) => clock.now() + 300_000)
+    .mockImplementationOnce(async () => (entered.resolve(), released.promise));
+  const { wake, remind, skip, deliver } = await setUp({ service });
+  await wake(WEB);
+  const running = wake(WEB);
+  await entered.promise;
+
+  skip(300);
+  await remind(WEB);
+  released.resolve();
+  await running;
+  await deliver();
+  expect(service).toHaveBeenCalledTimes(3);
+});
+
 test("an expired lease is taken over, and the stale worker can no longer commit", async () => {
   const outcomes = [];
   const { step, entered, release } = stalling(async (run, nth) => {

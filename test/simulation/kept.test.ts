@@ -1,8 +1,12 @@
 import { expect, test } from "vitest";
 import { simulate } from "../../sandbox/simulation/simulate.ts";
 
-// Seeds past the first 250 that once broke a promise. A change to Berth's requests shifts what a seed does,
+// Seeds past the first 300 that once broke a promise. A change to Berth's requests shifts what a seed does,
 // so the faults that can be staged directly also have tests under test/world.
-test.each([322, 336, 534, 570, 1099, 1231, 1276, 1281, 1682, 2142])("seed %i keeps every promise", async (seed) => {
+const KEPT = [
+  322, 336, 534, 570, 973, 1099, 1231, 1276, 1281, 1682, 1815, 1844, 2142, 2925, 2969, 3090, 3800, 4090, 4110, 5222,
+];
+
+test.each(KEPT)("seed %i keeps every promise", async (seed) => {
   expect((await simulate(seed)).failure).toBeUndefined();
 });

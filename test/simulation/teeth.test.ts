@@ -61,15 +61,15 @@ const ifMatchIsDropped = { balancer: unconditional("balancer"), firewall: uncond
 
 // Each search starts at the seed that caught the bug last, and goes on if a change to Berth has shifted it.
 test.each<[string, object, string, number]>([
-  ["side cleanup erases the assignment", sideCleanupErasesTheAssignment, "Promise 1: .* moved from", 25],
+  ["side cleanup erases the assignment", sideCleanupErasesTheAssignment, "Promise 1: .* moved from", 55],
   [
     "create before deletion completes",
     createBeforeDeletionCompletes,
     "Promise 2: .* before its deletion was complete",
-    5,
+    16,
   ],
-  ["an event bypasses backoff", anEventBypassesBackoff, "Promise 3: ", 3],
-  ["If-Match is dropped", ifMatchIsDropped, "Promise 5: another tool's security rule", 1],
+  ["an event bypasses backoff", anEventBypassesBackoff, "Promise 3: ", 29],
+  ["If-Match is dropped", ifMatchIsDropped, "Promise 5: another tool's security rule", 35],
 ])(
   "the simulation catches it when %s",
   async (_, bug, symptom, from) => {

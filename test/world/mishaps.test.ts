@@ -1,0 +1,169 @@
+// Faults that the simulation found, staged directly, since any change to Berth's requests shifts what a seed does.
+import { describe, expect, test } from "vitest";
+import { INTERNAL, port, service } from "../support/services.ts";
+import { idOf, TestWorld, TWO } from "../support/world.ts";
+
+const ON_LB2 = { "azure-load-balancer-configurations": "lb2" };
+const NOWHERE = { "azure-load-balancer-internal-subnet": "nowhere" };
+const CLOSED = {
+  "azure-allowed-ip-ranges": "203.0.113.0/24",
+  "azure-deny-all-except-load-balancer-source-ranges": "true",
+};
+
+/** Holds up the next write that matches, and does something else meanwhile. */
+function during(world: TestWorld, port: string, pattern: RegExp, stall: number, act: () => unknown = () => {}) {
+  world.intercept = (call, phase) => {
+    const hit = call.port === port && call.isWrite && phase === "before" && pattern.test(JSON.stringify(call.args));
+    if (!hit) return undefined;
+    world.intercept = undefined;
+    act();
+    return { stall };
+  };
+}
+
+function forgetStatusAndTable(world: TestWorld, name: string) {
+  world.stop();
+  world.cluster.store({ ...world.live(name), status: {} });
+  world.loseTable();
+  world.start();
+}
+
+describe("a private address is never open without its deny rule", () => {
+  function watchForOpenings(world: TestWorld) {
+    const seen = new Set<boolean>();
+    world.watch = () => {
+      const { loadBalancers = [], securityRules = [] } = world.view();
+      if (loadBalancers.some(({ name, rules }: any) => name.endsWith("-internal") && rules))
+        seen.add(securityRules.some(({ access }: any) => access === "Deny"));
+    };
+    return seen;
+  }
+
+  test("when the Service is deleted just as its first rules go out", async () => {
+    const world = new TestWorld();
+    const denied = watchForOpenings(world);
+    const marking = /"rules":\[\]\}\],"probes":\[\]\}.*"writing":true/;
+    during(world, "store", marking, 3000, () => world.cluster.deleteService("default/web"));
+    await world.apply(service("web", { annotations: { ...INTERNAL, ...CLOSED } }));
+    expect([denied, world.view()]).toEqual([new Set([true]), {}]);
+  });
+
+  test.each([
+    ["flipped", (world: TestWorld) => world.put(service("web", { annotations: { ...CLOSED, ...ON_LB2 } }))],
+    ["deleted", (world: TestWorld) => world.cluster.deleteService("default/web")],
+  ])("when the Service is %s as it arrives from a move", async (_, edit) => {
+    const world = new TestWorld({ configurations: TWO });
+    await world.apply(service("web", { annotations: { ...INTERNAL, ...CLOSED } }));
+    const address = world.address("web");
+    const closed: boolean[] = [];
+    world.arm.onWrite(({ name, method }) => {
+      if (name === "lb2-internal" && method === "PUT")
+        closed.push(
+          world
+            .view()
+            .securityRules?.some((rule: any) => rule.access === "Deny" && rule.destinations.includes(address)),
+        );
+    });
+    during(world, "arm", /loadBalancers\/lb2-internal\?/, 5000, () => edit(world));
+    await world.apply(service("web", { annotations: { ...INTERNAL, ...CLOSED, ...ON_LB2 } }));
+    expect(closed[0]).toBe(true);
+  });
+});
+
+test("a Failed security group is mended for a Service that needs no rule in it", async () => {
+  const world = new TestWorld();
+  world.arm.setFailed(idOf("networkSecurityGroups/nsg"));
+  await world.apply(service("web", { annotations: INTERNAL }));
+  expect(world.place("web")).toBe("kubernetes-internal");
+});
+
+test("a move that Azure rejects goes back to its ports, which a rival has not been given meanwhile", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: INTERNAL }));
+  const [address, before] = [world.address("web"), world.balancer("lb1-internal").rules];
+  await world.apply(service("rival", { annotations: { ...INTERNAL, "azure-load-balancer-ipv4": address } }));
+  const told = world.events("rival", "SyncLoadBalancerFailed").length;
+  // Placement runs while the address is attached nowhere.
+  during(world, "arm", /loadBalancers\/lb2-internal\?/, 5000);
+  await world.apply(service("web", { annotations: { ...INTERNAL, ...NOWHERE, ...ON_LB2 } }));
+  await world.apply(service("new", { annotations: INTERNAL }));
+  expect(world.balancer("lb1-internal").rules).toEqual(expect.arrayContaining(before));
+  expect([world.address("web"), world.address("rival"), world.says("new")]).toEqual([
+    address,
+    undefined,
+    expect.stringMatching(/^Ready/),
+  ]);
+  expect(world.events("rival", "SyncLoadBalancerFailed")).toHaveLength(told);
+});
+
+test("a Failed load balancer does not linger for a Service that Azure refuses outright", async () => {
+  const world = new TestWorld();
+  world.arm.inject({ when: ({ type }) => type === "loadBalancers/backendAddressPools", fail: {}, times: 1 });
+  during(world, "arm", /backendAddressPools\/kubernetes\?/, 10, () =>
+    world.put(service("web", { annotations: { ...INTERNAL, ...NOWHERE } })),
+  );
+  await world.apply(service("web", { annotations: INTERNAL }));
+  await world.runFor(60);
+  expect([world.says("web"), world.view()]).toEqual([expect.stringMatching(/^AzureRejected/), {}]);
+});
+
+test("a stalled worker that creates a pool after its Service has gone leaks nothing", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  const onLb1 = { "azure-load-balancer-configurations": "lb1" };
+  await world.apply(service("web", { annotations: onLb1 }), service("stays", { annotations: onLb1 }));
+  const pools = () => world.balancer("lb1").pools.map(({ name }: any) => name);
+  during(world, "arm", /backendAddressPools\/default-web\?/, 200_000);
+  await world.apply(service("web", { annotations: onLb1, externalTrafficPolicy: "Local" }));
+  await world.delete("web");
+  await world.until(() => world.live("web") === undefined, 100);
+  await world.until(() => pools().includes("default-web"));
+  await world.runFor(700);
+  expect(pools()).toEqual(["kubernetes"]);
+});
+
+describe("after a lost table", () => {
+  test.each([
+    ["a probe", {}],
+    [
+      "a rule without floating IP",
+      { "azure-disable-load-balancer-floating-ip": "true", port_80_no_probe_rule: "true" },
+    ],
+  ])("a successor with no status yet is known by the node port of %s", async (_, more) => {
+    const world = new TestWorld();
+    const web = service("web", { annotations: { ...INTERNAL, "berth.dev/retain-address": "1h", ...more } });
+    await world.apply(web);
+    await world.delete("web");
+    await world.apply(web);
+    const [address, before] = [world.address("web"), world.view()];
+    forgetStatusAndTable(world, "web");
+    await world.settle();
+    expect([world.address("web"), world.view()]).toEqual([address, before]);
+  });
+
+  test("a Service may use the pool of an orphaned namesake", async () => {
+    const world = new TestWorld({ configurations: [TWO[0]!] });
+    const web = service("web", { annotations: INTERNAL, externalTrafficPolicy: "Local" });
+    await world.apply(web);
+    world.stop();
+    world.cluster.services.delete("default/web");
+    world.loseTable();
+    world.start();
+    await world.apply(web);
+    expect(world.place("web")).toBe("lb1-internal");
+  });
+
+  test("a rejected Service that never served is taken off the Failed load balancer, and holds up no other", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web"));
+    world.arm.inject({
+      when: ({ type, body }) => type === "loadBalancers" && JSON.stringify(body ?? "").includes('"frontendPort":666'),
+      fail: { code: "PortNotAllowed" },
+    });
+    world.put(service("bad", { ports: [port(666)] }));
+    await world.until(() => world.arm.peek("loadBalancers")[0]!.properties.provisioningState === "Failed");
+    forgetStatusAndTable(world, "bad");
+    await world.apply(service("new"));
+    await world.until(() => world.place("new") && world.place("web"), 120);
+    expect(world.says("bad")).toMatch(/^AzureRejected/);
+  });
+});
