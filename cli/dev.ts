@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { isLoopback } from "../sandbox/stack/loopback.ts";
+import { isLoopback } from "../shared/model/values.ts";
+import { notEmpty, wholeNumber } from "./arguments.ts";
 
 interface DevFlags {
   once?: true;
@@ -49,18 +50,6 @@ async function dev({ once, config, arm, armLatency, timeout, ...flags }: DevFlag
     armLatencyMs: armLatency,
     timeoutSeconds: timeout,
   });
-}
-
-function notEmpty(text: string): string {
-  if (text === "") throw new InvalidArgumentError("It must be a path.");
-  return text;
-}
-
-function wholeNumber(least: number, most: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`It must be a whole number from ${least} to ${most}.`);
-  };
 }
 
 function armUrl(text: string): string {

@@ -12,7 +12,7 @@ const esm: BuildOptions = {
   },
 };
 
-const RELAY: BuildOptions = { entryPoints: ["scripts/relay-entry.ts"], outfile: "dist/relay.mjs", ...esm };
+const RELAY: BuildOptions = { entryPoints: ["cli/relay/main.ts"], outfile: "dist/relay.mjs", ...esm };
 
 const BUNDLES: BuildOptions[] = [
   // The map lies beside the bundle for reading stack traces; nothing loads it, which would slow a cold start.

@@ -1,7 +1,8 @@
 // `npm run simulate`: many seeds of the simulation, on every core.
 import { availableParallelism } from "node:os";
 import { isMainThread, parentPort, Worker, workerData } from "node:worker_threads";
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
+import { wholeNumber } from "../cli/arguments.ts";
 import { type Result, simulate } from "../sandbox/simulation/simulate.ts";
 
 interface Options {
@@ -11,10 +12,7 @@ interface Options {
   trace: number;
 }
 
-function whole(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError("It must be a whole number.");
-  return Number(text);
-}
+const whole = wholeNumber(0, 1e9);
 
 async function work({ from, seeds, jobs, trace, job }: Options & { job: number }): Promise<void> {
   for (let seed = from + job; seed < from + seeds; seed += jobs)
@@ -25,7 +23,7 @@ async function main(): Promise<void> {
   const options = new Command("npm run simulate --")
     .option("--from <seed>", "the first seed", whole, 1)
     .option("--seeds <count>", "how many to run", whole, 5000)
-    .option("--jobs <count>", "threads", whole, availableParallelism())
+    .option("--jobs <count>", "threads", wholeNumber(1, 256), availableParallelism())
     .option("--trace <lines>", "how much of a failure's trace to print", whole, 40)
     .parse()
     .opts<Options>();
@@ -39,10 +37,10 @@ async function main(): Promise<void> {
     if (failure !== undefined) console.log(options.trace > 0 ? `${failure}\n` : failure.split("\n")[0]);
     if (++done % 500 === 0) console.error(`${done} seeds, ${failed.length} failed`);
   };
-  const jobs = Math.max(options.jobs, 1);
+  const { jobs } = options;
   const workers = Array.from(
     { length: jobs },
-    (_, job) => new Worker(import.meta.filename, { workerData: { ...options, jobs, job } }),
+    (_, job) => new Worker(import.meta.filename, { workerData: { ...options, job } }),
   );
   await Promise.all(
     workers.map(

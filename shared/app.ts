@@ -25,7 +25,7 @@ import { STEPS } from "./steps/index.ts";
 export { invocations } from "./adapters/log.ts";
 export { STORAGE_CONNECTION } from "./adapters/storage.ts";
 
-export const systemClock: Clock = { now: Date.now, sleep: (ms) => setTimeout(ms) };
+const systemClock: Clock = { now: Date.now, sleep: (ms) => setTimeout(ms) };
 
 export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Settings): Config {
   if (text) return parseConfig(text);
@@ -35,7 +35,7 @@ export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Sett
 
 type Credential = () => TokenCredential;
 
-export function connectSite(config: ClusterConfig, settings: Settings, credential: Credential): OperatorSite {
+function connectSite(config: ClusterConfig, settings: Settings, credential: Credential): OperatorSite {
   const armCredential = settings.BERTH_ARM_TOKEN ? fixedToken(settings.BERTH_ARM_TOKEN) : credential();
   const transport = kubeTransport(config, settings, credential);
   return {

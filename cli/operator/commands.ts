@@ -1,5 +1,6 @@
 // The operator's commands and their flags. What they do is loaded late, so that `--help` does not wait for the SDKs.
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { notEmpty } from "../arguments.ts";
 import { endWithThePipe } from "./terminal.ts";
 
 export interface Flags {
@@ -92,11 +93,6 @@ function withConnection(command: Command): Command {
     .option("--storage <account>", "the storage account (default: the AzureWebJobsStorage settings)", account)
     .option("--cluster <name>", "one of the configuration's clusters", notEmpty)
     .option("--kubeconfig <file>", "sign in to the cluster with this, not as the configuration says", notEmpty);
-}
-
-function notEmpty(text: string): string {
-  if (text === "") throw new InvalidArgumentError("It must not be empty.");
-  return text;
 }
 
 function collect(text: string, earlier: string[] = []): string[] {

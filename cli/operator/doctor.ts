@@ -1,4 +1,4 @@
-import { ConfigError } from "../../shared/model/config.ts";
+import { ConfigError } from "../../shared/model/config-document.ts";
 import { type Check, failed } from "../../shared/model/operator/checks.ts";
 import { count } from "../../shared/model/operator/words.ts";
 import { diagnose } from "../../shared/operator/doctor.ts";

@@ -1,5 +1,7 @@
 import { InvalidArgumentError } from "commander";
 import type { Command } from "commander";
+import { CLUSTER_NAME } from "../../shared/model/values.ts";
+import { wholeNumber } from "../arguments.ts";
 import type { RelayFlags } from "./run.ts";
 
 export function registerRelay(program: Command): void {
@@ -9,7 +11,7 @@ export function registerRelay(program: Command): void {
     .requiredOption("--cluster <name>", "the cluster's name in Berth's configuration", parseCluster)
     .requiredOption("--topic <url>", "the topic's endpoint")
     .option("--kubeconfig <file>", "use this kubeconfig, not the pod's service account")
-    .option("--health-port <port>", "serve /healthz and /readyz on this port", parsePort)
+    .option("--health-port <port>", "serve /healthz and /readyz on this port", wholeNumber(0, 65_535))
     .option("--health-host <address>", "the address to serve them on", "127.0.0.1")
     .addHelpText("after", "\nIt signs in to the topic with BERTH_TOPIC_KEY, or else with the pod's workload identity.")
     .action(async (flags: RelayFlags) => {
@@ -20,13 +22,8 @@ export function registerRelay(program: Command): void {
 }
 
 function parseCluster(text: string): string {
-  if (!/^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$/.test(text)) {
+  if (!CLUSTER_NAME.test(text)) {
     throw new InvalidArgumentError("It must be a cluster's name: up to 30 lower-case letters, digits and hyphens.");
   }
   return text;
-}
-
-function parsePort(text: string): number {
-  if (!/^\d+$/.test(text) || Number(text) > 65535) throw new InvalidArgumentError("It must be from 0 to 65535.");
-  return Number(text);
 }

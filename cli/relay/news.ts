@@ -1,3 +1,4 @@
+import { SERVICE_NAME_LABEL } from "../../shared/model/kubernetes.ts";
 import { hashOf } from "./objects.ts";
 import type { Key, KubeObject } from "./objects.ts";
 
@@ -26,7 +27,7 @@ export function digestServiceSet({ metadata }: KubeObject): Digest {
 }
 
 export function digestSlice({ metadata, endpoints }: KubeObject): Digest {
-  const service = metadata.labels?.["kubernetes.io/service-name"] ?? "";
+  const service = metadata.labels?.[SERVICE_NAME_LABEL] ?? "";
   const nodes = new Set((endpoints ?? []).flatMap(({ nodeName }) => nodeName ?? []));
   return {
     key: { kind: "EndpointSlice", namespace: metadata.namespace, name: service },

@@ -1,3 +1,4 @@
+import { BERTH_FINALIZER, FIELD_MANAGER, READY_CONDITION, STANDARD_FINALIZER } from "../../shared/model/kubernetes.ts";
 import { hashOf } from "./objects.ts";
 import type { Key, KubeObject, ManagedFields } from "./objects.ts";
 
@@ -27,9 +28,7 @@ export interface ServiceDigest {
   condition: StatusPart;
 }
 
-const FINALIZERS = ["berth.dev/cleanup", "service.kubernetes.io/load-balancer-cleanup"];
-const FIELD_MANAGER = "berth";
-const CONDITION = "LoadBalancerReady";
+const FINALIZERS = [BERTH_FINALIZER, STANDARD_FINALIZER];
 
 export function digestService({ metadata, spec, status }: KubeObject, before?: ServiceDigest): ServiceDigest {
   const { namespace, name, uid, labels, annotations, deletionTimestamp, managedFields = [] } = metadata;
@@ -40,7 +39,7 @@ export function digestService({ metadata, spec, status }: KubeObject, before?: S
     (owner) => owner.controller && owner.kind === "ServiceSet" && owner.apiVersion.startsWith("berth.dev/"),
   )?.name;
   const loadBalancer = spec?.type === "LoadBalancer";
-  const condition = status?.conditions?.find(({ type }) => type === CONDITION);
+  const condition = status?.conditions?.find(({ type }) => type === READY_CONDITION);
   const onlyBerthManages = (...path: string[]): boolean => {
     const managers = managedFields.filter((entry) => manages(entry, path));
     return managers.length > 0 && managers.every(isBerths);
@@ -62,7 +61,7 @@ export function digestService({ metadata, spec, status }: KubeObject, before?: S
     },
     condition: {
       hash: hashOf(condition),
-      berths: !!condition && onlyBerthManages("f:status", "f:conditions", `k:{"type":"${CONDITION}"}`),
+      berths: !!condition && onlyBerthManages("f:status", "f:conditions", `k:{"type":"${READY_CONDITION}"}`),
     },
   };
 }

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { STATUS_CODES } from "node:http";
-import { isIPv4 } from "node:net";
 import { WorkloadIdentityCredential } from "@azure/identity";
 import type { TokenCredential } from "@azure/identity";
+import { CLUSTER_EVENT_TYPE } from "../../shared/model/kubernetes.ts";
+import { isSafeEndpoint } from "../../shared/model/values.ts";
 import { subjectOf } from "./objects.ts";
 import type { Key } from "./objects.ts";
 import type { Send } from "./publisher.ts";
@@ -18,9 +19,7 @@ export function parseTopicUrl(text: string): URL {
   const url = URL.parse(text);
   if (!url) throw new Error("--topic must be the URL of an Event Grid topic");
   if (url.username || url.password) throw new Error("--topic must not hold credentials; set BERTH_TOPIC_KEY");
-  const { protocol, hostname } = url;
-  const loopback = ["localhost", "[::1]"].includes(hostname) || (isIPv4(hostname) && hostname.startsWith("127."));
-  if (protocol !== "https:" && !(protocol === "http:" && loopback)) {
+  if (!isSafeEndpoint(text)) {
     throw new Error("--topic must be an https URL; plain http is for loopback only");
   }
   if (!url.searchParams.has("api-version")) url.searchParams.set("api-version", "2018-01-01");
@@ -76,7 +75,7 @@ function cloudEvent(cluster: string, key: Key): object {
     specversion: "1.0",
     id: randomUUID(),
     time: new Date().toISOString(),
-    type: "dev.berth.cluster.changed",
+    type: CLUSTER_EVENT_TYPE,
     source: `/clusters/${cluster}`,
     subject: subjectOf(key),
     data: { cluster, ...key },

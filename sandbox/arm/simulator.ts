@@ -28,7 +28,7 @@ export type {
 };
 
 /** The caller that the out-of-band helpers act as. */
-export const OTHER_CALLER = "someone-else";
+const OTHER_CALLER = "someone-else";
 
 export interface SimulatorOptions {
   now: () => number;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
-import { messageOf } from "./log.ts";
+import { isRecord, messageOf } from "../../shared/model/util.ts";
 
 export interface Request {
   method: string;
@@ -73,14 +73,10 @@ export function eventsIn(body: Buffer): Record<string, unknown>[] | undefined {
   try {
     const parsed: unknown = JSON.parse(body.toString());
     const events: unknown[] = Array.isArray(parsed) ? parsed : [parsed];
-    return events.every(isObject) ? events : undefined;
+    return events.every(isRecord) ? events : undefined;
   } catch {
     return undefined;
   }
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** A key that is not set admits nobody. */

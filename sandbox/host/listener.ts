@@ -21,7 +21,3 @@ export function listen(loop: (stopped: AbortSignal) => Promise<void>): Listener 
 export async function pause(ms: number, signal: AbortSignal): Promise<void> {
   await delay(Math.max(0, ms), undefined, { signal }).catch(() => undefined);
 }
-
-export function statusOf(error: unknown): number | undefined {
-  return (error as { statusCode?: number } | undefined)?.statusCode;
-}

@@ -36,7 +36,3 @@ export function captureConsole(log: Log): void {
       log({ level, category: "Host.Function.Console", message: format(...args) });
   }
 }
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message || error.name : String(error);
-}

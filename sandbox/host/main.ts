@@ -1,8 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
+import { messageOf } from "../../shared/model/util.ts";
 import { readHostSettings } from "./host-json.ts";
 import { startTriggers } from "./host.ts";
-import { captureConsole, createLog, messageOf } from "./log.ts";
+import { captureConsole, createLog } from "./log.ts";
 import { Worker } from "./worker.ts";
 
 const DRAIN_MS = 8000;

@@ -1,11 +1,12 @@
 import { QueueClient } from "@azure/storage-queue";
 import type { DequeuedMessageItem } from "@azure/storage-queue";
+import { statusOf } from "../../shared/adapters/storage.ts";
+import { messageOf } from "../../shared/model/util.ts";
 import type { TypedData } from "./core.ts";
 import { appSetting, expandSettings, MIN_POLL_MS } from "./host-json.ts";
 import type { QueueSettings } from "./host-json.ts";
-import { listen, pause, statusOf } from "./listener.ts";
+import { listen, pause } from "./listener.ts";
 import type { Listener } from "./listener.ts";
-import { messageOf } from "./log.ts";
 import type { AppFunction } from "./worker.ts";
 
 interface Source {

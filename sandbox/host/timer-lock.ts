@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { TableClient } from "@azure/data-tables";
 import pLimit from "p-limit";
-import { statusOf } from "./listener.ts";
+import { statusOf } from "../../shared/adapters/storage.ts";
 
 interface Row {
   owner: string;

@@ -1,8 +1,8 @@
 import { Cron } from "croner";
+import { messageOf } from "../../shared/model/util.ts";
 import { appSetting, expandSettings } from "./host-json.ts";
 import { listen, pause } from "./listener.ts";
 import type { Listener } from "./listener.ts";
-import { messageOf } from "./log.ts";
 import { TimerLock } from "./timer-lock.ts";
 import type { AppFunction } from "./worker.ts";
 

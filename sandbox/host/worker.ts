@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
+import { messageOf } from "../../shared/model/util.ts";
 import { installCore } from "./core.ts";
 import type { Binding, Callback, CoreInvocation, Metadata, Registry, TypedData } from "./core.ts";
 import { readJson } from "./host-json.ts";
-import { messageOf } from "./log.ts";
 import type { Level, Log } from "./log.ts";
 
 export type Outcome = { ok: true; value?: TypedData | null } | { ok: false };

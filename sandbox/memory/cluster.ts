@@ -9,6 +9,7 @@ import {
   type Service,
   SERVICE_NAME_LABEL,
   splitName,
+  timestampOf,
 } from "../../shared/model/kubernetes.ts";
 import type { ServicePatch } from "../../shared/model/service/service-plan.ts";
 import { equal } from "../../shared/model/util.ts";
@@ -137,6 +138,13 @@ export class MemoryCluster implements Cluster {
     });
   }
 
+  /** Changes annotations and nothing else, as another controller would. Undefined removes one. */
+  annotate(name: string, changes: Record<string, string | undefined>): void {
+    const live = this.services.get(name);
+    const annotations = { ...live?.metadata.annotations, ...changes } as Record<string, string>;
+    if (live) this.store({ ...live, metadata: { ...live.metadata, annotations } });
+  }
+
   deleteService(name: string): void {
     const live = this.services.get(name);
     if (live)
@@ -204,7 +212,7 @@ export class MemoryCluster implements Cluster {
   }
 
   timestamp(): string {
-    return new Date(this.#clock.now()).toISOString().replace(/\.\d+Z$/, "Z");
+    return timestampOf(this.#clock.now());
   }
 
   announce(kind: Kind, name: string, service?: Service): void {

@@ -6,7 +6,7 @@ import { type Controller, createController } from "../../shared/runner/controlle
 import { clone } from "../arm/json.ts";
 import type { World } from "./world.ts";
 
-export const CALLER = "berth";
+const CALLER = "berth";
 
 export interface Call {
   port: "store" | "queue" | "cluster" | "arm";

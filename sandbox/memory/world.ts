@@ -1,8 +1,7 @@
 // The real controller, runner and steps, with everything around them in memory and on a virtual clock.
 import { MemoryStore } from "../../shared/adapters/memory-store.ts";
 import { type Config, parseConfig } from "../../shared/model/config.ts";
-import { CLUSTER_EVENT_TYPE } from "../../shared/model/events.ts";
-import { type Node, splitName } from "../../shared/model/kubernetes.ts";
+import { CLUSTER_EVENT_TYPE, type Node, splitName } from "../../shared/model/kubernetes.ts";
 import { type State, STATE_ROWS, stateFrom } from "../../shared/model/rows.ts";
 import type { Queue } from "../../shared/ports.ts";
 import type { Controller } from "../../shared/runner/controller.ts";

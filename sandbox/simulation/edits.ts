@@ -145,14 +145,7 @@ function editNodes(scene: Scene, { cluster, site, name }: Actor): void {
   const what = dice.pick(["node", "node", "endpoints", "status"] as const);
   scene.count(`edit: ${what}`);
   scene.tell(`${site}: ${what} ${what === "node" ? n : name}`);
-  if (what === "status" && live)
-    cluster.store({
-      ...live,
-      metadata: {
-        ...live.metadata,
-        annotations: { ...live.metadata.annotations, "example.com/seen": String(ingressOf(live).length + n) },
-      },
-    });
+  if (what === "status" && live) cluster.annotate(name, { "example.com/seen": String(ingressOf(live).length + n) });
   if (what === "node" && cluster.nodes.has(`node-${n}`)) cluster.deleteNode(`node-${n}`);
   else if (what === "node")
     cluster.applyNode(

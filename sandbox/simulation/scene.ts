@@ -1,6 +1,7 @@
 // One seed's world: its clusters, what belongs to others, and the story so far.
 import { networkId } from "../arm/ids.ts";
 import { children, type Json } from "../arm/json.ts";
+import { EXAMPLE_NETWORK } from "../arm/seed.ts";
 import type { MemoryCluster } from "../memory/cluster.ts";
 import { Dice } from "../memory/dice.ts";
 import { World, type WorldOptions } from "../memory/world.ts";
@@ -15,14 +16,7 @@ export const TIMING = {
 };
 export const MAX_RULES = 14;
 
-const AZURE = {
-  subscriptionId: "00000000-0000-0000-0000-000000000000",
-  resourceGroup: "rg",
-  location: "eastus",
-  vnetName: "vnet",
-  subnetName: "nodes",
-  securityGroupName: "nsg",
-};
+const AZURE = { ...EXAMPLE_NETWORK, resourceGroup: "rg" };
 
 /** What was last seen of a Service while it was ready with nothing left to do. */
 export interface Served {

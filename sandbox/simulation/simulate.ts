@@ -9,6 +9,7 @@ import { rejectPoison, startFaults } from "./faults.ts";
 import { leaked, unsettled } from "./outcome.ts";
 import { Broken, must, watchPromises } from "./promises.ts";
 import { Scene, TIMING } from "./scene.ts";
+import { traceOf } from "./trace.ts";
 
 export interface Result {
   seed: number;
@@ -109,17 +110,7 @@ async function checkBackoff(scene: Scene, poison: InjectedFault): Promise<void> 
   await world.runFor(2 * TIMING.backoffMaxSeconds);
   const before = poison.fired;
   for (let second = 0; second < TIMING.backoffMaxSeconds; second++) {
-    for (const { cluster, name } of culprits) {
-      const live = cluster.services.get(name);
-      if (live)
-        cluster.store({
-          ...live,
-          metadata: {
-            ...live.metadata,
-            annotations: { ...live.metadata.annotations, "example.com/churn": String(second) },
-          },
-        });
-    }
+    for (const { cluster, name } of culprits) cluster.annotate(name, { "example.com/churn": String(second) });
     await world.runFor(1);
   }
   const attempts = poison.fired - before;
@@ -153,37 +144,4 @@ async function checkSilence(scene: Scene): Promise<void> {
     if (writes.length === 0 || retrying()) return converge(scene, unsettled);
     must(tries < 3, "6", `it does not go quiet: ${writes.join(", ")}`);
   }
-}
-
-function traceOf({ world, story, start }: Scene, lines: number): string {
-  const logs = world.logs
-    .filter(({ level, message }) => level !== "debug" && message !== "heartbeat")
-    .map(({ at, message, fields: { cluster, step, key, service, resource, changes, configuration, error, azure } }) => {
-      const details = [
-        service,
-        resource,
-        changes,
-        configuration,
-        error,
-        (azure as { text?: string } | undefined)?.text,
-      ];
-      return {
-        at,
-        text: `    ${[cluster, step, key].filter(Boolean).join(" ")}: ${message} ${details.filter(Boolean).join("; ")}`,
-      };
-    });
-  // A loop says nothing new after its first few rounds.
-  const seen = new Map<string, number>();
-  const fresh = logs.filter(({ text }) => {
-    const key = text.replace(/[\da-f-]{36}/g, "");
-    return seen.set(key, (seen.get(key) ?? 0) + 1).get(key)! <= 4;
-  });
-  const all = [...story, ...fresh].sort((a, b) => a.at - b.at);
-  const shown = all.filter(({ text }, i) => i >= all.length - lines || /^[ab] /.test(text));
-  const short = (text: string): string =>
-    text
-      .replace(/(a[\da-f]{4})[\da-f]{27}|(_[\da-f]{4})[\da-f]{28}/g, "$1$2")
-      .replace(/\/subscriptions\S+Network\//g, "")
-      .slice(0, 260);
-  return shown.map(({ at, text }) => `${((at - start) / 1000).toFixed(2).padStart(8)} ${short(text)}`).join("\n");
 }

@@ -21,7 +21,7 @@ export interface Source {
   tags: string[];
 }
 
-export function frontendAddress(arm: ArmSimulator, { properties }: Child): string {
+function frontendAddress(arm: ArmSimulator, { properties }: Child): string {
   const ip =
     properties.publicIPAddress &&
     arm.peek("publicIPAddresses").find(({ id }) => id.toLowerCase() === refKey(properties.publicIPAddress));

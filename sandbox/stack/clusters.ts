@@ -1,5 +1,5 @@
 // Gets each planned cluster running, or reaches it, and puts in it what Berth expects.
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { KubeConfig } from "@kubernetes/client-node";
@@ -72,7 +72,6 @@ function withContext(file: string, context: string, copy: string): string {
 }
 
 async function installCrd(admin: KubeClient): Promise<void> {
-  if (!existsSync(CRD_FILE)) return;
   const crd = parse(readFileSync(CRD_FILE, "utf8")) as Manifest;
   await admin.apply(crd);
   for (let tries = 0; tries < 600; tries++) {

@@ -3,6 +3,7 @@ import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { packageRoot } from "../../scripts/setup/index.mjs";
+import { LOAD_BALANCER_CLASS, READY_CONDITION } from "../../shared/model/kubernetes.ts";
 import { isRecord } from "../../shared/model/util.ts";
 import { conditionOf, type KubeClient, type Manifest } from "./kube-client.ts";
 
@@ -12,7 +13,6 @@ export interface Progress {
   pending: string[];
 }
 
-const CLASS = "berth.dev/azure";
 const EXAMPLES = join(packageRoot, "examples");
 
 export function readExamples(mode: "beside" | "instead"): Manifest[] {
@@ -29,7 +29,7 @@ export function readExamples(mode: "beside" | "instead"): Manifest[] {
 function withClass(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withClass);
   if (!isRecord(value)) return value;
-  if (value.type === "LoadBalancer") return { loadBalancerClass: CLASS, ...value };
+  if (value.type === "LoadBalancer") return { loadBalancerClass: LOAD_BALANCER_CLASS, ...value };
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, withClass(member)]));
 }
 
@@ -59,8 +59,12 @@ export async function progressOf(kube: KubeClient, examples: Manifest[]): Promis
       ({ kind, name }) => names.has(`${kind} ${nameOf(service, name)}`),
     );
   for (const service of (await kube.list("/api/v1/services")).filter(isExample)) {
-    if (service.spec?.type !== "LoadBalancer" || (service.spec.loadBalancerClass ?? CLASS) !== CLASS) continue;
-    const ready = conditionOf(service, "LoadBalancerReady");
+    if (
+      service.spec?.type !== "LoadBalancer" ||
+      (service.spec.loadBalancerClass ?? LOAD_BALANCER_CLASS) !== LOAD_BALANCER_CLASS
+    )
+      continue;
+    const ready = conditionOf(service, READY_CONDITION);
     if (ready?.status === "True") {
       const [, loadBalancer = "?", address = "?"] = /load balancer (\S+) at (.+?)\.(?: |$)/.exec(reasonOf(ready)) ?? [];
       progress.served.push({ service: nameOf(service), loadBalancer, address });

@@ -5,8 +5,8 @@ import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import { KubeConfig } from "@kubernetes/client-node";
 import { messageOf } from "../../shared/model/util.ts";
+import { isLoopback } from "../../shared/model/values.ts";
 import { readText } from "./files.ts";
-import { isLoopback } from "./loopback.ts";
 
 export interface Manifest {
   apiVersion: string;
@@ -24,7 +24,7 @@ export interface Manifest {
 /** An object, or an API path such as `/api/v1/nodes/node-0`. */
 export type Target = Manifest | string;
 
-export class KubeError extends Error {
+class KubeError extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {

@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { connect, createServer, isIPv4 } from "node:net";
+import { connect, createServer } from "node:net";
 
 export const LOOPBACK = "127.0.0.1";
 
@@ -31,9 +31,4 @@ export function isListening(port: number): Promise<boolean> {
       resolve(true);
     });
   });
-}
-
-export function isLoopback(url: string): boolean {
-  const host = URL.parse(url)?.hostname ?? "";
-  return host === "localhost" || host === "[::1]" || (isIPv4(host) && host.startsWith("127."));
 }

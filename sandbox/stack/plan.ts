@@ -1,10 +1,10 @@
 // What the options and the configuration ask for, checked before anything starts.
 import { join, resolve } from "node:path";
 import { packageRoot } from "../../scripts/setup/index.mjs";
-import { parseConfig, readConfigDocument, type ClusterConfig } from "../../shared/model/config.ts";
+import { parseConfig, type ClusterConfig } from "../../shared/model/config.ts";
+import { readConfigDocument } from "../../shared/model/config-document.ts";
 import { AZURE_KEYS } from "../../shared/model/config-schema.ts";
 import { messageOf, sameName } from "../../shared/model/util.ts";
-import { readText } from "./files.ts";
 import { KubeClient } from "./kube-client.ts";
 
 export const DEFAULT_CONFIG_FILE = join(packageRoot, "examples/berth.yaml");
@@ -24,10 +24,6 @@ export interface PlannedCluster {
 export interface ClusterAccess {
   kubeconfigFile: string;
   context?: string | undefined;
-}
-
-export function readConfigFile(file: string): string {
-  return readText(file, "configuration");
 }
 
 /** Decides where each cluster comes from. Relative paths in the configuration start at `baseDir`. */

@@ -13,9 +13,9 @@ import { joinCluster, startCluster, type Cluster } from "./clusters.ts";
 import { startEtcd } from "./control-plane.ts";
 import { findCoreTools } from "./core-tools.ts";
 import { createMissingNetwork } from "./external-arm.ts";
-import { SANDBOX_FILE, openStateDir, writeJson, type SandboxFile, type StateDir } from "./files.ts";
+import { SANDBOX_FILE, openStateDir, readText, writeJson, type SandboxFile, type StateDir } from "./files.ts";
 import { Hosts } from "./hosts.ts";
-import { DEFAULT_CONFIG_FILE, effectiveConfig, planClusters, readConfigFile, type PlannedCluster } from "./plan.ts";
+import { DEFAULT_CONFIG_FILE, effectiveConfig, planClusters, type PlannedCluster } from "./plan.ts";
 import { Relays } from "./relays.ts";
 import { createStorage, type Storage } from "./storage.ts";
 
@@ -55,7 +55,7 @@ interface Plan {
 }
 
 /** The app's bearer token for ARM. The simulator reports it as the caller's id. */
-export const ARM_TOKEN = "berth-local";
+const ARM_TOKEN = "berth-local";
 
 export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const plan = await makePlan(options);
@@ -73,7 +73,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
 
 async function makePlan(options: StackOptions): Promise<Plan> {
   const configFile = resolve(options.configFile ?? DEFAULT_CONFIG_FILE);
-  const configText = options.configText ?? readConfigFile(configFile);
+  const configText = options.configText ?? readText(configFile, "configuration");
   const { kubeconfig, warn = console.warn } = options;
   const clusters = planClusters(configText, { kubeconfig, baseDir: dirname(configFile), warn });
   const func = options.host === "func" ? findCoreTools() : undefined;

@@ -13,7 +13,7 @@ const PARTS = {
   helm: ["kubernetes-helm"],
 };
 
-export function cacheDir() {
+function cacheDir() {
   return resolve(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "berth");
 }
 

@@ -10,7 +10,7 @@ const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
 /** A failure whose message is all that the user needs. */
 export class SetupError extends Error {}
 
-export class Interrupted extends Error {
+class Interrupted extends Error {
   constructor(signal) {
     super(`Interrupted by ${signal}.`);
     this.signal = signal;

@@ -5,7 +5,7 @@ import { type Fields, FORMAT_VERSION } from "../model/rows.ts";
 export type Properties = Record<string, string | number>;
 
 export const MAX_ENTITY_BYTES = 1024 * 1024;
-export const MAX_STRING_LENGTH = 32_000;
+const MAX_STRING_LENGTH = 32_000;
 const VERSION = "v";
 /** Below this, a field stays readable in a storage browser. */
 const PLAIN_LENGTH = 4000;

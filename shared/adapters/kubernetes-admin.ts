@@ -1,9 +1,10 @@
 // The requests that only an operator makes.
 import { type Metadata, nameOf } from "../model/kubernetes.ts";
+import { SET_API_VERSION } from "../model/sets/types.ts";
 import { sum } from "../model/util.ts";
 import type { ClusterAdmin } from "../operator-ports.ts";
 import type { KubeTransport } from "./kube-transport.ts";
-import { KubeApi, objectPath } from "./kubernetes-api.ts";
+import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 
 interface Event {
   metadata: Metadata;
@@ -29,7 +30,7 @@ export function clusterAdmin(transport: KubeTransport): ClusterAdmin {
         method: "PATCH",
         // Not Berth's own field manager, or the relay would take the write for an echo.
         path: `${objectPath("/api/v1", "services", nameOf(service))}?fieldManager=berth-operator`,
-        contentType: "application/merge-patch+json",
+        contentType: MERGE_PATCH,
         body: { metadata: { uid: service.metadata.uid, annotations: { [key]: value } } },
       });
     },
@@ -57,7 +58,7 @@ export function clusterAdmin(transport: KubeTransport): ClusterAdmin {
       return allowed;
     },
 
-    hasServiceSets: async () => (await transport({ method: "GET", path: "/apis/berth.dev/v1alpha1" })).status === 200,
+    hasServiceSets: async () => (await transport({ method: "GET", path: `/apis/${SET_API_VERSION}` })).status === 200,
 
     async rival() {
       const [lease, events] = await Promise.all([

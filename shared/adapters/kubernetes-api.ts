@@ -3,8 +3,6 @@ import { clip, isRecord } from "../model/util.ts";
 import { ClusterError } from "../ports.ts";
 import type { KubeRequest, KubeTransport } from "./kube-transport.ts";
 
-/** The relay knows Berth's own writes by this name. */
-export const FIELD_MANAGER = "berth";
 export const MERGE_PATCH = "application/merge-patch+json";
 
 export function objectPath(api: string, plural: string, qualified: string): string {

@@ -1,8 +1,8 @@
-import { nameOf, type Service } from "../model/kubernetes.ts";
+import { FIELD_MANAGER, nameOf, type Service } from "../model/kubernetes.ts";
 import { APPLIED, fenced, portsPutBack } from "../model/sets/manifest.ts";
 import { type Manifest, type Port, type ServiceSet, SET_API_VERSION } from "../model/sets/types.ts";
 import { ClusterError, Conflict, type SetApi } from "../ports.ts";
-import { FIELD_MANAGER, type KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { type KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 
 const SETS = `/apis/${SET_API_VERSION}`;
 const MANAGER = "berth-serviceset";

@@ -1,27 +1,31 @@
 import {
   type EndpointSlice,
+  FIELD_MANAGER,
   type Namespace,
   nameOf,
   type Node,
   type Service,
   SERVICE_NAME_LABEL,
   splitName,
+  timestampOf,
 } from "../model/kubernetes.ts";
 import { SET_API_VERSION } from "../model/sets/types.ts";
 import { chunks, fingerprint, sortedSet } from "../model/util.ts";
 import { type Clock, type Cluster, ClusterError, Conflict } from "../ports.ts";
 import type { KubeTransport } from "./kube-transport.ts";
-import { FIELD_MANAGER, KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 import { kubernetesSets } from "./kubernetes-sets.ts";
+import { sharedReads } from "./shared-read.ts";
 
+const SYSTEM = "/api/v1/namespaces/kube-system";
 const API_VERSIONS = { Service: "v1", ServiceSet: SET_API_VERSION };
 
 export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "now">): Cluster {
   const api = new KubeApi(transport);
+  const share = sharedReads<Namespace>();
   return {
     sets: kubernetesSets(api),
-    identity: async () =>
-      (await api.call<Namespace>({ method: "GET", path: "/api/v1/namespaces/kube-system" })).metadata.uid,
+    identity: async () => (await share(SYSTEM, () => api.call({ method: "GET", path: SYSTEM }))).metadata.uid,
     getService: (name) => api.find<Service>(objectPath("/api/v1", "services", name)),
     listServices: () => api.list<Service>("/api/v1/services"),
     // A Node's status lists its images, which would be most of the memory.
@@ -57,7 +61,7 @@ export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "
     },
 
     async recordEvent(kind, { name, namespace = "default", uid }, notice) {
-      const time = new Date(clock.now()).toISOString().replace(/\.\d+Z$/, "Z");
+      const time = timestampOf(clock.now());
       const eventName = `${name.slice(0, 200).replace(/[.-]+$/, "")}.${fingerprint([uid, notice])}`;
       const event = {
         metadata: { name: eventName, namespace },

@@ -1,13 +1,13 @@
 import type { StorageAdmin } from "../operator-ports.ts";
 import type { Store } from "../ports.ts";
 import { queueClient } from "./queue.ts";
-import type { StorageAccess } from "./storage.ts";
+import { statusOf, type StorageAccess } from "./storage.ts";
 
 async function unlessMissing<T>(request: Promise<T>): Promise<T | undefined> {
   try {
     return await request;
   } catch (error) {
-    if ((error as { statusCode?: number }).statusCode === 404) return undefined;
+    if (statusOf(error) === 404) return undefined;
     throw error;
   }
 }

@@ -20,3 +20,8 @@ export function storageAccess(settings: Settings, credential: () => TokenCredent
     return { queueUrl: queueUrl.replace(/\/$/, ""), tableUrl: tableUrl.replace(/\/$/, ""), credential: credential() };
   throw new Error(`No storage is set. Set ${STORAGE_CONNECTION}, or ${STORAGE_CONNECTION}__accountName.`);
 }
+
+/** The HTTP status of an error from either storage SDK. */
+export function statusOf(error: unknown): number | undefined {
+  return (error as { statusCode?: number } | undefined)?.statusCode;
+}

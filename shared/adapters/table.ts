@@ -3,7 +3,8 @@ import type { Change, Row } from "../model/rows.ts";
 import { TABLE } from "../model/storage-names.ts";
 import { Conflict, type Store } from "../ports.ts";
 import { decodeFields, encodeFields } from "./entity.ts";
-import type { StorageAccess } from "./storage.ts";
+import { sharedReads } from "./shared-read.ts";
+import { statusOf, type StorageAccess } from "./storage.ts";
 import { type Entity, lister } from "./table-lister.ts";
 
 const OPTIONS = { requestOptions: { timeout: 30_000 } };
@@ -20,6 +21,7 @@ export function tableClient(access: StorageAccess, table = TABLE): TableClient {
 
 export function tableStore(client: TableClient): Store {
   const listers = new Map<string, () => Promise<Row[]>>();
+  const [shareRow, shareRows] = [sharedReads<Row | undefined>(), sharedReads<Row[]>()];
 
   async function get(partition: string, key: string): Promise<Row | undefined> {
     try {
@@ -46,12 +48,12 @@ export function tableStore(client: TableClient): Store {
   }
 
   return {
-    get,
+    get: (partition, key) => shareRow(`${partition}/${key}`, () => get(partition, key)),
     list(partition, { from, to }) {
       const filter = odata`PartitionKey eq ${partition} and RowKey ge ${from} and RowKey lt ${to}`;
       if (!listers.has(filter))
         listers.set(filter, lister({ filter, query, get: (key) => get(partition, key), decode: rowFrom }));
-      return listers.get(filter)!();
+      return shareRows(filter, listers.get(filter)!);
     },
     async write(partition, changes) {
       const [first] = changes;
@@ -83,10 +85,6 @@ function actionFor(partitionKey: string, { op, key, fields, etag = "*" }: Change
 function rowFrom({ partitionKey: _partition, timestamp: _time, rowKey = "", etag, ...properties }: Entity): Row {
   delete properties["odata.metadata"];
   return { key: rowKey, etag, fields: decodeFields(rowKey, properties) };
-}
-
-function statusOf(error: unknown): number | undefined {
-  return (error as { statusCode?: number } | undefined)?.statusCode;
 }
 
 function isMissingTable(error: unknown): boolean {

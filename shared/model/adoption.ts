@@ -2,22 +2,11 @@
 import { managedFor } from "./plans/address-plan.ts";
 import { AnnotationReader } from "./intent/annotation-reader.ts";
 import { ANNOTATIONS } from "./intent/annotations.ts";
-import {
-  type ArmRule,
-  type LoadBalancer,
-  named,
-  type PublicIp,
-  refersTo,
-  refOf,
-  type SecurityGroup,
-  stateOf,
-  tagOf,
-} from "./arm.ts";
-import { nodeAddress } from "./placement/backends.ts";
+import { type ArmRule, type LoadBalancer, named, type PublicIp, refersTo, refOf, stateOf } from "./arm.ts";
+import { addressOfIp, type Inventory, prefixOfIp } from "./inventory.ts";
 import {
   frontendsOf,
   heldAddress,
-  isOwned,
   keyOfFrontend,
   observe,
   privateAddressOf,
@@ -28,50 +17,14 @@ import type { ClusterConfig } from "./config.ts";
 import { addressesOf, isServing } from "./holdings.ts";
 import { readPin } from "./intent/address.ts";
 import { type AddressUse, type Holding, type Opening, rulesOf } from "./intent/intent.ts";
-import { ingressOf, nameOf, type Node, type Service } from "./kubernetes.ts";
-import { balancersOf, configurationOf, OWNER_TAG, prefixIn, prefixOf, sharedPoolKind, sideOf } from "./naming.ts";
+import { ingressOf, nameOf, type Service } from "./kubernetes.ts";
+import { configurationOf, prefixIn, prefixOf, sideOf } from "./naming.ts";
 import { distinct } from "./openings.ts";
 import { poolAddresses } from "./plans/pools.ts";
-import type { Backends, Entry, ServiceRecord } from "./records.ts";
+import type { Entry, ServiceRecord } from "./records.ts";
 import { destinationsOf, isManaged, securityRuleName, shapeOf } from "./plans/security-rules.ts";
 import { sameName, sortedSet } from "./util.ts";
 import { type Family, isPrivate, readAddress } from "./values.ts";
-
-export interface Inventory {
-  /** Only Berth's own, under their configured spelling. */
-  balancers: LoadBalancer[];
-  /** By lower-case `group/name`. */
-  ips: Map<string, PublicIp>;
-  securityGroup: SecurityGroup | undefined;
-}
-
-export function ownBalancers(
-  listed: readonly LoadBalancer[],
-  config: ClusterConfig,
-  onRecord: readonly string[] = [],
-): LoadBalancer[] {
-  return listed.flatMap((live) => {
-    const name = [...balancersOf(config), ...onRecord].find((known) => sameName(known, live.name));
-    const ours = name === undefined ? sameName(tagOf(live.tags, OWNER_TAG), config.clusterName) : isOwned(live, config);
-    return ours ? [{ ...live, name: name ?? live.name }] : [];
-  });
-}
-
-/** The resource groups in which these Services' public IPs may be. */
-export function addressGroups(
-  config: ClusterConfig,
-  services: readonly Service[],
-  balancers: readonly LoadBalancer[],
-): string[] {
-  const annotated = services.flatMap((service) => new AnnotationReader(service).get(ANNOTATIONS.group) ?? []);
-  const attached = balancers
-    .flatMap(({ properties }) => properties.frontendIPConfigurations ?? [])
-    .flatMap(({ properties }) => properties.publicIPAddress?.id.split("/")[4] ?? []);
-  return sortedSet([config.azure.resourceGroup, ...annotated, ...attached].map((group) => group.toLowerCase()));
-}
-
-const prefixOfIp = ({ name }: PublicIp): string | undefined => /-(a[\da-f]{31})/i.exec(name)?.[1]?.toLowerCase();
-const addressOfIp = (ip: PublicIp | undefined): string | undefined => readAddress(ip?.properties.ipAddress ?? "");
 
 /** The rules for one of the Service's ports that send or probe to the node port which it holds for that. */
 function rulesLeadingTo({ spec }: Service, { properties: live }: LoadBalancer): ArmRule[] {
@@ -311,24 +264,4 @@ export class Adoption {
     if (!this.#destinationSets.has(rule)) this.#destinationSets.set(rule, new Set(destinationsOf(rule)));
     return this.#destinationSets.get(rule)!;
   }
-}
-
-/** Each node belongs to the configuration whose cluster pool it is in. */
-export function adoptNodes(
-  config: ClusterConfig,
-  balancers: readonly LoadBalancer[],
-  nodes: readonly Node[],
-): Backends {
-  const homes = new Map<string | undefined, string>();
-  for (const { name, properties } of balancers) {
-    const pools =
-      properties.backendAddressPools?.filter((pool) => sharedPoolKind(config, pool.name)?.nodes === "assigned") ?? [];
-    const configured = config.configurations.some((one) => one.name === configurationOf(name));
-    for (const address of configured ? pools.flatMap(poolAddresses) : []) homes.set(address, configurationOf(name));
-  }
-  const entries = nodes.map((node) => [
-    node.metadata.name,
-    { configuration: homes.get(nodeAddress(node, "IPv4")) ?? homes.get(nodeAddress(node, "IPv6")) },
-  ]);
-  return { nodes: Object.fromEntries(entries) as Backends["nodes"], active: [], local: {} };
 }

@@ -2,7 +2,7 @@
 import { isScalar, Lexer, LineCounter, parseDocument, Parser, visit } from "yaml";
 import { messageOf } from "./util.ts";
 
-export const MAX_CONFIG_BYTES = 256 * 1024;
+const MAX_CONFIG_BYTES = 256 * 1024;
 const MAX_DEPTH = 20;
 
 export class ConfigError extends Error {

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { OPERATORS } from "./selector.ts";
 import { equal, isRecord, sameName } from "./util.ts";
-import { GROUP_NAME, isSafeEndpoint, readBoolean, RESOURCE_NAME } from "./values.ts";
+import { CLUSTER_NAME, GROUP_NAME, isSafeEndpoint, readBoolean, RESOURCE_NAME } from "./values.ts";
 
 const text = z.string().trim();
 const flag = z.preprocess(
@@ -150,7 +150,7 @@ const policy = z.strictObject({
 });
 
 const cluster = z.strictObject({
-  name: text.regex(/^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$/, "must be up to 30 lower-case letters, digits and hyphens"),
+  name: text.regex(CLUSTER_NAME, "must be up to 30 lower-case letters, digits and hyphens"),
   mode: word(["beside", "instead"]).default("beside"),
   clusterName: balancerName.optional(),
   securityRules: word(["managed", "unmanaged"]).default("managed"),

@@ -8,12 +8,12 @@ import {
   type KubernetesAccess,
   type Timing,
 } from "./config-schema.ts";
+import { BERTH_FINALIZER, STANDARD_FINALIZER } from "./kubernetes.ts";
 import type { Selector } from "./selector.ts";
 import { clip, isRecord, sameName } from "./util.ts";
 import { readPairs, splitList } from "./values.ts";
 
-export { ConfigError, readConfigDocument };
-export type { KubernetesAccess, Timing };
+export type { Timing };
 
 export interface Config {
   clusters: ClusterConfig[];
@@ -77,8 +77,6 @@ export interface AzureConfig {
   systemTags: string[] | undefined;
 }
 
-export const BERTH_FINALIZER = "berth.dev/cleanup";
-export const STANDARD_FINALIZER = "service.kubernetes.io/load-balancer-cleanup";
 const MULTIPLE = "azure.multipleStandardLoadBalancerConfigurations";
 
 export function parseConfig(text: string): Config {

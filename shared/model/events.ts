@@ -6,7 +6,6 @@ import { isTask, type Task, task } from "./keys.ts";
 import { balancersOf } from "./naming.ts";
 import { startsWithName } from "./util.ts";
 
-export const CLUSTER_EVENT_TYPE = "dev.berth.cluster.changed";
 export const AZURE_EVENT_TYPES = ["Write", "Delete"].flatMap((verb) =>
   ["Success", "Failure", "Cancel"].map((end) => `Microsoft.Resources.Resource${verb}${end}`),
 );

@@ -57,15 +57,13 @@ const messageSchema = z.object({
 
 export type Message = z.output<typeof messageSchema>;
 
-export class UnreadableMessage extends Error {}
-
 export function parseMessage(body: unknown): Message {
   const tasks = (body as Partial<Message> | null | undefined)?.tasks;
   if (Array.isArray(tasks) && tasks.length > MAX_TASKS_PER_MESSAGE) {
-    throw new UnreadableMessage(`tasks: has more than ${MAX_TASKS_PER_MESSAGE} entries`);
+    throw new Error(`tasks: has more than ${MAX_TASKS_PER_MESSAGE} entries`);
   }
   const parsed = messageSchema.safeParse(body);
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;
-  throw new UnreadableMessage(`${issue?.path.join(".") || "message"}: ${issue?.message}`);
+  throw new Error(`${issue?.path.join(".") || "message"}: ${issue?.message}`);
 }

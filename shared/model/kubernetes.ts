@@ -25,9 +25,14 @@ export interface Condition {
   observedGeneration?: number;
 }
 
-/** It moves only when the status does, and Kubernetes keeps whole seconds. */
+/** Kubernetes keeps whole seconds. */
+export function timestampOf(at: number): string {
+  return new Date(at).toISOString().replace(/\.\d+Z$/, "Z");
+}
+
+/** It moves only when the status does. */
 export function transitionTime(last: Condition | undefined, status: Condition["status"], now: number): string {
-  return last?.status === status ? last.lastTransitionTime : new Date(now).toISOString().replace(/\.\d+Z$/, "Z");
+  return last?.status === status ? last.lastTransitionTime : timestampOf(now);
 }
 
 export interface ServicePort {
@@ -82,6 +87,12 @@ export interface Notice {
 }
 
 export const LOAD_BALANCER_CLASS = "berth.dev/azure";
+export const BERTH_FINALIZER = "berth.dev/cleanup";
+export const STANDARD_FINALIZER = "service.kubernetes.io/load-balancer-cleanup";
+/** The relay knows Berth's own writes by this name. */
+export const FIELD_MANAGER = "berth";
+/** The type of what the relay publishes. */
+export const CLUSTER_EVENT_TYPE = "dev.berth.cluster.changed";
 export const READY_CONDITION = "LoadBalancerReady";
 export const SERVICE_NAME_LABEL = "kubernetes.io/service-name";
 

@@ -33,7 +33,7 @@ export function distinct(openings: readonly Opening[]): Opening[] {
   return [...byText].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, opening]) => opening);
 }
 
-export function securityProtocol(protocol: string): string {
+function securityProtocol(protocol: string): string {
   return protocol === "All" ? "*" : protocol;
 }
 

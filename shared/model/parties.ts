@@ -3,8 +3,9 @@ import { type Attempt, mayAttempt } from "./backoff.ts";
 import type { ClusterConfig } from "./config.ts";
 import { isSettled } from "./holdings.ts";
 import type { AddressUse, Holding, Opening } from "./intent/intent.ts";
-import { couldTakeAddress, NO_TRAFFIC, orderOf, type Traffic, trafficOf } from "./order.ts";
+import { orderOf } from "./order.ts";
 import type { Entry, ServiceRecord } from "./records.ts";
+import { couldTakeAddress, NO_TRAFFIC, type Traffic, trafficOf } from "./traffic.ts";
 import { fingerprint } from "./util.ts";
 
 export interface Party<T> {

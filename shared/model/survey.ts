@@ -1,6 +1,6 @@
 // Compares what Azure holds with the records, without changing either.
 import { managedFor, planAddress } from "./plans/address-plan.ts";
-import type { Inventory } from "./adoption.ts";
+import type { Inventory } from "./inventory.ts";
 import { groupOfRef, refOf, stateOf } from "./arm.ts";
 import type { ClusterConfig } from "./config.ts";
 import { trace } from "./holdings.ts";

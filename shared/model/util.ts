@@ -69,7 +69,7 @@ export function listSome(items: readonly string[], most = 5): string {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  return error instanceof Error ? error.message || error.name : String(error);
 }
 
 /** Looks up someone's key without finding `constructor` and its kin. */

@@ -6,6 +6,7 @@ export type Family = "IPv4" | "IPv6";
 
 /** What Azure allows in a network resource's name. Nothing in it can alter an ARM path. */
 export const RESOURCE_NAME = /^[a-z0-9]([\w.-]{0,78}\w)?$/i;
+export const CLUSTER_NAME = /^[a-z0-9]([a-z0-9-]{0,28}[a-z0-9])?$/;
 export const GROUP_NAME = /^[\p{L}\p{N}_().-]{0,89}[\p{L}\p{N}_()-]$/u;
 
 export function readBoolean(text: string): boolean | undefined {
@@ -49,11 +50,13 @@ export function isPrivate(address: string): boolean {
   return ["private", "uniqueLocal", "carrierGradeNat"].includes(ipaddr.parse(address).range());
 }
 
+export function isLoopback(url: string): boolean {
+  return /^(127(\.\d+){3}|localhost|\[::1])$/.test(URL.parse(url)?.hostname ?? "");
+}
+
 /** Tokens and keys travel only over TLS, or stay on this machine. */
 export function isSafeEndpoint(text: string): boolean {
   const url = URL.parse(text);
   if (url === null || url.username !== "" || url.password !== "") return false;
-  return (
-    url.protocol === "https:" || (url.protocol === "http:" && /^(127(\.\d+){3}|localhost|\[::1])$/.test(url.hostname))
-  );
+  return url.protocol === "https:" || (url.protocol === "http:" && isLoopback(text));
 }

@@ -1,7 +1,7 @@
 // `berth purge`: removes what Berth owns in Azure for a cluster that is gone, or only its orphans.
 import pLimit from "p-limit";
 import { attachmentOf } from "../model/plans/address-plan.ts";
-import { addressGroups } from "../model/adoption.ts";
+import { addressGroups } from "../model/inventory.ts";
 import { balancerId, groupOfRef, lastName, type PublicIp } from "../model/arm.ts";
 import { faultOf, kindOf } from "../model/failure.ts";
 import { checkIdentity } from "../model/identity.ts";

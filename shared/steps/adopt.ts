@@ -1,5 +1,6 @@
 // Makes records for Services that Azure may already serve. Nothing is placed until its first run is complete.
-import { addressGroups, Adoption, adoptNodes } from "../model/adoption.ts";
+import { Adoption } from "../model/adoption.ts";
+import { addressGroups, adoptNodes } from "../model/inventory.ts";
 import { backOff } from "../model/backoff.ts";
 import { outlookOf } from "../model/plans/balancer-reading.ts";
 import { hasPast } from "../model/service/claim.ts";

@@ -1,7 +1,7 @@
 // The sole writer of one load balancer and its pools.
 import { balancerId, type LoadBalancer, named } from "../model/arm.ts";
 import { decideBalancer } from "../model/writing/balancer-write.ts";
-import { isSettled } from "../model/holdings.ts";
+import { isSettled, traced } from "../model/holdings.ts";
 import type { Holding } from "../model/intent/intent.ts";
 import { sideOf } from "../model/naming.ts";
 import type { Party } from "../model/parties.ts";
@@ -38,6 +38,6 @@ export const balancer: Step = (run) => {
 };
 
 function mayLoseFrontend({ entry, want }: Party<Holding>): boolean {
-  const frontends = entry?.traces.filter((one) => one.startsWith("frontend:")).length ?? 0;
+  const frontends = traced(entry, "frontend").length;
   return frontends > (want?.frontends.length ?? 0) || (entry?.applied !== undefined && !isSettled(entry, want));
 }

@@ -1,5 +1,5 @@
 // Lists Azure to find public IPs that were changed behind Berth's back, and orphans. It changes nothing there.
-import { addressGroups } from "../model/adoption.ts";
+import { addressGroups } from "../model/inventory.ts";
 import { groupOfRef } from "../model/arm.ts";
 import { backOff } from "../model/backoff.ts";
 import { failureOf, faultOf } from "../model/failure.ts";

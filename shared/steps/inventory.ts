@@ -1,5 +1,5 @@
 // Reads all that Azure holds for a cluster, in as many requests as there are pages.
-import { type Inventory, ownBalancers } from "../model/adoption.ts";
+import { type Inventory, ownBalancers } from "../model/inventory.ts";
 import {
   balancersId,
   collectionId,

@@ -6,7 +6,8 @@ import { parse } from "yaml";
 import { createApp } from "../../shared/app.ts";
 import { AZURE_KEYS } from "../../shared/model/config-schema.ts";
 import { parseConfig } from "../../shared/model/config.ts";
-import { AZURE_EVENT_TYPES, CLUSTER_EVENT_TYPE, wakesForAzureEvent } from "../../shared/model/events.ts";
+import { AZURE_EVENT_TYPES, wakesForAzureEvent } from "../../shared/model/events.ts";
+import { CLUSTER_EVENT_TYPE } from "../../shared/model/kubernetes.ts";
 import { TABLE } from "../../shared/model/storage-names.ts";
 import { INFRA, bicep, evaluate, parametersOf, resourcesOf } from "./tools.ts";
 

@@ -61,7 +61,7 @@ export function helm(args: string[], kubeconfig = "/dev/null") {
   return run("helm", args, { env: { PATH: process.env.PATH, HOME: tmpdir(), KUBECONFIG: kubeconfig } });
 }
 
-export const CHART_VALUES = {
+const CHART_VALUES = {
   cluster: "prod",
   "app.user": "11111111-1111-1111-1111-111111111111",
   "relay.image": "berth-relay:0.1.0",

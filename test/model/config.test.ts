@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
 import { decodeText } from "../../shared/model/config-document.ts";
-import { ConfigError, parseConfig } from "../../shared/model/config.ts";
+import { parseConfig } from "../../shared/model/config.ts";
+import { ConfigError } from "../../shared/model/config-document.ts";
 import { scheduleOf } from "../../shared/model/events.ts";
 import { AZURE, configWith, TWO } from "../support/world.ts";
 

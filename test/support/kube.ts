@@ -1,6 +1,6 @@
 import { KubeClient, pathOf } from "../../sandbox/stack/kube-client.ts";
 
-export { KubeError, conditionOf, pathOf } from "../../sandbox/stack/kube-client.ts";
+export { conditionOf } from "../../sandbox/stack/kube-client.ts";
 
 /** An admin client over raw JSON. A target is a manifest or an API path. */
 export interface Kube {

@@ -4,7 +4,7 @@ import { expect, vi } from "vitest";
 import { parseAllDocuments } from "yaml";
 import type { Kube } from "./kube.ts";
 
-export const ANNOTATION_PREFIX = "service.beta.kubernetes.io/";
+const ANNOTATION_PREFIX = "service.beta.kubernetes.io/";
 export const INTERNAL = { "azure-load-balancer-internal": "true" };
 
 export interface ServiceOptions {

@@ -16,8 +16,6 @@ import { RUNNER_ROWS, STATE_ROWS, stateFrom } from "../../shared/model/rows.ts";
 import { azureView } from "./azure-view.ts";
 import { connect, wipeCluster } from "./kube.ts";
 
-export { ARM_TOKEN } from "../../sandbox/stack/stack.ts";
-
 export const CLUSTER = "local";
 export const AZURE = EXAMPLE_NETWORK;
 // Any latency at all brings a Retry-After of a whole second.

@@ -61,11 +61,7 @@ export class TestWorld extends World {
   }
 
   annotate(name: string, annotations: Record<string, string | undefined>) {
-    const live = this.live(name);
-    this.cluster.store({
-      ...live,
-      metadata: { ...live.metadata, annotations: { ...live.metadata.annotations, ...prefixed(annotations) } },
-    });
+    this.cluster.annotate(qualified(name), prefixed(annotations));
   }
 
   live(name: string): any {

@@ -5,7 +5,7 @@ import { prefixed } from "../support/services.ts";
 import { type Block, TestWorld } from "../support/world.ts";
 
 export const CLASS = { loadBalancerClass: "berth.dev/azure" };
-export const FOREIGN = "example.com/slow";
+const FOREIGN = "example.com/slow";
 export const SET = "default/shop";
 
 export class Shop extends TestWorld {

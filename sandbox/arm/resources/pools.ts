@@ -7,7 +7,7 @@ import { checkLimit, readChildren } from "./checks.ts";
 export const POOLS = "backendAddressPools";
 export const MEMBERS = "loadBalancerBackendAddresses";
 export const NIC_MEMBERS = "backendIPConfigurations";
-export const RULE_LISTS = ["loadBalancingRules", "inboundNatRules", "outboundRules"] as const;
+const RULE_LISTS = ["loadBalancingRules", "inboundNatRules", "outboundRules"] as const;
 
 /** A pool as sent inside its load balancer, where its members cannot be changed. */
 export function buildInlinePool(store: Store, pool: Child, before: Child | undefined): Child {

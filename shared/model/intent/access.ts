@@ -6,8 +6,8 @@ import type { Service } from "../kubernetes.ts";
 import { quote, sortedSet } from "../util.ts";
 import { readRange } from "../values.ts";
 
-export const MAX_RANGES = 2000;
-export const MAX_SERVICE_TAGS = 50;
+const MAX_RANGES = 2000;
+const MAX_SERVICE_TAGS = 50;
 
 export interface ReadAccess {
   access: Access;
@@ -67,7 +67,7 @@ export function isRange(source: string): boolean {
 }
 
 /** The ranges that lie within both lists. */
-export function commonRanges(a: readonly string[], b: readonly string[]): string[] {
+function commonRanges(a: readonly string[], b: readonly string[]): string[] {
   const within = (ranges: readonly string[], others: readonly string[]): string[] => {
     const exact = new Set(others);
     return ranges.filter((range) => exact.has(range) || (others.length > 0 && containsCidr(others, range)));

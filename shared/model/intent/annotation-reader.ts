@@ -3,7 +3,7 @@ import { type Annotation, ANNOTATIONS, AZURE_PREFIX, MISTAKEN, PORT_ANNOTATIONS,
 import type { Service } from "../kubernetes.ts";
 import { own, quote, sameName } from "../util.ts";
 
-export const MAX_ANNOTATION_LENGTH = 64 * 1024;
+const MAX_ANNOTATION_LENGTH = 64 * 1024;
 const MAX_WARNINGS = 10;
 
 /** Reads a Service's annotations, and gathers all that is wrong with them so that one message can say it. */

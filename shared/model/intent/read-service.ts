@@ -13,7 +13,7 @@ import { allNodesPoolName, clusterPoolName, frontendName, localPoolName } from "
 import { listSome, sameName } from "../util.ts";
 import type { Family } from "../values.ts";
 
-export const MAX_PORTS = 300;
+const MAX_PORTS = 300;
 
 export interface Reading {
   /** Exactly one of `intent` and `problem` is set. */

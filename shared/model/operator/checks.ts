@@ -1,5 +1,5 @@
 // The verdicts of `berth doctor`, from what it has read.
-import { ownBalancers } from "../adoption.ts";
+import { ownBalancers } from "../inventory.ts";
 import { type LoadBalancer, type Reference, type Resource, type SecurityGroup, securityGroupId } from "../arm.ts";
 import { barrier } from "../plans/balancer-plan.ts";
 import type { ClusterConfig } from "../config.ts";

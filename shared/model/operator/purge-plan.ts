@@ -1,6 +1,7 @@
 // What `berth purge` removes. Unclaimed names are given tombstones, and the real planners do the rest.
 import { attachmentOf, managedFor } from "../plans/address-plan.ts";
-import { Adoption, type Inventory } from "../adoption.ts";
+import { Adoption } from "../adoption.ts";
+import { addressOfIp, type Inventory, prefixOfIp } from "../inventory.ts";
 import { type ArmFrontend, balancerId, type LoadBalancer, publicIpId, securityGroupId } from "../arm.ts";
 import { planBalancer } from "../plans/balancer-plan.ts";
 import { frontendsOf, keyOfFrontend, nameIn, poolsOf, privateAddressOf } from "../plans/balancer-reading.ts";
@@ -129,8 +130,7 @@ function purgeBalancer(live: LoadBalancer, facts: PurgeFacts, spared: Spared): P
   const context = { config, balancer: live.name, backends: undefined, zones: [], linked };
   const { body } = planBalancer(context, live, choices);
   const addressOf = (frontend: ArmFrontend): string | undefined =>
-    privateAddressOf(frontend) ??
-    readAddress(inventory.ips.get(keyOfFrontend(frontend) ?? "")?.properties.ipAddress ?? "");
+    privateAddressOf(frontend) ?? addressOfIp(inventory.ips.get(keyOfFrontend(frontend) ?? ""));
   const used = new Set(strayRules.flatMap(frontendsOf));
   const direct = strayRules.filter(({ properties }) => !properties.enableFloatingIP).flatMap(poolsOf);
   const claimed = new Set(spared.records.flatMap(({ balancers }) => balancers[live.name]?.traces ?? []));
@@ -156,8 +156,8 @@ function purgeIps({ config, inventory }: PurgeFacts, spared: Spared, balancers: 
   const revised = balancers.flatMap(({ revisions }) => revisions);
   const part: Part = { revisions: [], left: [], addresses: [] };
   for (const [key, ip] of inventory.ips) {
-    const address = readAddress(ip.properties.ipAddress ?? "") ?? "";
-    const named = spared.prefixes.has(/-(a[\da-f]{31})/i.exec(ip.name)?.[1]?.toLowerCase() ?? "");
+    const address = addressOfIp(ip) ?? "";
+    const named = spared.prefixes.has(prefixOfIp(ip) ?? "");
     if (managedFor(ip, config).length === 0 || named || spared.addresses.has(key) || spared.addresses.has(address))
       continue;
     const attachment = attachmentOf(ip);

@@ -7,6 +7,7 @@ import { countRules } from "../intent/intent.ts";
 import { describeTask } from "../keys.ts";
 import { ingressOf, nameOf, type Service } from "../kubernetes.ts";
 import { type Progress, progressOf, type Trouble } from "../service/progress.ts";
+import { PAUSED } from "../service/status.ts";
 import { assignmentOf, entriesOf, type ServiceRecord } from "../records.ts";
 import type { State } from "../rows.ts";
 import { timeOf } from "./words.ts";
@@ -102,8 +103,7 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
   const held = entriesOf(record).flatMap(({ addresses }) => addresses?.map(({ address }) => address) ?? []);
 
   const verdict = (): [ServiceState, string | undefined] => {
-    if (claim.state === "active" && claim.paused === "editWaiting" && !unread)
-      return ["paused", "The spec waits until the berth.dev/paused annotation is removed."];
+    if (claim.state === "active" && claim.paused === "editWaiting" && !unread) return ["paused", PAUSED];
     if (failure !== undefined) return ["failing", failure.message];
     if (isBeingRecreated(record, now)) return ["recreating", "Its address and place wait for its replacement."];
     if (claim.state === "held") return ["held", "Deleted. Its address and place wait for a Service of the same name."];

@@ -48,7 +48,7 @@ export function meetsDemand(backends: Backends | undefined, demand: Demand): boo
 }
 
 /** Health plays no part: probes decide that, and a control-plane fault must not empty a pool. */
-export function isBackend({ metadata, spec }: Node): boolean {
+function isBackend({ metadata, spec }: Node): boolean {
   const labels = metadata.labels ?? {};
   const excluded = labels["node.kubernetes.io/exclude-from-external-load-balancers"];
   return (

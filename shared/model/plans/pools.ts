@@ -2,7 +2,7 @@
 import { type ArmPool, type ArmPoolMember, type LoadBalancer, named, vnetId } from "../arm.ts";
 import { membersOf } from "../placement/backends.ts";
 import type { ClusterConfig } from "../config.ts";
-import { isServing } from "../holdings.ts";
+import { isServing, trace } from "../holdings.ts";
 import { type Holding, rulesOf } from "../intent/intent.ts";
 import { sharedPoolKind, sideOf } from "../naming.ts";
 import type { Party } from "../parties.ts";
@@ -97,8 +97,7 @@ export function planPools(context: PoolContext, live: LoadBalancer, parties: rea
   }
   const inUse = new Set(parties.flatMap(({ entry }) => entry?.traces ?? []));
   const ours = existing.filter(
-    (pool) =>
-      !isNicBased(pool) && (sharedPoolKind(context.config, pool.name) ?? inUse.has(`pool:${pool.name.toLowerCase()}`)),
+    (pool) => !isNicBased(pool) && (sharedPoolKind(context.config, pool.name) ?? inUse.has(trace("pool", pool.name))),
   );
   return [...missing.keys(), ...ours.map(({ name }) => name)].flatMap((name) => {
     const members = wantedMembers(context, name);

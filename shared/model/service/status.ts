@@ -21,6 +21,7 @@ import { clip, equal, fingerprint } from "../util.ts";
 
 /** A new Service says nothing for this long, since most are ready sooner and one status write is cheaper than two. */
 export const QUIET_MS = 15_000;
+export const PAUSED = "The spec waits until the berth.dev/paused annotation is removed.";
 
 export interface Verdict {
   reason: Reason;
@@ -69,7 +70,7 @@ export function standingOf(record: ServiceRecord, service: Service, config: Clus
   if (claim.paused === "editWaiting") {
     return {
       ...standing,
-      verdict: { reason: "Paused", message: "The spec waits until the berth.dev/paused annotation is removed." },
+      verdict: { reason: "Paused", message: PAUSED },
     };
   }
   if (waitingFor.length > 0 || progress.addresses === undefined)

@@ -4,7 +4,7 @@ import { equal, isRecord, quote } from "../util.ts";
 import { hasNodePorts, isHeadless } from "./manifest.ts";
 import type { ServiceSet, SetEntry, Spec, Template, Verdict } from "./types.ts";
 
-export const MAX_SERVICES = 200;
+const MAX_SERVICES = 200;
 
 export type Declared =
   | { rendered: Template; template: string | undefined; warning?: string | undefined; fault?: undefined }

@@ -16,9 +16,9 @@ import { equal, fingerprint, sortedSet } from "../util.ts";
 import type { Writer } from "./writers.ts";
 
 /** The host kills a worker at `functionTimeout`, so no write can land later than this. */
-export const STALE_WORKER_MS = 10 * 60_000;
+const STALE_WORKER_MS = 10 * 60_000;
 
-export const UNEXPLAINED: AzureFault = {
+const UNEXPLAINED: AzureFault = {
   status: 200,
   code: "InternalOperationError",
   text: "The resource was left in the Failed state.",

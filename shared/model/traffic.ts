@@ -1,0 +1,67 @@
+// How Services get in each other's way while their addresses change load balancers.
+import { addressKeys, isAttached, type Target, targetOf, traced } from "./holdings.ts";
+import type { Holding } from "./intent/intent.ts";
+import type { ServiceRecord } from "./records.ts";
+
+/** What one Service's order depends on in the others' records. */
+export interface Traffic {
+  /** For each address, the load balancers that it may be attached to. */
+  attached: ReadonlyMap<string, ReadonlySet<string>>;
+  /** A private address is between two load balancers, where a new frontend could be given it. */
+  addressInTransit: boolean;
+}
+
+export const NO_TRAFFIC: Traffic = { attached: new Map(), addressInTransit: false };
+
+export function trafficOf(records: Iterable<ServiceRecord>): Traffic {
+  const attached = new Map<string, Set<string>>();
+  const pinned = new Set<string | undefined>();
+  const steady = new Set<string>();
+  const travelling: string[] = [];
+  for (const record of records) {
+    for (const [balancer, entry] of Object.entries(record.balancers)) {
+      for (const key of isAttached(entry) ? traced(entry, "address") : []) {
+        attached.set(key, (attached.get(key) ?? new Set()).add(balancer));
+        if (!entry.writing) steady.add(key);
+      }
+    }
+    for (const frontend of targetOf(record)?.intent.holding.frontends ?? []) pinned.add(frontend.pinned);
+    travelling.push(...addressesInTransit(record));
+  }
+  // A private address that nobody pins is not shared. Whoever else has it took it, and will not let go.
+  for (const key of attached.keys()) if (!key.includes("/") && !pinned.has(key)) attached.delete(key);
+  // One that another Service has attached is in no danger, and waiting for it could last for ever.
+  return { attached, addressInTransit: travelling.some((address) => !steady.has(address)) };
+}
+
+function addressesInTransit(record: ServiceRecord): string[] {
+  const target = targetOf(record);
+  if (target?.intent.side !== "internal") return [];
+  const entry = record.balancers[target.balancer];
+  // One that is failing must hold up no other, unless it is about to go back.
+  const returning = record.assignment?.from !== undefined && entry?.backoff?.failure.kind === "rejected";
+  const failing = !returning && (entry?.backoff ?? entry?.stalled ?? record.firewall?.backoff) !== undefined;
+  if (failing || entry?.applied?.frontends.length) return [];
+  return Object.values(record.balancers)
+    .filter((one) => !one.applied?.frontends.length || (one.writing && one !== entry))
+    .flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
+}
+
+/** One of its addresses is still attached to another load balancer. */
+export function mustYield(record: ServiceRecord, target: Target, traffic: Traffic): boolean {
+  const { balancer, intent } = target;
+  const elsewhere = (key: string): boolean =>
+    [...(traffic.attached.get(key) ?? [])].some((other) => other !== balancer);
+  return addressKeys(record, balancer, intent.holding).some(elsewhere);
+}
+
+/** Azure could give this holding the private address of a Service that is moving. */
+export function couldTakeAddress(
+  record: ServiceRecord,
+  balancer: string,
+  want: Holding | null,
+  traffic: Traffic,
+): boolean {
+  if (!traffic.addressInTransit || want === null || addressesInTransit(record).length > 0) return false;
+  return addressKeys(record, balancer, want).length < want.frontends.length;
+}
