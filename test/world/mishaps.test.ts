@@ -77,6 +77,27 @@ test("a Failed security group is mended for a Service that needs no rule in it",
   expect(world.place("web")).toBe("kubernetes-internal");
 });
 
+test("a Failed load balancer is mended for its only Service, which waits for a new pool", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web", { annotations: INTERNAL }));
+  world.route = (channel) => (channel === "azureEvent" ? [] : [20]);
+  world.arm.setFailed(idOf("loadBalancers/kubernetes-internal"));
+  await world.apply(service("web", { annotations: INTERNAL, ipFamilies: ["IPv4", "IPv6"] }));
+  expect(world.says("web")).toMatch(/^Ready: .* at 10\S+, fd00/);
+});
+
+test("a Service is not dragged off to one that pinned its address while that was free", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  const pinning = { ...INTERNAL, ...ON_LB2, "azure-load-balancer-ipv4": "10.224.0.4" };
+  during(world, "arm", /loadBalancers\/lb2-internal\?/, 10_000, () =>
+    world.put(service("web", { annotations: INTERNAL })),
+  );
+  await world.apply(service("late", { annotations: pinning, ports: [port(81)] }));
+  await world.runFor(130);
+  expect([world.place("web"), world.address("web")]).toEqual(["lb1-internal", "10.224.0.4"]);
+  expect(world.says("late")).toMatch("lb1: the pinned address is there");
+});
+
 test("a move that Azure rejects goes back to its ports, which a rival has not been given meanwhile", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("web", { annotations: INTERNAL }));

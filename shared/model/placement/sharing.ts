@@ -87,9 +87,15 @@ export class Sharing {
   mates(record: ServiceRecord, keys: readonly string[]): ServiceRecord[] {
     const found = new Map<string, ServiceRecord>();
     const reached = new Set(keys);
+    const home = assignmentOf(record)?.configuration;
+    const atHome = inAzure(record)
+      .filter(({ balancer }) => configurationOf(balancer) === home)
+      .flatMap(({ balancer, holding }) => addressKeys(record, balancer, holding));
     for (const key of reached) {
       for (const [name, user] of this.#isShared(key) ? (this.#users.get(key) ?? []) : []) {
         if (name === record.name || found.has(name)) continue;
+        // Whoever has the address attached does not follow one that was let in elsewhere while it was free.
+        if (atHome.includes(key) && user.assignment?.configuration !== home) continue;
         found.set(name, user);
         for (const next of keysHeld(user)) reached.add(next);
       }

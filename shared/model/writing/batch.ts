@@ -52,7 +52,11 @@ export function decideBatch<T, Body extends Resource>(
     plan.body === null &&
     moving.size > 0 &&
     [...moving].every(({ party, rung }) => rung > 0 && party.want !== null && failedLate(party));
-  if (pointless || !(moving.size > 0 || needsUpkeep(ledger, seating, live))) {
+  // One that sits out, or needs no change there, still waits for the resource to be sound.
+  const depends = (seat: Seat<T>): boolean =>
+    (occupies(seat.party.entry) || Boolean(seat.want)) &&
+    (waiting.has(seat) || plan.outcomes.has(seat.party.record.name));
+  if (pointless || !(moving.size > 0 || (seats.some(depends) && needsUpkeep(ledger, plan, live)))) {
     if (!seating.unproven && candidates.length === 0) ledger.open("write");
     return undefined;
   }
@@ -149,16 +153,9 @@ function showFight<T>(ledger: Ledger<T>, party: Party<T>): void {
 }
 
 /** A write for no Service in particular: to mend the Failed state or tags, or to shut out a slow writer. */
-function needsUpkeep<T, Body extends Resource>(
-  ledger: Ledger<T>,
-  { seats, plan }: Seating<T, Body>,
-  live: Body | undefined,
-): boolean {
+function needsUpkeep<T, Body extends Resource>(ledger: Ledger<T>, plan: Plan<Body>, live: Body | undefined): boolean {
   const { memo, moment } = ledger;
-  // One that needs no change there still waits for the resource to be sound.
-  const depends = ({ party, want }: Seat<T>): boolean =>
-    (occupies(party.entry) || Boolean(want)) && plan.outcomes.has(party.record.name);
-  if (live === undefined || !seats.some(depends)) return false;
+  if (live === undefined) return false;
   if (memo.doubt !== undefined) return true;
   const what =
     stateOf(live) === "failed" ? "the Failed state" : listSome(plan.common.map((difference) => difference.what));
