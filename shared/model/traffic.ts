@@ -24,6 +24,7 @@ export function trafficOf(records: Iterable<ServiceRecord>): Traffic {
         attached.set(key, (attached.get(key) ?? new Set()).add(balancer));
         if (!entry.writing) steady.add(key);
       }
+      for (const frontend of entry.applied?.frontends ?? []) pinned.add(frontend.pinned);
     }
     for (const frontend of targetOf(record)?.intent.holding.frontends ?? []) pinned.add(frontend.pinned);
     travelling.push(...addressesInTransit(record));

@@ -98,6 +98,35 @@ test("a Service is not dragged off to one that pinned its address while that was
   expect(world.says("late")).toMatch("lb1: the pinned address is there");
 });
 
+test("a Service does not move, and lose its address, while one that is leaving it still stands there", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: INTERNAL }));
+  const address = world.address("web");
+  const guest = (more: object) => service("guest", { annotations: { ...INTERNAL, ...more }, ports: [port(81)] });
+  await world.apply(guest({ "azure-load-balancer-ipv4": address }));
+  await world.apply(guest(NOWHERE));
+  await world.apply(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } }));
+  await world.runFor(100);
+  expect(world.says("web")).toMatch(`Service default/guest still uses the address there. Still serving at ${address}.`);
+  await world.apply(guest({}));
+  expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
+});
+
+test("a Service that pins the address of a move that is stuck says so, and joins once it is not", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: INTERNAL }));
+  const address = world.address("web");
+  await world.apply(
+    service("web", { annotations: { ...INTERNAL, ...ON_LB2, "azure-allowed-service-tags": "NoSuchTag" } }),
+  );
+  await world.apply(
+    service("guest", { annotations: { ...INTERNAL, "azure-load-balancer-ipv4": address }, ports: [port(81)] }),
+  );
+  expect(world.says("guest")).toMatch(/^AddressInUse: .* with Service default\/web, which is failing/);
+  await world.apply(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } }));
+  expect([world.place("guest"), world.address("guest")]).toEqual(["lb2-internal", address]);
+});
+
 test("a move that Azure rejects goes back to its ports, which a rival has not been given meanwhile", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("web", { annotations: INTERNAL }));

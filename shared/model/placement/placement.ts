@@ -162,6 +162,12 @@ class Board {
     const mates = this.#sharing.mates(record, keys);
     const objection = this.#sharing.objection(record, intent, mates, this.#config);
     if (objection !== undefined) return objection;
+    const stuck = mates.find((mate) => mate.assignment?.from !== undefined && hindrance(mate) !== undefined);
+    if (stuck !== undefined)
+      return refusal(
+        "AddressInUse",
+        `The address is to move with Service ${stuck.name}, which is failing. Mend that Service, or use another address.`,
+      );
 
     const homes = new Set(mates.map((mate) => mate.assignment?.configuration));
     if (homes.size > 1)
@@ -181,13 +187,10 @@ class Board {
     const joining = tied !== undefined && (tied !== current || keys.some((key) => !keysHeld(record).includes(key)));
     if (joining)
       return unplaceable([[tied, `the pinned address is there, but ${reasons.get(tied) ?? "it is being drained"}`]]);
-    if (current !== undefined && this.#sharing.isTiedDown(keys)) {
-      return unplaceable([
-        [
-          current,
-          `${reasons.get(current) ?? "it is being drained"}, but something that is not Berth's uses the address there`,
-        ],
-      ]);
+    const ballast = this.#sharing.ballast(record, keys, mates);
+    if (current !== undefined && ballast !== undefined) {
+      const reason = reasons.get(current) ?? "it is being drained";
+      return unplaceable([[current, `${reason}, but ${ballast} uses the address there`]]);
     }
     return this.#choose(applicant, mates, reasons);
   }

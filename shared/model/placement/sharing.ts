@@ -38,6 +38,13 @@ export function keysHeld(record: ServiceRecord): string[] {
   return tenancy(record).flatMap(({ balancer, holding }) => addressKeys(record, balancer, holding));
 }
 
+/** The addresses that Azure has confirmed for it on one configuration. */
+function keysAttached(record: ServiceRecord, configuration: string | undefined): string[] {
+  return inAzure(record)
+    .filter(({ balancer }) => configurationOf(balancer) === configuration)
+    .flatMap(({ balancer, holding }) => addressKeys(record, balancer, holding));
+}
+
 export function keysWanted(record: ServiceRecord, intent: Intent): string[] {
   return addressKeys(record, balancerName(assignmentOf(record)?.configuration ?? "", intent.side), intent.holding);
 }
@@ -88,9 +95,7 @@ export class Sharing {
     const found = new Map<string, ServiceRecord>();
     const reached = new Set(keys);
     const home = assignmentOf(record)?.configuration;
-    const atHome = inAzure(record)
-      .filter(({ balancer }) => configurationOf(balancer) === home)
-      .flatMap(({ balancer, holding }) => addressKeys(record, balancer, holding));
+    const atHome = keysAttached(record, home);
     for (const key of reached) {
       for (const [name, user] of this.#isShared(key) ? (this.#users.get(key) ?? []) : []) {
         if (name === record.name || found.has(name)) continue;
@@ -108,9 +113,17 @@ export class Sharing {
     return key.includes("/") || this.#pinned.has(key);
   }
 
-  /** A foreign rule or a Private Link service keeps one of these addresses where it is. */
-  isTiedDown(keys: readonly string[]): boolean {
-    return keys.some((key) => this.#tiedDown.has(key));
+  /** What would not move with these addresses: a foreign rule, a Private Link service, or a Service that has yet to leave. */
+  ballast(record: ServiceRecord, keys: readonly string[], mates: readonly ServiceRecord[]): string | undefined {
+    if (keys.some((key) => this.#tiedDown.has(key))) return "something that is not Berth's";
+    const home = assignmentOf(record)?.configuration;
+    const moving = [record, ...mates].map(({ name }) => name);
+    const stays = (key: string): ServiceRecord[] =>
+      (this.#attached.get(key) ?? []).filter(
+        (one) => !moving.includes(one.name) && keysAttached(one, home).includes(key),
+      );
+    const [other] = keys.filter((key) => this.#isShared(key)).flatMap(stays);
+    return other && `Service ${other.name} still`;
   }
 
   /** The configuration where something else keeps one of these addresses attached. */
