@@ -66,3 +66,19 @@ export function couldTakeAddress(
   if (!traffic.addressInTransit || want === null || addressesInTransit(record).length > 0) return false;
   return addressKeys(record, balancer, want).length < want.frontends.length;
 }
+
+type Records = ReadonlyMap<string, ServiceRecord>;
+
+/** Whether one of these changed Services may have got out of another's way, or now waits for another. */
+export function concernsOthers(before: Records, after: Records, changed: readonly string[]): boolean {
+  const traffic = trafficOf(after.values());
+  const attached = (record: ServiceRecord | undefined): string[] =>
+    Object.values(record?.balancers ?? {}).flatMap((entry) => (isAttached(entry) ? traced(entry, "address") : []));
+  return changed.some((name) => {
+    const [was, is] = [before.get(name), after.get(name)];
+    const target = is && targetOf(is);
+    const frees =
+      attached(was).some((key) => !attached(is).includes(key)) || (was && addressesInTransit(was).length > 0);
+    return frees || (is && target && (traffic.addressInTransit || mustYield(is, target, traffic)));
+  });
+}

@@ -7,6 +7,7 @@ import { type Parties, partiesOf } from "../model/parties.ts";
 import type { Registration, ServiceRecord } from "../model/records.ts";
 import { type Documents, recordFrom, rowKey, type State, STATE_ROWS, stateFrom } from "../model/rows.ts";
 import { newsOf } from "../model/service/status.ts";
+import { concernsOthers } from "../model/traffic.ts";
 import type { Run } from "../ports.ts";
 
 export function momentOf({ clock, timing, random }: Run): Moment {
@@ -47,20 +48,23 @@ export async function verifyCluster(run: Run, registration: Registration | undef
 const FEW = 8;
 const SKEW_MS = 100;
 
-/**
- * Wakes whoever is behind now that these Services' records have changed. They are read again first:
- * of two writers that finish together, at least one then sees the other's part.
- */
-export async function wakeNext(run: Run, before: State, changed: readonly string[]): Promise<Parties> {
-  const after =
-    changed.length > FEW ? stateFrom(await run.list(STATE_ROWS)) : { ...before, services: new Map(before.services) };
-  for (const [i, record] of (changed.length > FEW
-    ? []
-    : await Promise.all(changed.map((name) => readRecord(run, name)))
-  ).entries()) {
-    if (record === undefined) after.services.delete(changed[i]!);
-    else after.services.set(record.name, record);
+/** Of two writers that finish together, at least one then sees the other's part. */
+async function readAgain(run: Run, before: State, changed: readonly string[]): Promise<State> {
+  if (changed.length <= FEW) {
+    const services = new Map(before.services);
+    const records = await Promise.all(changed.map((name) => readRecord(run, name)));
+    for (const [i, record] of records.entries()) {
+      if (record === undefined) services.delete(changed[i]!);
+      else services.set(record.name, record);
+    }
+    if (!concernsOthers(before.services, services, changed)) return { ...before, services };
   }
+  return stateFrom(await run.list(STATE_ROWS));
+}
+
+/** Wakes whoever is behind now that these Services' records have changed. */
+export async function wakeNext(run: Run, before: State, changed: readonly string[]): Promise<Parties> {
+  const after = await readAgain(run, before, changed);
   const parties = partiesOf(after.services.values(), run.config);
   const now = run.clock.now();
   // One that is waiting to ask after its write will read the records then.

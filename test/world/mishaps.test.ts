@@ -127,6 +127,22 @@ test("a Service that pins the address of a move that is stuck says so, and joins
   expect([world.place("guest"), world.address("guest")]).toEqual(["lb2-internal", address]);
 });
 
+test("a Service that is let in just as its address comes free does not wait for a sweep", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("old", { annotations: INTERNAL }));
+  // With both configurations in use throughout, no change of nodes wakes anyone by luck.
+  for (const name of ["lb1", "lb2"])
+    await world.apply(service(name, { annotations: { "azure-load-balancer-configurations": name } }));
+  const address = world.address("old");
+  world.route = (_, body: any) => (body.tasks?.[0].step === "sweep" ? [] : [20]);
+  // Placement has read the records with the address attached, and commits after it is gone.
+  during(world, "store", /"configuration":"lb2"/, 4000);
+  world.cluster.deleteService("default/old");
+  await world.runFor(0.5);
+  await world.apply(service("new", { annotations: { ...INTERNAL, ...ON_LB2, "azure-load-balancer-ipv4": address } }));
+  expect(world.address("new")).toBe(address);
+});
+
 test("a move that Azure rejects goes back to its ports, which a rival has not been given meanwhile", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("web", { annotations: INTERNAL }));
