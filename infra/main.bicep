@@ -215,6 +215,9 @@ output appName string = app.outputs.name
 @description('The chart\'s `app.user`.')
 output appPrincipalId string = identity.properties.principalId
 
+@description('The status page, which also needs the function key as `?code=`.')
+output statusUrl string = 'https://${app.outputs.hostName}/api/status'
+
 output storageAccountName string = storage.outputs.name
 
 output topicName string = clusterEvents.outputs.name

@@ -1,5 +1,6 @@
 // The operator's commands and their flags. What they do is loaded late, so that `--help` does not wait for the SDKs.
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { readDuration } from "../../shared/model/values.ts";
 import { notEmpty } from "../arguments.ts";
 import { endWithThePipe } from "./terminal.ts";
 
@@ -105,7 +106,7 @@ function account(text: string): string {
 }
 
 function seconds(text: string): number {
-  const [, number, unit] = /^([1-9]\d{0,5})([smh]?)$/.exec(text) ?? [];
-  if (number === undefined) throw new InvalidArgumentError("It must be a duration such as 90s or 5m.");
-  return Number(number) * (unit === "h" ? 3600 : unit === "m" ? 60 : 1);
+  const length = readDuration(/^\d+$/.test(text) ? `${text}s` : text);
+  if (!length) throw new InvalidArgumentError("It must be a duration such as 90s or 5m.");
+  return length;
 }

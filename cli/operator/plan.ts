@@ -35,6 +35,8 @@ export async function plan({ filename: files = [], ...flags }: ServiceFlags & { 
 
 async function manifestsIn(file: string, namespace: string): Promise<Manifest[]> {
   const bytes = await (file === "-" ? buffer(process.stdin) : readFile(file)).catch((error: unknown) => {
+    if ((error as NodeJS.ErrnoException).code === "EISDIR")
+      throw new Error(`${file} is a folder. Name each of its files with -f.`);
     throw new Error(`${file} cannot be read: ${messageOf(error)}`);
   });
   const objects = objectsIn(decodeText(bytes), file);

@@ -1,4 +1,5 @@
 import { duration, timeOf } from "../../shared/model/operator/words.ts";
+import { PAUSED } from "../../shared/model/service/status.ts";
 import { retry as retryService } from "../../shared/operator/retry.ts";
 import type { ServiceFlags } from "./commands.ts";
 import { connect, onlySite, serviceName } from "./connect.ts";
@@ -15,7 +16,7 @@ export async function retry(text: string, flags: ServiceFlags & { timeout: numbe
   );
   const verdict = {
     ready: toned("green", `${name} is ready.`),
-    failed: toned("red", `${name} failed again.`),
+    failed: toned("red", `${name} ${outcome.message.startsWith(PAUSED) ? "is paused" : "failed again"}.`),
     waiting: toned("yellow", `${name} has no outcome after ${duration(timeoutMs)}; the request stands.`),
   }[outcome.result];
   output(flags.output, { name, ...outcome }, ({ message, failure }) => [

@@ -119,5 +119,9 @@ function describeServices(services: readonly ServiceView[], now: string): Line[]
       detail(service),
     ]),
   ]);
-  return [heading, ...services.flatMap(({ message }, i) => [rows[i]!, ...(message ? [`  ${message}`] : [])])];
+  const notes = ({ message, warnings }: ServiceView): Line[] => [
+    ...(message ? [`  ${message}`] : []),
+    ...warnings.map((warning) => toned("yellow", `  warning: ${warning}`)),
+  ];
+  return [heading, ...services.flatMap((service, i) => [rows[i]!, ...notes(service)])];
 }

@@ -1,4 +1,4 @@
-# A public Service with no tier, which goes to lb1.
+# A public Service with no tier. With the berth.yaml beside it, that goes to lb1.
 apiVersion: v1
 kind: Service
 metadata:

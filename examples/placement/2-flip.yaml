@@ -1,4 +1,4 @@
-# The Service turns internal. It gets a private address on lb1-internal, and then its public side is removed.
+# The Service turns internal. It gets a private address on the same configuration, and then its public side is removed.
 apiVersion: v1
 kind: Service
 metadata:

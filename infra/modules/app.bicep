@@ -81,3 +81,4 @@ resource site 'Microsoft.Web/sites@2023-12-01' = {
 }
 
 output name string = site.name
+output hostName string = site.properties.defaultHostName

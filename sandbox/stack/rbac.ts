@@ -24,7 +24,9 @@ export async function grantAccess(admin: KubeClient): Promise<void> {
 }
 
 async function grant(admin: KubeClient, role: "app" | "relay"): Promise<void> {
-  const name = USERS[role];
+  const user = USERS[role];
+  // Not the chart's own name, so that the chart can be tried on this cluster.
+  const name = `berth-local-${role}`;
   const rules = [role, `${role}-service-sets`].flatMap(
     (file) => parse(readFileSync(join(RULES_DIR, `${file}.yaml`), "utf8")) as Rule[],
   );
@@ -34,10 +36,10 @@ async function grant(admin: KubeClient, role: "app" | "relay"): Promise<void> {
     ...common,
     kind: "ClusterRoleBinding",
     roleRef: { apiGroup, kind: "ClusterRole", name },
-    subjects: [{ apiGroup, kind: "User", name }],
+    subjects: [{ apiGroup, kind: "User", name: user }],
   };
   await Promise.all([admin.apply(clusterRole), admin.apply(binding)]);
-  await waitUntilAllowed(admin, name);
+  await waitUntilAllowed(admin, user);
 }
 
 /** The authorizer reads roles from a cache, which lags the write. */

@@ -1,5 +1,5 @@
 // What `berth dev` does with a stack: the examples, the terminal, and the signals.
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { findProgram, findTools } from "../../scripts/setup/index.mjs";
 import { applyExamples, progressOf, readExamples, type Progress } from "./examples.ts";
@@ -92,13 +92,14 @@ function tableOf(served: Progress["served"]): string {
 
 function howToUse(stack: Stack, kept: boolean): string {
   const { kubeconfig, kubeconfigs, status } = stack.sandbox;
-  const kubectl = findProgram("kubectl") ? "kubectl" : (findTools("cluster").kubectl ?? "kubectl");
+  const fetched = findProgram("kubectl") ? undefined : findTools("cluster").kubectl;
   const others = Object.entries(kubeconfigs).filter(([, file]) => file !== kubeconfig);
   return [
     "",
     "In another terminal:",
     `  export KUBECONFIG=${shellWord(kubeconfig)}`,
-    `  ${shellWord(kubectl)} get services --all-namespaces`,
+    ...(fetched === undefined ? [] : [`  export PATH="$PATH":${shellWord(dirname(fetched))}`]),
+    "  kubectl get services --all-namespaces",
     "",
     ...others.map(([name, file]) => `Cluster ${name}: ${file}`),
     `Status: ${status}`,

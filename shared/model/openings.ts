@@ -27,6 +27,10 @@ export function openingsAsFound({ firewall, claim }: ServiceRecord): Opening[] {
     : distinct(found.flatMap((opening) => narrowed(opening, claim.closeTo, "public")));
 }
 
+export function admitsNobody(openings: readonly Opening[]): boolean {
+  return openings.length > 0 && openings.every(({ access, sources }) => access === "Deny" || sources.includes(PROBES));
+}
+
 export function distinct(openings: readonly Opening[]): Opening[] {
   if (openings.length <= 1) return [...openings];
   const byText = new Map(openings.map((opening) => [canonical(opening), opening]));

@@ -14,6 +14,13 @@ export function readBoolean(text: string): boolean | undefined {
   return word === "true" || word === "false" ? word === "true" : undefined;
 }
 
+/** Such as `90s` or `1h30m`, in seconds. */
+export function readDuration(text: string): number | undefined {
+  if (text === "0") return 0;
+  const [whole, d = 0, h = 0, m = 0, s = 0] = /^(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?$/.exec(text) ?? [];
+  return whole ? ((Number(d) * 24 + Number(h)) * 60 + Number(m)) * 60 + Number(s) : undefined;
+}
+
 export function splitList(text: string): string[] {
   return text.split(",").map((item) => item.trim());
 }

@@ -69,9 +69,10 @@ test("the stack's app and relay have the chart's roles, and are refused the rest
   const bindings = await kube.list(`${RBAC}/clusterrolebindings`);
   expect(roles).toHaveLength(2);
   for (const { metadata, rules } of roles) {
-    expect((await kube.get(`${RBAC}/clusterroles/${metadata.name}`)).rules).toEqual(rules);
+    const local = metadata.name.replace("berth-", "berth-local-");
+    expect((await kube.get(`${RBAC}/clusterroles/${local}`)).rules).toEqual(rules);
     const bound = bindings.filter(({ subjects }) => subjects?.some(({ name }: any) => name === metadata.name));
-    expect(bound.map(({ roleRef }) => roleRef.name)).toEqual([metadata.name]);
+    expect(bound.map(({ roleRef }) => roleRef.name)).toEqual([local]);
   }
 
   const [cluster] = JSON.parse(readFileSync(settings.BERTH_CONFIG_FILE!, "utf8")).clusters;
@@ -115,9 +116,9 @@ test("the chart installs; without ServiceSets its app serves but cannot edit Ser
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   await kube.create({ apiVersion: "v1", kind: "Namespace", metadata: { name: "berth-system", labels } });
 
-  // The chart's roles have the names of the stack's, which are put back afterwards.
+  // The stack's own roles would hide what the chart's lack, so they go until afterwards.
   const paths = ["clusterroles", "clusterrolebindings"].flatMap((kind) =>
-    ["app", "relay"].map((part) => `${RBAC}/${kind}/berth-${part}`),
+    ["app", "relay"].map((part) => `${RBAC}/${kind}/berth-local-${part}`),
   );
   const stacks = await Promise.all(paths.map((path) => kube.get(path)));
   onTestFinished(async () => {

@@ -5,6 +5,7 @@ import {
   familyOf,
   readAddress,
   readBoolean,
+  readDuration,
   readPairs,
   RESOURCE_NAME,
   splitList,
@@ -81,9 +82,8 @@ const protocol: Syntax<string> = {
 const duration: Syntax<number> = {
   expects: "a duration of up to 30 days, such as 90s, 10m or 1h30m",
   read(text) {
-    const [, d = 0, h = 0, m = 0, s = 0] = /^(?:(\d+)d)?(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?$/.exec(text) ?? [0, Infinity];
-    const seconds = ((Number(d) * 24 + Number(h)) * 60 + Number(m)) * 60 + Number(s);
-    return text === "0" ? 0 : text !== "" && seconds <= 30 * 86_400 ? seconds : undefined;
+    const seconds = readDuration(text);
+    return seconds !== undefined && seconds <= 30 * 86_400 ? seconds : undefined;
   },
 };
 

@@ -10,7 +10,7 @@ import { isLocal, protocolOf, readRules } from "./rules.ts";
 import type { Access, AddressUse, Frontend, Intent, Probe } from "./intent.ts";
 import { LOAD_BALANCER_CLASS, nameOf, type Service, splitName } from "../kubernetes.ts";
 import { allNodesPoolName, clusterPoolName, frontendName, localPoolName } from "../naming.ts";
-import { listSome, sameName } from "../util.ts";
+import { listSome, quote, sameName } from "../util.ts";
 import type { Family } from "../values.ts";
 
 const MAX_PORTS = 300;
@@ -50,6 +50,11 @@ export function readService(service: Service, config: ClusterConfig, prefix: str
   const allowed = config.multiple
     ? reader.get(ANNOTATIONS.configurations)?.map((name) => name.toLowerCase().slice(0, 80))
     : undefined;
+  const unknown = allowed?.filter((name) => !config.configurations.some((one) => sameName(one.name, name))) ?? [];
+  if (unknown.length > 0)
+    reader.warn(
+      `${ANNOTATIONS.configurations.key} names ${listSome(unknown.map(quote))}, but there is no such configuration.`,
+    );
   const intent = ports > MAX_PORTS ? undefined : readIntent({ service, config, reader, prefix, find }, access);
   const errors = [...reader.errors];
   const more = errors.length > 5 ? `; and ${errors.length - 5} more` : "";

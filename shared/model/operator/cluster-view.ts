@@ -81,7 +81,8 @@ export function describeApp({ state, heartbeat, trouble }: AppView, now: string)
 }
 
 export function describeAttempts({ attempts, nextAttempt, kind }: FailureView, now: string): string {
-  if (nextAttempt !== undefined) return `attempt ${attempts} failed, next ${dueIn(nextAttempt, now)}`;
+  if (nextAttempt !== undefined)
+    return `attempt ${attempts} failed, ${nextAttempt > now ? `next ${dueIn(nextAttempt, now)}` : "the next is due"}`;
   return kind === "invalid" ? "waits for an edit" : "waits for a change";
 }
 

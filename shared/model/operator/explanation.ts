@@ -4,11 +4,12 @@ import { isWanted } from "../service/claim.ts";
 import type { ClusterConfig, Timing } from "../config.ts";
 import { objections } from "../placement/eligibility.ts";
 import { rulesOf } from "../intent/intent.ts";
-import { LOAD_BALANCER_CLASS, nameOf, type Service } from "../kubernetes.ts";
-import { assignmentOf, entriesOf, type ServiceRecord } from "../records.ts";
+import { LOAD_BALANCER_CLASS, nameOf, type Service, splitName } from "../kubernetes.ts";
+import { assignmentOf, type ServiceRecord } from "../records.ts";
 import { describeOpening } from "../plans/security-rules.ts";
+import type { State } from "../rows.ts";
 import type { Labels } from "../selector.ts";
-import { quote, sortedSet } from "../util.ts";
+import { listSome, quote, sortedSet } from "../util.ts";
 import { type AppView, appView } from "./cluster-view.ts";
 import { type Scene, type ServiceView, serviceView, unrecordedView } from "./service-view.ts";
 import { timeOf } from "./words.ts";
@@ -22,7 +23,6 @@ export interface Explanation extends ServiceView {
   candidates: { configuration: string; rules: number; maxRules: number; objection: string | undefined }[];
   /** What Azure holds for it. */
   resources: string[];
-  warnings: string[];
   advice: string | undefined;
 }
 
@@ -39,7 +39,7 @@ export function explain(scene: Scene, timing: Timing, { name, live, namespaceLab
   const record = state.services.get(name);
   const wanted = live && isWanted(live, config) ? live : undefined;
   const view = record ? serviceView(record, live, scene) : wanted && unrecordedView(wanted, scene);
-  if (view === undefined) throw new Error(whyNotServed(name, live, config));
+  if (view === undefined) throw new Error(whyNotServed(name, live, config) + (live ? "" : namesakes(name, state)));
   const app = appView(state.heartbeat, timing, now);
   return {
     at: timeOf(now),
@@ -49,9 +49,6 @@ export function explain(scene: Scene, timing: Timing, { name, live, namespaceLab
     why: record && assignmentOf(record)?.why,
     candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, scene) : [],
     resources: record ? resourcesOf(record) : [],
-    warnings: record
-      ? [...(record.claim.warnings ?? []), ...entriesOf(record).flatMap(({ warning }) => warning ?? [])]
-      : [],
     advice: adviceFor(view, app),
   };
 }
@@ -66,6 +63,12 @@ export function whyNotServed(name: string, live: Service | null | undefined, con
   if (type !== "LoadBalancer") return `${start}: its type is ${type}, not LoadBalancer.`;
   const has = loadBalancerClass === undefined ? "none" : quote(loadBalancerClass);
   return `${start}: it needs loadBalancerClass ${LOAD_BALANCER_CLASS}, and has ${has}.`;
+}
+
+/** The namespace is what people leave out, or take for kubectl's `service/`. */
+function namesakes(name: string, { services }: State): string {
+  const others = [...services.keys()].filter((other) => splitName(other).name === splitName(name).name);
+  return others.length > 0 ? ` Did you mean ${listSome(others)}?` : "";
 }
 
 function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, scene: Scene): Explanation["candidates"] {
@@ -105,10 +108,14 @@ function adviceFor({ name, state, failure }: ServiceView, app: AppView): string 
   if (state === "paused") return "Remove the berth.dev/paused annotation.";
   if (state === "held") return "Create a Service of this name to have the address back, or let the hold run out.";
   if (failure === undefined) return "Wait. `berth status --watch` follows it.";
+  if (failure.reason === "InvalidSource")
+    return "Correct the source. Until then only the sources that can be read are admitted; if there are none, nobody is.";
+  if (failure.reason === "Unplaceable")
+    return "Change the Service or the configurations, or make room. Berth places it as soon as one can take it.";
   const retry = `\`berth retry ${name}\``;
   switch (failure.kind) {
     case "invalid":
-      return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then.";
+      return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then, less any source that it cannot read.";
     case "rejected":
       return `Follow the message. An edit of the Service is tried at once; after a fix in Azure, run ${retry}.`;
     case "unavailable":

@@ -54,6 +54,7 @@ tbody th span { color: var(--faint); font-weight: 400; }
 td code { display: block; }
 .number { text-align: right; font-variant-numeric: tabular-nums; }
 .note td { padding-top: 0; }
+.warning { color: var(--warn); }
 .state { color: var(--tone); font-weight: 600; white-space: nowrap; }
 .state::before { content: ""; display: inline-block; width: .55em; height: .55em; margin: 0 .5em .08em 0;
   border-radius: 50%; background: currentColor; }

@@ -123,9 +123,19 @@ function serviceTable({ name, services }: ClusterView, now: string): Html {
 }
 
 function serviceRows(cluster: string, service: ServiceView, now: string): Html {
-  const { state, balancer, addresses, rules, since, message, failure, heldUntil } = service;
+  const { state, balancer, addresses, rules, since, message, failure, heldUntil, warnings } = service;
   const { namespace, name } = splitName(service.name);
-  const text = [cluster, service.name, state, balancer, ...addresses, message, failure?.reason, failure?.azure?.code];
+  const text = [
+    cluster,
+    service.name,
+    state,
+    balancer,
+    ...addresses,
+    message,
+    failure?.reason,
+    failure?.azure?.code,
+    ...warnings,
+  ];
   const expiry = heldUntil && ` The hold ends ${dueIn(heldUntil, now)}.`;
   const note = failure ? failureNote(failure, now) : message && html`<span class="faint">${message}${expiry}</span>`;
   return html`<tbody class="${state}" data-text="${text.join(" ").toLowerCase()}">
@@ -138,9 +148,9 @@ function serviceRows(cluster: string, service: ServiceView, now: string): Html {
       <td class="number faint">${since && duration(Date.parse(now) - Date.parse(since))}</td>
     </tr>
     ${
-      note &&
+      (note || warnings.length > 0) &&
       html`<tr class="note">
-        <td colspan="6">${note}</td>
+        <td colspan="6">${note} ${warnings.map((warning) => html`<p class="warning">${warning}</p>`)}</td>
       </tr>`
     }
   </tbody>`;

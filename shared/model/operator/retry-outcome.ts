@@ -5,7 +5,7 @@ import { nameOf, readyConditionOf, type Service } from "../kubernetes.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
 import { progressOf } from "../service/progress.ts";
 import { fingerprint } from "../util.ts";
-import { backoffBehind, type FailureView, type Scene, serviceView } from "./service-view.ts";
+import { backoffBehind, describeWait, type FailureView, type Scene, serviceView } from "./service-view.ts";
 
 export interface RetryOutcome {
   result: "ready" | "failed" | "waiting";
@@ -32,7 +32,7 @@ export function outcomeByRecord(scene: Scene, live: Service, asked: string): Ret
     if (answered) return { result: "failed", message, failure };
     if (failure.kind === "throttled") return waiting(`Azure is throttling until ${failure.nextAttempt}.`);
   }
-  return waiting(`Waiting for ${waitingFor[0] ?? "its status"}.`);
+  return waiting(describeWait(waitingFor[0]));
 }
 
 /** No attempt on Azure, and so no new Event, follows from these. */

@@ -38,12 +38,25 @@ export interface ServiceView {
   message: string | undefined;
   failure: FailureView | undefined;
   heldUntil: string | undefined;
+  warnings: string[];
 }
 
 export interface Scene {
   config: ClusterConfig;
   state: State;
   now: number;
+}
+
+const AWAITED: Record<string, string> = {
+  placement: "a place",
+  address: "its public IP",
+  firewall: "the security group",
+};
+
+/** `step` is as `describeTask` writes it. */
+export function describeWait(step = ""): string {
+  const balancer = /^balancer\/(.+)/.exec(step)?.[1];
+  return `Waiting for ${balancer === undefined ? (AWAITED[step] ?? "its status") : `load balancer ${balancer}`}.`;
 }
 
 export function failureView(step: string, cause: Pick<Trouble, "failure" | "attempts" | "notBefore">): FailureView {
@@ -101,8 +114,10 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
   const unread = isUnread(record, live, config);
   const waitingFor = [...new Set([...(unread ? [`service/${name}`] : []), ...progress.waitingFor.map(describeTask)])];
   const held = entriesOf(record).flatMap(({ addresses }) => addresses?.map(({ address }) => address) ?? []);
+  const deleted = unread && !isBeingRecreated(record, now) && (live === null || live?.metadata.deletionTimestamp);
 
   const verdict = (): [ServiceState, string | undefined] => {
+    if (deleted) return ["deleting", "It has been deleted, and Berth has not read that yet."];
     if (claim.state === "active" && claim.paused === "editWaiting" && !unread) return ["paused", PAUSED];
     if (failure !== undefined) return ["failing", failure.message];
     if (isBeingRecreated(record, now)) return ["recreating", "Its address and place wait for its replacement."];
@@ -110,13 +125,13 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
     if (claim.state === "gone") return ["deleting", "Its Azure resources are being removed."];
     if (unread) return ["pending", "Berth has not read its latest change yet."];
     if (waitingFor.length === 0 && progress.addresses !== undefined) return ["ready", undefined];
-    return ["pending", `Waiting for ${waitingFor[0] ?? "placement"}.`];
+    return ["pending", describeWait(waitingFor[0])];
   };
   const [state, message] = verdict();
   return {
     name,
     state,
-    since: timeOf(claim.changedAt),
+    since: timeOf(Date.parse(live?.metadata.deletionTimestamp ?? "") || claim.changedAt),
     configuration: assignmentOf(record)?.configuration,
     balancer: progress.balancer ?? Object.keys(record.balancers)[0],
     addresses: progress.addresses ?? (claim.state === "active" ? (record.report?.ingress ?? []) : [...new Set(held)]),
@@ -125,6 +140,7 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
     message,
     failure,
     heldUntil: claim.state === "held" ? timeOf(claim.heldUntil) : undefined,
+    warnings: [...(claim.warnings ?? []), ...entriesOf(record).flatMap(({ warning }) => warning ?? [])],
   };
 }
 
@@ -144,5 +160,6 @@ export function unrecordedView(service: Service, { state }: Scene): ServiceView 
     message: failure?.message ?? "Berth has not read it yet.",
     failure,
     heldUntil: undefined,
+    warnings: [],
   };
 }

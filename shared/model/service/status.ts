@@ -13,7 +13,7 @@ import {
   type ServiceStatus,
   transitionTime,
 } from "../kubernetes.ts";
-import { openingsOf } from "../openings.ts";
+import { admitsNobody, openingsOf } from "../openings.ts";
 import { type Progress, progressOf } from "./progress.ts";
 import { entriesOf, type Report, type ServiceRecord } from "../records.ts";
 import { describeOpening } from "../plans/security-rules.ts";
@@ -56,9 +56,10 @@ export function standingOf(record: ServiceRecord, service: Service, config: Clus
   const failure = trouble?.failure ?? (active && waitingFor.length === 0 ? claim.shortfall : undefined);
   if (failure !== undefined && !(active && claim.paused === "editWaiting")) {
     const serving = active && ingress.length > 0 && Object.values(record.balancers).some(isServing);
+    const state = admitsNobody(record.firewall?.applied ?? []) ? "Closed to all sources" : "Still serving";
     const verdict = {
       reason: failure.reason,
-      message: failure.message + (serving ? ` Still serving at ${ingress.join(", ")}.` : ""),
+      message: failure.message + (serving ? ` ${state} at ${ingress.join(", ")}.` : ""),
     };
     return { ...standing, verdict, announcements: [...announcements, failed(failure, [claim.uid, trouble?.attempts])] };
   }
