@@ -103,7 +103,7 @@ export class Adoption {
     return {
       ...record,
       claim: { ...claim, reclaim },
-      balancers: ingressOf(service).length > 0 ? balancers : this.#withoutUnproven(balancers),
+      balancers: this.#withoutUnproven(record, ingressOf(service)),
       assignment:
         home === undefined
           ? undefined
@@ -118,12 +118,15 @@ export class Adoption {
     };
   }
 
-  /** A Failed load balancer may show the very write that Azure rejected. A Service that never served can do without it. */
-  #withoutUnproven(entries: ServiceRecord["balancers"]): ServiceRecord["balancers"] {
+  /** A Failed or busy load balancer may show a write that Azure rejects. What never got into status can be done without. */
+  #withoutUnproven(record: ServiceRecord, ingress: readonly string[]): ServiceRecord["balancers"] {
+    const isProven = (name: string, applied: Holding): boolean =>
+      stateOf(named(this.#inventory.balancers, name)) === "settled" ||
+      addressesOf(record, name, applied).some((address) => ingress.includes(address));
     return Object.fromEntries(
-      Object.entries(entries).map(([name, entry]) => [
+      Object.entries(record.balancers).map(([name, entry]) => [
         name,
-        stateOf(named(this.#inventory.balancers, name)) === "failed" ? { ...entry, applied: undefined } : entry,
+        entry.applied === undefined || isProven(name, entry.applied) ? entry : { ...entry, applied: undefined },
       ]),
     );
   }

@@ -20,8 +20,8 @@ export interface Moment {
   random: () => number;
 }
 
-/** Collisions this many times in a row are no longer bad luck. */
-const PATIENCE = 5;
+/** More setbacks in a row than this are no longer bad luck. */
+export const PATIENCE = 5;
 
 export function mayAttempt(backoff: Backoff | undefined, attempt: Attempt, now: number): boolean {
   if (backoff === undefined || now >= backoff.notBefore) return true;

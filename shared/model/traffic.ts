@@ -1,4 +1,5 @@
 // How Services get in each other's way while their addresses change load balancers.
+import { type Backoff, PATIENCE } from "./backoff.ts";
 import { addressKeys, isAttached, type Target, targetOf, traced } from "./holdings.ts";
 import type { Holding } from "./intent/intent.ts";
 import type { ServiceRecord } from "./records.ts";
@@ -35,13 +36,18 @@ export function trafficOf(records: Iterable<ServiceRecord>): Traffic {
   return { attached, addressInTransit: travelling.some((address) => !steady.has(address)) };
 }
 
+/** A passing failure is worth the others' wait, since the address would be lost for good. */
+function isLasting(setback: Pick<Backoff, "failure" | "attempts"> | undefined): boolean {
+  return setback !== undefined && (setback.failure.kind === "rejected" || setback.attempts > PATIENCE);
+}
+
 function addressesInTransit(record: ServiceRecord): string[] {
   const target = targetOf(record);
   if (target?.intent.side !== "internal") return [];
   const entry = record.balancers[target.balancer];
   // One that is failing must hold up no other, unless it is about to go back.
   const returning = record.assignment?.from !== undefined && entry?.backoff?.failure.kind === "rejected";
-  const failing = !returning && (entry?.backoff ?? entry?.stalled ?? record.firewall?.backoff) !== undefined;
+  const failing = !returning && [entry?.backoff, entry?.stalled, record.firewall?.backoff].some(isLasting);
   if (failing || entry?.applied?.frontends.length) return [];
   return Object.values(record.balancers)
     .filter((one) => !one.applied?.frontends.length || (one.writing && one !== entry))

@@ -127,6 +127,31 @@ test("a Service that pins the address of a move that is stuck says so, and joins
   expect([world.place("guest"), world.address("guest")]).toEqual(["lb2-internal", address]);
 });
 
+describe("while Azure fails the second half of a move", () => {
+  async function moveWithNewcomer(times: number) {
+    const world = new TestWorld({ configurations: TWO });
+    await world.apply(service("web", { annotations: INTERNAL }));
+    const address = world.address("web");
+    world.arm.inject({ when: ({ name }) => name === "lb2-internal", refuse: { status: 500 }, times });
+    world.put(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } }));
+    await world.until(() => world.balancer("lb1-internal") === undefined && /Unavailable/.test(world.says("web")));
+    world.put(service("new", { annotations: { ...INTERNAL, "azure-load-balancer-configurations": "lb1" } }));
+    await world.until(() => world.place("new"), 600);
+    return { world, address };
+  }
+
+  test("a few times, a new Service does not get its address", async () => {
+    const { world, address } = await moveWithNewcomer(3);
+    await world.settle();
+    expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
+  });
+
+  test("for good, a new Service is not held up for ever", async () => {
+    const { world } = await moveWithNewcomer(Infinity);
+    expect([world.place("new"), world.says("web")]).toEqual(["lb1-internal", expect.stringMatching(/Unavailable/)]);
+  });
+});
+
 test("a Service that is let in just as its address comes free does not wait for a sweep", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("old", { annotations: INTERNAL }));
@@ -218,18 +243,42 @@ describe("after a lost table", () => {
     expect(world.place("web")).toBe("lb1-internal");
   });
 
-  test("a rejected Service that never served is taken off the Failed load balancer, and holds up no other", async () => {
-    const world = new TestWorld();
-    await world.apply(service("web"));
+  function poison(world: TestWorld) {
     world.arm.inject({
       when: ({ type, body }) => type === "loadBalancers" && JSON.stringify(body ?? "").includes('"frontendPort":666'),
       fail: { code: "PortNotAllowed" },
     });
+    return (state = "Failed") =>
+      world.until(() => world.arm.peek("loadBalancers")[0]!.properties.provisioningState === state);
+  }
+
+  test("a rejected Service that never served is taken off the Failed load balancer, and holds up no other", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web"));
+    const failure = poison(world);
     world.put(service("bad", { ports: [port(666)] }));
-    await world.until(() => world.arm.peek("loadBalancers")[0]!.properties.provisioningState === "Failed");
+    await failure();
     forgetStatusAndTable(world, "bad");
     await world.apply(service("new"));
     await world.until(() => world.place("new") && world.place("web"), 120);
     expect(world.says("bad")).toMatch(/^AzureRejected/);
   });
+
+  test.each(["Updating", "Failed"])(
+    "so is one whose rejected edit, now %s, replaces the address in its status",
+    async (state) => {
+      const world = new TestWorld();
+      await world.apply(service("web", { annotations: INTERNAL }), service("bad", { annotations: INTERNAL }));
+      const failure = poison(world);
+      const annotations = { ...INTERNAL, "azure-load-balancer-ipv4": "10.224.0.101" };
+      world.put(service("bad", { annotations, ports: [port(666)] }));
+      await failure(state);
+      world.stop();
+      world.loseTable();
+      world.start();
+      await world.apply(service("new", { annotations: INTERNAL }));
+      await world.until(() => world.place("new") && world.place("web"), 120);
+      expect(world.says("bad")).toMatch(/^AzureRejected/);
+    },
+  );
 });
