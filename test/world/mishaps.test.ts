@@ -243,6 +243,21 @@ describe("after a lost table", () => {
     expect(world.place("web")).toBe("lb1-internal");
   });
 
+  test.each([
+    ["a Local pool", { externalTrafficPolicy: "Local" }],
+    ["security rules that name nodes", { annotations: { "azure-disable-load-balancer-floating-ip": "true" } }],
+  ])("an empty list of nodes does not empty %s", async (_, spec) => {
+    const world = new TestWorld();
+    await world.apply(service("web", spec));
+    const before = world.view();
+    world.stop();
+    world.loseTable();
+    world.intercept = ({ method }) => (method === "listNodes" ? { answer: [] } : undefined);
+    world.start();
+    await world.runFor(60);
+    expect(world.view()).toEqual(before);
+  });
+
   function poison(world: TestWorld) {
     world.arm.inject({
       when: ({ type, body }) => type === "loadBalancers" && JSON.stringify(body ?? "").includes('"frontendPort":666'),

@@ -1,6 +1,6 @@
 // Patches the live security group. Rules record no owner, so a Service is known by its destinations.
 import { mergeTags, type SecurityGroup, type SecurityRule } from "../arm.ts";
-import { membersOf } from "../placement/backends.ts";
+import { knowsNoNode, membersOf } from "../placement/backends.ts";
 import type { ClusterConfig } from "../config.ts";
 import { type Failure, refusal } from "../failure.ts";
 import { isRange } from "../intent/access.ts";
@@ -86,8 +86,9 @@ export function planFirewall(
         ? ["denied"]
         : []),
     ]);
+    const dropsNodes = knowsNoNode(context.backends) && entry?.traces.some((one) => !traces.includes(one));
     const unfilled = want?.some(
-      ({ pool }) => pool && membersOf(context.backends, config, pool.balancer, pool.name) === undefined,
+      ({ pool }) => pool && (dropsNodes || membersOf(context.backends, config, pool.balancer, pool.name) === undefined),
     );
     const outcome: Outcome = {
       differences: [],

@@ -1,6 +1,6 @@
 // Backend pools change through their own requests, apart from the rest of a load balancer.
 import { type ArmPool, type ArmPoolMember, type LoadBalancer, named, vnetId } from "../arm.ts";
-import { membersOf } from "../placement/backends.ts";
+import { knowsNoNode, membersOf } from "../placement/backends.ts";
 import type { ClusterConfig } from "../config.ts";
 import { isServing, trace } from "../holdings.ts";
 import { type Holding, rulesOf } from "../intent/intent.ts";
@@ -41,8 +41,9 @@ function addressOfMember({ properties }: ArmPoolMember): string | undefined {
 function wantedMembers(context: PoolContext, name: string): Map<string, string> | undefined {
   if (isPreconfigured(context)) return undefined;
   const members = membersOf(context.backends, context.config, context.balancer, name);
-  // A shared pool is never emptied: whatever it holds is a better bet than nothing.
-  return members?.size === 0 && sharedPoolKind(context.config, name) !== undefined ? undefined : members;
+  // A shared pool is never emptied, nor is any while no node is known: whatever it holds is a better bet than nothing.
+  const spared = sharedPoolKind(context.config, name) !== undefined || knowsNoNode(context.backends);
+  return members?.size === 0 && spared ? undefined : members;
 }
 
 /** Whether traffic sent to this pool reaches a node, as far as there is one to reach. */
