@@ -243,16 +243,17 @@ describe("after a lost table", () => {
     expect(world.place("web")).toBe("lb1-internal");
   });
 
-  test.each([
-    ["a Local pool", { externalTrafficPolicy: "Local" }],
-    ["security rules that name nodes", { annotations: { "azure-disable-load-balancer-floating-ip": "true" } }],
-  ])("an empty list of nodes does not empty %s", async (_, spec) => {
+  test.each([0, 1])("empty lists of nodes, after %i full ones, empty no pool and no security rule", async (full) => {
     const world = new TestWorld();
-    await world.apply(service("web", spec));
+    await world.apply(
+      service("local", { externalTrafficPolicy: "Local" }),
+      service("direct", { annotations: { "azure-disable-load-balancer-floating-ip": "true" } }),
+    );
     const before = world.view();
     world.stop();
     world.loseTable();
-    world.intercept = ({ method }) => (method === "listNodes" ? { answer: [] } : undefined);
+    world.intercept = ({ method }, phase) =>
+      method === "listNodes" && phase === "before" && full-- <= 0 ? { answer: [] } : undefined;
     world.start();
     await world.runFor(60);
     expect(world.view()).toEqual(before);

@@ -138,9 +138,9 @@ function endpointNodes(demand: Demand, slices: readonly EndpointSlice[]): Backen
   return Object.fromEntries([...demand.local].map(([pool, services]) => [pool, nodesOf(services)]));
 }
 
-/** With no earlier list to fall back on, as after a lost table, an empty one is stored. Nothing is removed on its word. */
+/** After a lost table, an empty list has no addresses to fall back on. Nothing is removed on its word. */
 export function knowsNoNode(backends: Backends | undefined): boolean {
-  return Object.keys(backends?.nodes ?? {}).length === 0;
+  return Object.values(backends?.nodes ?? {}).every((node) => (node?.IPv4 ?? node?.IPv6) === undefined);
 }
 
 /** Address → node name. Undefined if the pool is not Berth's to fill, or `nodes` has not yet said. */
