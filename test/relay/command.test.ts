@@ -7,13 +7,6 @@ import { expect, onTestFinished, test } from "vitest";
 import { serve } from "../../sandbox/host/http.ts";
 import { service, startMockCluster } from "./mock-cluster.ts";
 
-const PROGRAM = `
-  import { Command } from "commander";
-  import { registerRelay } from "./cli/relay/command.ts";
-  const program = new Command();
-  registerRelay(program);
-  await program.parseAsync(process.argv.slice(1), { from: "user" });`;
-
 async function setUp() {
   const cluster = await startMockCluster();
   const posts: any[] = [];
@@ -28,7 +21,7 @@ async function setUp() {
   });
 
   function run(flags: string[], env: object = { BERTH_TOPIC_KEY: "topic-secret" }) {
-    const args = ["--input-type=module", "-e", PROGRAM, "relay", "--cluster", "prod", "--topic", topic.url, ...flags];
+    const args = ["cli/relay/main.ts", "relay", "--cluster", "prod", "--topic", topic.url, ...flags];
     const child = spawn(process.execPath, args, { env: { HOME: home, KUBECONFIG: kubeconfig, ...env } });
     onTestFinished(() => void child.kill("SIGKILL"));
     const output = { stdout: "", stderr: "" };

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { seedNetwork } from "../../sandbox/arm/seed.ts";
+import { EXAMPLE_NETWORK, seedNetwork } from "../../sandbox/arm/seed.ts";
 import { ArmSimulator } from "../../sandbox/arm/simulator.ts";
 import { azureView, comparable, restoreView } from "../support/azure-view.ts";
 
@@ -38,13 +38,7 @@ test.each(readdirSync(CASES).filter((file) => file.endsWith(".json")))(
     for (const step of steps) {
       const recorded = placePrivateAddresses(step.expect.azure);
       const simulator = new ArmSimulator({ now: () => 0, random: () => 0.5 });
-      seedNetwork(simulator, {
-        ...place,
-        location: "eastus",
-        vnetName: "vnet",
-        subnetName: "nodes",
-        securityGroupName: "nsg",
-      });
+      seedNetwork(simulator, { ...EXAMPLE_NETWORK, ...place });
 
       restoreView(simulator, recorded, place);
 
