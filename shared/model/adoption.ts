@@ -222,7 +222,8 @@ export class Adoption {
   }
 
   #openings(record: ServiceRecord, service: Service): Entry<Opening[]> | undefined {
-    const additional = new AnnotationReader(service).get(ANNOTATIONS.additional) ?? [];
+    const reader = new AnnotationReader(service);
+    const additional = reader.get(ANNOTATIONS.additional) ?? [];
     const managed = (this.#inventory.securityGroup?.properties.securityRules ?? []).filter((rule) =>
       isManaged(this.#config, rule),
     );
@@ -243,6 +244,8 @@ export class Adoption {
         nodes: poolAddresses(livePools.find((pool) => sameName(pool.name, name))),
       }));
       traces.push(...own, ...members.flatMap(({ nodes }) => nodes));
+      // With its rules gone, nothing says which pool's nodes were opened for it.
+      if (ports.size === 0 && reader.get(ANNOTATIONS.noFloatingIp)) traces.push(...livePools.flatMap(poolAddresses));
       for (const rule of managed) {
         const destinations = this.#destinations(rule);
         const addresses = own.filter((address) => destinations.has(address));

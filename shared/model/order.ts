@@ -18,7 +18,7 @@ import { type AddressUse, type Holding, type Opening, rulesOf } from "./intent/i
 import { sideOf } from "./naming.ts";
 import { openingsAsFound, openingsOf } from "./openings.ts";
 import { occupies, type ServiceRecord } from "./records.ts";
-import { mustYield, type Traffic } from "./traffic.ts";
+import { mustLinger, mustYield, type Traffic } from "./traffic.ts";
 import { memoize } from "./util.ts";
 
 /** Null means that the resource should hold nothing for this Service. */
@@ -28,24 +28,36 @@ export interface Orders {
   firewall: Opening[] | null;
 }
 
+/** What it waits to do for other Services' sake: to attach an address, or to detach one. */
+interface Hindrance {
+  yields: boolean;
+  lingers: boolean;
+}
+
 /** Detached, but the entry stays to remember its private addresses. */
 const PARKED: Holding = { frontends: [], probes: [] };
 
 export function orderOf(record: ServiceRecord, config: ClusterConfig, traffic: Traffic): Orders {
   const target = targetOf(record);
-  return target !== undefined && mustYield(record, target, traffic)
-    ? order(record, config, true)
-    : unhindered(record, config);
+  const yields = target !== undefined && mustYield(record, target, traffic);
+  const lingers = target !== undefined && mustLinger(record, target, traffic);
+  return yields || lingers ? order(record, config, { yields, lingers }) : unhindered(record, config);
 }
 
-const unhindered = memoize((record: ServiceRecord, config: ClusterConfig) => order(record, config, false));
+const unhindered = memoize((record: ServiceRecord, config: ClusterConfig) =>
+  order(record, config, { yields: false, lingers: false }),
+);
 
-function order(record: ServiceRecord, config: ClusterConfig, yields: boolean): Orders {
+function order(record: ServiceRecord, config: ClusterConfig, hindrance: Hindrance): Orders {
   const target = targetOf(record);
   const firewall = firewallOrder(record, config, target);
   const addresses = addressOrders(record, target);
   if (target === undefined) return { addresses, firewall, balancers: withoutTarget(record) };
-  return { addresses, firewall, balancers: towardTarget(record, target, isSettled(record.firewall, firewall), yields) };
+  return {
+    addresses,
+    firewall,
+    balancers: towardTarget(record, target, isSettled(record.firewall, firewall), hindrance),
+  };
 }
 
 /** Active, but with nothing let in: it was found in Azure, and its spec has not been accepted. */
@@ -71,7 +83,12 @@ function withoutTarget(record: ServiceRecord): Orders["balancers"] {
   );
 }
 
-function towardTarget(record: ServiceRecord, target: Target, guarded: boolean, yields: boolean): Orders["balancers"] {
+function towardTarget(
+  record: ServiceRecord,
+  target: Target,
+  guarded: boolean,
+  { yields, lingers }: Hindrance,
+): Orders["balancers"] {
   const arrived = isAtTarget(record, target) && !record.balancers[target.balancer]?.writing;
   const addresses = addressesOf(record, target.balancer, target.intent.holding);
   const shown = addresses.some((address) => record.report?.ingress.includes(address));
@@ -86,7 +103,7 @@ function towardTarget(record: ServiceRecord, target: Target, guarded: boolean, y
     // A flip: the old side serves until the new one is in status.
     else if (sideOf(balancer) !== target.intent.side) orders[balancer] = published ? null : entry.applied;
     // A move: an address can be in one place only, so it is detached first, once all else is ready.
-    else orders[balancer] = arrived ? null : allocated && guarded ? PARKED : entry.applied;
+    else orders[balancer] = arrived ? null : allocated && guarded && !lingers ? PARKED : entry.applied;
     blocked ||= sideOf(balancer) === target.intent.side && isAttached(entry);
   }
   orders[target.balancer] = targetOrder(record, target, {

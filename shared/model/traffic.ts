@@ -2,6 +2,7 @@
 import { type Backoff, PATIENCE } from "./backoff.ts";
 import { addressKeys, isAttached, type Target, targetOf, traced } from "./holdings.ts";
 import type { Holding } from "./intent/intent.ts";
+import { sideOf } from "./naming.ts";
 import type { ServiceRecord } from "./records.ts";
 
 /** What one Service's order depends on in the others' records. */
@@ -10,15 +11,18 @@ export interface Traffic {
   attached: ReadonlyMap<string, ReadonlySet<string>>;
   /** A private address is between two load balancers, where a new frontend could be given it. */
   addressInTransit: boolean;
+  /** A write is on its way in which Azure picks a private address, and would pick one that a move set free. */
+  allocating: boolean;
 }
 
-export const NO_TRAFFIC: Traffic = { attached: new Map(), addressInTransit: false };
+export const NO_TRAFFIC: Traffic = { attached: new Map(), addressInTransit: false, allocating: false };
 
 export function trafficOf(records: Iterable<ServiceRecord>): Traffic {
   const attached = new Map<string, Set<string>>();
   const pinned = new Set<string | undefined>();
   const steady = new Set<string>();
   const travelling: string[] = [];
+  let allocating = false;
   for (const record of records) {
     for (const [balancer, entry] of Object.entries(record.balancers)) {
       for (const key of isAttached(entry) ? traced(entry, "address") : []) {
@@ -29,11 +33,12 @@ export function trafficOf(records: Iterable<ServiceRecord>): Traffic {
     }
     for (const frontend of targetOf(record)?.intent.holding.frontends ?? []) pinned.add(frontend.pinned);
     travelling.push(...addressesInTransit(record));
+    allocating ||= isAllocating(record);
   }
   // A private address that nobody pins is not shared. Whoever else has it took it, and will not let go.
   for (const key of attached.keys()) if (!key.includes("/") && !pinned.has(key)) attached.delete(key);
   // One that another Service has attached is in no danger, and waiting for it could last for ever.
-  return { attached, addressInTransit: travelling.some((address) => !steady.has(address)) };
+  return { attached, addressInTransit: travelling.some((address) => !steady.has(address)), allocating };
 }
 
 /** A passing failure is worth the others' wait, since the address would be lost for good. */
@@ -52,6 +57,24 @@ function addressesInTransit(record: ServiceRecord): string[] {
   return Object.values(record.balancers)
     .filter((one) => !one.applied?.frontends.length || (one.writing && one !== entry))
     .flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
+}
+
+function isAllocating(record: ServiceRecord): boolean {
+  const target = targetOf(record);
+  if (target?.intent.side !== "internal") return false;
+  const { balancer, intent } = target;
+  const entry = record.balancers[balancer];
+  if (!entry?.writing || entry.backoff !== undefined || entry.stalled !== undefined) return false;
+  return addressKeys(record, balancer, intent.holding).length < intent.holding.frontends.length;
+}
+
+/** It is about to detach a private address, while Azure may still pick that one for another Service. */
+export function mustLinger(record: ServiceRecord, target: Target, traffic: Traffic): boolean {
+  if (!traffic.allocating || target.intent.side !== "internal" || isAllocating(record)) return false;
+  const left = Object.entries(record.balancers).filter(
+    ([name]) => name !== target.balancer && sideOf(name) === "internal",
+  );
+  return left.length > 0 && left.every(([, entry]) => isAttached(entry) && !entry.writing);
 }
 
 /** One of its addresses is still attached to another load balancer. */
@@ -84,7 +107,12 @@ export function concernsOthers(before: Records, after: Records, changed: readonl
     const [was, is] = [before.get(name), after.get(name)];
     const target = is && targetOf(is);
     const frees =
-      attached(was).some((key) => !attached(is).includes(key)) || (was && addressesInTransit(was).length > 0);
-    return frees || (is && target && (traffic.addressInTransit || mustYield(is, target, traffic)));
+      attached(was).some((key) => !attached(is).includes(key)) ||
+      (was && addressesInTransit(was).length > 0) ||
+      (was && isAllocating(was) && !(is && isAllocating(is)));
+    return (
+      frees ||
+      (is && target && (traffic.addressInTransit || mustYield(is, target, traffic) || mustLinger(is, target, traffic)))
+    );
   });
 }

@@ -152,6 +152,18 @@ describe("while Azure fails the second half of a move", () => {
   });
 });
 
+test("a move waits for a stalled write in which Azure would pick its address", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: INTERNAL }));
+  const address = world.address("web");
+  during(world, "arm", /loadBalancers\/lb2-internal\?/, 8000, () =>
+    world.put(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } })),
+  );
+  await world.apply(service("new", { annotations: { ...INTERNAL, ...ON_LB2 } }));
+  await world.runFor(60);
+  expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
+});
+
 test("a Service that is let in just as its address comes free does not wait for a sweep", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("old", { annotations: INTERNAL }));
@@ -257,6 +269,19 @@ describe("after a lost table", () => {
     world.start();
     await world.runFor(60);
     expect(world.view()).toEqual(before);
+  });
+
+  test("the nodes are closed again for a Service whose rule someone had deleted", async () => {
+    const world = new TestWorld();
+    const direct = { "azure-disable-load-balancer-floating-ip": "true" };
+    await world.apply(service("web", { annotations: direct }));
+    world.stop();
+    world.tamper("loadBalancers/kubernetes", (properties) => (properties.loadBalancingRules = []));
+    world.loseTable();
+    world.put(service("web", { annotations: { ...direct, ...INTERNAL } }));
+    world.start();
+    await world.runFor(120);
+    expect([world.place("web"), world.view().securityRules]).toEqual(["kubernetes-internal", undefined]);
   });
 
   function poison(world: TestWorld) {

@@ -84,6 +84,8 @@ function writersTrouble(writer: Task, party: Party<unknown>): Trouble | undefine
   const { backoff, stalled } = party.entry ?? {};
   // A rejection of what is no longer asked for is not this spec's failure.
   const current = backoff?.failure.kind !== "rejected" || backoff.inputs === attemptOf(party).inputs;
-  if (backoff !== undefined && current && isWorthReporting(backoff)) return { task: writer, ...backoff };
+  // A rejection of the whole resource names the cause, where an earlier failure of its own does not.
+  const eclipsed = stalled?.failure.kind === "rejected" && backoff?.failure.kind !== "rejected";
+  if (backoff !== undefined && current && !eclipsed && isWorthReporting(backoff)) return { task: writer, ...backoff };
   return stalled && { task: writer, ...stalled };
 }
