@@ -31,7 +31,7 @@ function excuses(scene: Scene, actor: Actor, wish: Wish): string[] {
     scene.tableLost &&
     peers.some((peer) => {
       const live = peer.cluster.services.get(peer.name);
-      const [shown] = live && peer.wish?.mistake === "port" ? ingressOf(live) : [];
+      const [shown] = live && peer.wish?.mistake !== undefined ? ingressOf(live) : [];
       const route = shown && routeOf(scene.world.arm, { address: shown, protocol: "Tcp", port: POISON_PORT });
       return route && route.balancer.properties.provisioningState === "Failed";
     });
