@@ -95,6 +95,7 @@ function unserved(scene: Scene, actor: Actor): string | undefined {
     if (route?.balancer.name !== balancer) return `has no rule for ${where} on ${balancer}`;
     if (route.members.length === 0 || route.members.some((member) => !nodes.includes(member)))
       return `sends ${where} to [${route.members.join()}]`;
+    if (isHaunted(scene, actor, packet.address)) continue;
     for (const [who, source] of Object.entries(visitors(packet.address))) {
       const expected = shouldAdmit(wish, source);
       if (expected !== undefined && expected !== admits(arm, packet, route, source) && !mayBeStray(scene, actor))
@@ -102,6 +103,14 @@ function unserved(scene: Scene, actor: Actor): string | undefined {
     }
   }
   return undefined;
+}
+
+/** After a lost table, another cluster still has a security rule for this address, and reports it as an orphan. */
+function isHaunted({ world, tableLost }: Scene, { site }: Actor, address: string): boolean {
+  const others = [...world.clusters.keys()].filter((name) => tableLost && name !== site);
+  return others.some((name) =>
+    world.state(name).survey?.orphans?.some((one) => one.startsWith(`destination ${address} `)),
+  );
 }
 
 /** While a Service that shares the address is stuck on an earlier spec, its rules may cover the same port. */

@@ -95,9 +95,7 @@ export class Adoption {
     const side = new AnnotationReader(service).get(ANNOTATIONS.internal) ? "internal" : "public";
     const rank = (name: string): number => 2 * Number(isServing(balancers[name])) + Number(sideOf(name) === side);
     const [home] = Object.keys(balancers).sort((a, b) => rank(b) - rank(a));
-    const shown = ingressOf(service)
-      .flatMap((address) => readAddress(address) ?? [])
-      .filter(isPrivate);
+    const shown = privateIngressOf(service);
     const reclaim =
       shown.length > 0 && !Object.keys(balancers).some((name) => sideOf(name) === "internal") ? shown : undefined;
     return {
@@ -230,6 +228,8 @@ export class Adoption {
     const traces = Object.values(record.addresses)
       .flatMap(({ addresses }) => addresses ?? [])
       .map(({ address }) => address);
+    // Its frontend may be gone already, and a rule left behind would bind whoever gets the address next.
+    traces.push(...privateIngressOf(service));
     const openings: Opening[] = [];
     for (const [balancer, { applied }] of Object.entries(record.balancers)) {
       const own = [...addressesOf(record, balancer, applied), ...additional];
@@ -270,4 +270,10 @@ export class Adoption {
     if (!this.#destinationSets.has(rule)) this.#destinationSets.set(rule, new Set(destinationsOf(rule)));
     return this.#destinationSets.get(rule)!;
   }
+}
+
+function privateIngressOf(service: Service): string[] {
+  return ingressOf(service)
+    .flatMap((address) => readAddress(address) ?? [])
+    .filter(isPrivate);
 }

@@ -137,7 +137,7 @@ export interface Flight {
   pool?: string | undefined;
   /** For a pool, a fingerprint of its members. */
   inputs?: string | undefined;
-  /** It only puts a Failed resource back as it was. */
+  /** It only mends a Failed resource, so no rider is blamed if it fails. */
   restoring?: boolean | undefined;
 }
 

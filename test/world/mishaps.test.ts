@@ -164,6 +164,20 @@ test("a move waits for a stalled write in which Azure would pick its address", a
   expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
 });
 
+test("a move that gives up its address may be given that very one, once it is free", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: INTERNAL }));
+  const address = world.address("web");
+  world.arm.inject({
+    when: ({ name, body }) => name === "lb2-internal" && JSON.stringify(body ?? "").includes(`"${address}"`),
+    refuse: { status: 400, code: "PrivateIPAddressInUse" },
+    times: 4,
+  });
+  world.put(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } }));
+  await world.until(() => world.place("web") === "lb2-internal", 300);
+  expect(world.address("web")).toBe(address);
+});
+
 test("a Service that is let in just as its address comes free does not wait for a sweep", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("old", { annotations: INTERNAL }));
@@ -284,6 +298,18 @@ describe("after a lost table", () => {
     expect([world.place("web"), world.view().securityRules]).toEqual(["kubernetes-internal", undefined]);
   });
 
+  test("a deny rule is removed although its frontend had already gone", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web", { annotations: { ...INTERNAL, ...CLOSED } }));
+    world.stop();
+    world.arm.remove(idOf("loadBalancers/kubernetes-internal"));
+    world.cluster.deleteService("default/web");
+    world.loseTable();
+    world.start();
+    await world.runFor(120);
+    expect([world.live("web"), world.view().securityRules]).toEqual([undefined, undefined]);
+  });
+
   function poison(world: TestWorld) {
     world.arm.inject({
       when: ({ type, body }) => type === "loadBalancers" && JSON.stringify(body ?? "").includes('"frontendPort":666'),
@@ -305,8 +331,28 @@ describe("after a lost table", () => {
     expect(world.says("bad")).toMatch(/^AzureRejected/);
   });
 
+  test("two rejected edits that were taken for applied stop blocking once both are fixed", async () => {
+    const world = new TestWorld();
+    const both = (ports: any[]) => ["one", "two"].map((name) => service(name, { ports }));
+    await world.apply(...both([port(80)]));
+    const failure = poison(world);
+    world.stop();
+    for (const edit of both([port(80), port(666)])) world.put(edit);
+    world.start();
+    await failure();
+    world.stop();
+    world.loseTable();
+    world.start();
+    for (const fix of both([port(80)])) {
+      await world.runFor(100);
+      world.put(fix);
+    }
+    await world.until(() => ["one", "two"].every((name) => world.says(name).startsWith("Ready")), 900);
+    expect(world.arm.peek("loadBalancers")[0]!.properties.provisioningState).toBe("Succeeded");
+  });
+
   test.each(["Updating", "Failed"])(
-    "so is one whose rejected edit, now %s, replaces the address in its status",
+    "a Service is taken off when its rejected edit, now %s, replaces the address in its status",
     async (state) => {
       const world = new TestWorld();
       await world.apply(service("web", { annotations: INTERNAL }), service("bad", { annotations: INTERNAL }));

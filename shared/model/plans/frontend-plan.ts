@@ -58,7 +58,7 @@ function find(context: FrontendContext, choice: Choice<Holding>, wanted: Fronten
   if (holder !== undefined) {
     const mine = prefixIn(holder.name) === prefix || traced(entry, "frontend").includes(holder.name.toLowerCase());
     // A static one was made by a Service that shares the address. A dynamic one took it while it was free.
-    const joinable = mine || sameName(holder.properties.privateIPAllocationMethod, "Static");
+    const joinable = mine || isStatic(holder);
     if (joinable && sameName(holder.properties.subnet?.id, wanted.subnet)) return holder;
   } else if (kept !== undefined) {
     return undefined;
@@ -70,9 +70,15 @@ function find(context: FrontendContext, choice: Choice<Holding>, wanted: Fronten
       const address = privateAddressOf(frontend);
       const family =
         address === undefined ? (frontend.properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
-      const usable = family === wanted.family && !entry?.forsaken?.includes(address ?? "");
+      // An address that was given up is fine if Azure itself picked it, for then it had come free.
+      const refused = entry?.forsaken?.includes(address ?? "") && isStatic(frontend);
+      const usable = family === wanted.family && !refused;
       return usable && sameName(frontend.properties.subnet?.id, wanted.subnet) && !context.isShared(frontend);
     });
+}
+
+function isStatic({ properties }: ArmFrontend): boolean {
+  return sameName(properties.privateIPAllocationMethod, "Static");
 }
 
 function make(

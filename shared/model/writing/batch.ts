@@ -66,6 +66,7 @@ export function decideBatch<T, Body extends Resource>(
     etag: live?.etag,
     riders: aboard.map(({ party, rung }) => ({ service: party.record.name, ...attemptOf(party), rung })),
     restoring:
+      seating.allIn ||
       (failed &&
         aboard.every(({ rung }) => rung > 0) &&
         !aboard.some(({ party }) => ledger.writer.fallbacks?.(party).length)) ||

@@ -92,11 +92,14 @@ export class Ledger<T> {
       this.memo.pools = { ...this.memo.pools, [flight.pool]: flight.inputs ?? "" };
       return;
     }
+    // Their wishes went through, so nobody must fall back to what Azure rejected.
+    for (const { party, rider } of flight.restoring ? this.#riding(flight) : [])
+      if (rider.rung === 0) this.amend(party, { backoff: undefined });
     const left = suspects?.filter((name) => !flight.riders.some(({ service }) => service === name));
     const recovered = this.#riding(flight).some(({ party, rider }) => rider.rung === 0 && party.entry?.backoff);
     Object.assign(this.memo, {
       suspects: left?.length ? left : undefined,
-      stride: recovered ? stride * 2 : this.memo.stride,
+      stride: recovered ? Math.min(stride * 2, this.parties.length) : this.memo.stride,
     });
   }
 

@@ -26,6 +26,8 @@ export class Seating<T, Body extends Resource> {
   readonly seats: Seat<T>[];
   /** What the resource shows proves nothing, so whoever had a write on it needs another. */
   readonly unproven: boolean;
+  /** Azure rejects even the way back, so the fault may lie in what was applied. Every second try carries all wishes. */
+  readonly allIn: boolean;
   /** Always for the seats as they are now. */
   plan: Plan<Body>;
   readonly #ledger: Ledger<T>;
@@ -35,7 +37,11 @@ export class Seating<T, Body extends Resource> {
     this.#ledger = ledger;
     this.#batch = batch;
     this.unproven = stateOf(batch.live) === "failed" || ledger.memo.doubt !== undefined;
-    this.seats = ledger.parties.map((party) => seatOf(ledger, party));
+    const gate = ledger.memo.gates?.write;
+    this.allIn = stateOf(batch.live) === "failed" && gate?.failure.kind === "rejected" && gate.attempts % 2 === 0;
+    this.seats = ledger.parties.map((party) =>
+      this.allIn ? { party, rung: 0, want: party.want } : seatOf(ledger, party),
+    );
     this.plan = planWithoutRefusals(ledger, batch, this.seats);
   }
 
@@ -56,7 +62,7 @@ export class Seating<T, Body extends Resource> {
     const wants = new Map(candidates.map((seat) => [seat, seat.want]));
     const waiting = new Set(candidates);
     for (let unpicked = ready, first = true; first || unpicked.length > 0; first = false) {
-      for (const seat of chooseRiders(this.#ledger, unpicked)) {
+      for (const seat of this.allIn ? unpicked : chooseRiders(this.#ledger, unpicked)) {
         waiting.delete(seat);
         seat.want = wants.get(seat);
       }
