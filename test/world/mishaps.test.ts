@@ -331,7 +331,7 @@ describe("after a lost table", () => {
     expect(world.says("bad")).toMatch(/^AzureRejected/);
   });
 
-  test("two rejected edits that were taken for applied stop blocking once both are fixed", async () => {
+  test("two rejected edits that were taken for applied back off, and stop blocking once both are fixed", async () => {
     const world = new TestWorld();
     const both = (ports: any[]) => ["one", "two"].map((name) => service(name, { ports }));
     await world.apply(...both([port(80)]));
@@ -343,6 +343,9 @@ describe("after a lost table", () => {
     world.stop();
     world.loseTable();
     world.start();
+    await world.runFor(100);
+    // By now the gaps are over a minute, and an attempt is at most three writes.
+    expect((await world.writesOf(() => world.runFor(60))).length).toBeLessThanOrEqual(3);
     for (const fix of both([port(80)])) {
       await world.runFor(100);
       world.put(fix);
