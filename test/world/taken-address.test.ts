@@ -1,0 +1,43 @@
+// Azure gives a moving Service's private address to another Service, while the move is failing.
+import { expect, test } from "vitest";
+import { INTERNAL, port, service } from "../support/services.ts";
+import { TestWorld, TWO } from "../support/world.ts";
+
+const on = (configuration: string) => ({ ...INTERNAL, "azure-load-balancer-configurations": configuration });
+
+/** `web` has left lb1 and cannot get onto lb2, and `new` has its address on lb1. */
+async function takenDuringMove() {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: on("lb1") }));
+  const address = world.address("web");
+  const outage = world.arm.inject({ when: ({ name }) => name === "lb2-internal", refuse: { status: 500 } });
+  await world.apply(service("web", { annotations: on("lb2") }));
+  world.put(service("new", { annotations: on("lb1") }));
+  await world.until(() => world.place("new"));
+  expect(world.address("new")).toBe(address);
+  return { world, address, outage };
+}
+
+test("a move ends with a new private address when another Service was given the old one", async () => {
+  const { world, address, outage } = await takenDuringMove();
+  outage.remove();
+  await world.until(() => world.place("web") === "lb2-internal");
+  expect([world.address("new"), world.address("web")]).toEqual([address, "10.224.0.5"]);
+});
+
+test("a Service that was given a moving Service's private address can be edited, with no port conflict", async () => {
+  const { world, address } = await takenDuringMove();
+  await world.apply(service("new", { annotations: on("lb1"), ports: [port(81)] }));
+  await world.apply(service("new", { annotations: on("lb1") }));
+  expect([world.place("new"), world.address("new")]).toEqual(["lb1-internal", address]);
+});
+
+test("a move that waits for a private address which another Service now pins holds up no new Service", async () => {
+  const { world, address, outage } = await takenDuringMove();
+  await world.apply(service("new", { annotations: { ...on("lb1"), "azure-load-balancer-ipv4": address } }));
+  outage.remove();
+  await world.runFor(400);
+  expect(world.says("web")).toMatch("lb1: the pinned address is there");
+  await world.apply(service("third", { annotations: on("lb1") }));
+  expect(world.place("third")).toBe("lb1-internal");
+});
