@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { isLoopback } from "../shared/model/values.ts";
+import { isLoopback } from "../shared/util/values.ts";
 import { notEmpty, wholeNumber } from "./arguments.ts";
 
 interface DevFlags {

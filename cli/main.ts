@@ -1,9 +1,9 @@
 import { Command } from "commander";
 import manifest from "../package.json" with { type: "json" };
-import { messageOf } from "../shared/model/util.ts";
+import { messageOf } from "../shared/util/text.ts";
+import { registerOperator } from "./commands/commands.ts";
+import { printError } from "./commands/terminal.ts";
 import { registerDev } from "./dev.ts";
-import { registerOperator } from "./operator/commands.ts";
-import { printError } from "./operator/terminal.ts";
 import { registerRelay } from "./relay/command.ts";
 
 const program = new Command("berth")

@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { app } from "@azure/functions";
-import { createApp, invocations } from "../shared/app.ts";
+import { invocations } from "../shared/adapters/log.ts";
+import { createApp } from "../shared/app.ts";
 
 // Left alone, V8 lets garbage grow to four times what is in use, and an instance's memory is fixed.
 setFlagsFromString("--heap-growing-percent=30");

@@ -1,6 +1,6 @@
 import { app } from "@azure/functions";
-import { STORAGE_CONNECTION } from "../shared/app.ts";
-import { POISON_QUEUE } from "../shared/model/storage-names.ts";
+import { STORAGE_CONNECTION } from "../shared/adapters/storage.ts";
+import { POISON_QUEUE } from "../shared/state/storage-names.ts";
 import { berth } from "./berth.ts";
 
 app.storageQueue("poison", {

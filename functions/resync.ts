@@ -1,5 +1,5 @@
 import { app } from "@azure/functions";
-import { scheduleOf } from "../shared/model/events.ts";
+import { scheduleOf } from "../shared/controller/events.ts";
 import { berth } from "./berth.ts";
 
 app.timer("resync", {

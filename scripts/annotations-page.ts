@@ -1,6 +1,6 @@
 // Writes the table in docs/annotations.md from the one that Berth parses by: `node scripts/annotations-page.ts`.
 import { readFileSync, writeFileSync } from "node:fs";
-import { type Annotation, ANNOTATIONS, AZURE_PREFIX, PORT_ANNOTATIONS } from "../shared/model/intent/annotations.ts";
+import { type Annotation, ANNOTATIONS, AZURE_PREFIX, PORT_ANNOTATIONS } from "../shared/annotations/table.ts";
 
 export const PAGE = new URL("../docs/annotations.md", import.meta.url);
 

@@ -14,13 +14,13 @@ import { queueClient, storageQueue } from "./adapters/queue.ts";
 import { storageAdmin } from "./adapters/storage-admin.ts";
 import { type Settings, storageAccess } from "./adapters/storage.ts";
 import { tableClient, tableStore } from "./adapters/table.ts";
-import { decodeText } from "./model/config-document.ts";
-import { type ClusterConfig, type Config, parseConfig } from "./model/config.ts";
-import type { Operator, OperatorSite, Storage } from "./operator/operator.ts";
-import { answerStatus, type StatusRequest, type StatusResponse } from "./operator/status-response.ts";
+import { type ClusterConfig, type Config, parseConfig } from "./config/config.ts";
+import { decodeText } from "./config/document.ts";
+import { type Controller, createController } from "./controller/controller.ts";
+import { STEPS } from "./controller/steps.ts";
+import type { Operator, OperatorClients, Storage } from "./operator/commands/operator.ts";
+import { answerStatus, type StatusRequest, type StatusResponse } from "./operator/commands/status-response.ts";
 import type { Clock } from "./ports.ts";
-import { type Controller, createController } from "./runner/controller.ts";
-import { STEPS } from "./steps/index.ts";
 
 export { invocations } from "./adapters/log.ts";
 export { STORAGE_CONNECTION } from "./adapters/storage.ts";
@@ -35,7 +35,7 @@ export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Sett
 
 type Credential = () => TokenCredential;
 
-function connectSite(config: ClusterConfig, settings: Settings, credential: Credential): OperatorSite {
+function connectSite(config: ClusterConfig, settings: Settings, credential: Credential): OperatorClients {
   const armCredential = settings.BERTH_ARM_TOKEN ? fixedToken(settings.BERTH_ARM_TOKEN) : credential();
   const transport = kubeTransport(config, settings, credential);
   return {

@@ -1,12 +1,19 @@
 // What the steps and the runner need of the world.
-import type { Resource } from "./model/arm.ts";
-import type { ClusterConfig, Timing } from "./model/config.ts";
-import type { Message, Task } from "./model/keys.ts";
-import type { EndpointSlice, Metadata, Namespace, Node, Notice, Service } from "./model/kubernetes.ts";
-import type { Operation } from "./model/records.ts";
-import type { Change, Row } from "./model/rows.ts";
-import type { ServicePatch } from "./model/service/service-plan.ts";
-import type { Manifest, ServiceSet, SetStatus } from "./model/sets/types.ts";
+import type { Operation, Resource } from "./azure/resources.ts";
+import type { ClusterConfig } from "./config/config.ts";
+import type { Timing } from "./config/schema.ts";
+import type {
+  EndpointSlice,
+  KubernetesEvent,
+  Metadata,
+  Namespace,
+  Node,
+  Service,
+  ServicePatch,
+} from "./kubernetes/objects.ts";
+import type { Manifest, ServiceSet, SetStatus } from "./kubernetes/service-set.ts";
+import type { Change, Row } from "./state/rows.ts";
+import type { Message, Task } from "./state/tasks.ts";
 
 export interface Clock {
   now(): number;
@@ -103,18 +110,18 @@ export interface Cluster {
   /** Conditional on the Service being as it was read. */
   patchService(service: Service, patch: ServicePatch): Promise<Service>;
   /** The same notice on the same object is counted, not repeated. */
-  recordEvent(kind: "Service" | "ServiceSet", object: Metadata, notice: Notice): Promise<void>;
+  recordEvent(kind: "Service" | "ServiceSet", object: Metadata, notice: KubernetesEvent): Promise<void>;
 }
 
 /** All that belongs to one cluster. */
-export interface Site {
+export interface ClusterClients {
   config: ClusterConfig;
   cluster: Cluster;
   cloud: Cloud;
 }
 
 /** One run of one step, under its lease. */
-export interface Run extends Site, Task {
+export interface Run extends ClusterClients, Task {
   timing: Timing;
   clock: Clock;
   random: () => number;

@@ -2,8 +2,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { PAGE, withTable } from "../scripts/annotations-page.ts";
-import { AZURE_KEYS } from "../shared/model/config-schema.ts";
-import { REASONS } from "../shared/model/failure.ts";
+import { REASONS } from "../shared/azure/failure.ts";
+import { AZURE_KEYS } from "../shared/config/schema.ts";
 
 const read = (path: string | URL) => readFileSync(path, "utf8");
 const PAGES = [

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import type { Command } from "commander";
-import { CLUSTER_NAME } from "../../shared/model/values.ts";
+import { CLUSTER_NAME } from "../../shared/util/values.ts";
 import { wholeNumber } from "../arguments.ts";
 import type { RelayFlags } from "./run.ts";
 

@@ -1,7 +1,7 @@
 // `berth relay` without the other commands: the one file in the relay's image.
 import { Command } from "commander";
+import { messageOf } from "../../shared/util/text.ts";
 import { registerRelay } from "./command.ts";
-import { messageOf } from "../../shared/model/util.ts";
 
 const program = new Command("berth");
 registerRelay(program);

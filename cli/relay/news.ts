@@ -1,4 +1,4 @@
-import { SERVICE_NAME_LABEL } from "../../shared/model/kubernetes.ts";
+import { SERVICE_NAME_LABEL } from "../../shared/kubernetes/objects.ts";
 import { hashOf } from "./objects.ts";
 import type { Key, KubeObject } from "./objects.ts";
 

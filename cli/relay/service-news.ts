@@ -1,4 +1,9 @@
-import { BERTH_FINALIZER, FIELD_MANAGER, READY_CONDITION, STANDARD_FINALIZER } from "../../shared/model/kubernetes.ts";
+import {
+  BERTH_FINALIZER,
+  FIELD_MANAGER,
+  READY_CONDITION,
+  STANDARD_FINALIZER,
+} from "../../shared/kubernetes/objects.ts";
 import { hashOf } from "./objects.ts";
 import type { Key, KubeObject, ManagedFields } from "./objects.ts";
 

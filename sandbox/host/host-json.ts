@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { messageOf } from "../../shared/model/util.ts";
+import { messageOf } from "../../shared/util/text.ts";
 
 export interface QueueSettings {
   messageEncoding: "base64" | "none";

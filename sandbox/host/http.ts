@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
-import { isRecord, messageOf } from "../../shared/model/util.ts";
+import { isRecord } from "../../shared/util/json.ts";
+import { messageOf } from "../../shared/util/text.ts";
 
 export interface Request {
   method: string;

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { messageOf } from "../../shared/model/util.ts";
+import { messageOf } from "../../shared/util/text.ts";
 import { readHostSettings } from "./host-json.ts";
 import { startTriggers } from "./host.ts";
 import { captureConsole, createLog } from "./log.ts";

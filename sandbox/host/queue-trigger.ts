@@ -1,7 +1,7 @@
 import { QueueClient } from "@azure/storage-queue";
 import type { DequeuedMessageItem } from "@azure/storage-queue";
 import { statusOf } from "../../shared/adapters/storage.ts";
-import { messageOf } from "../../shared/model/util.ts";
+import { messageOf } from "../../shared/util/text.ts";
 import type { TypedData } from "./core.ts";
 import { appSetting, expandSettings, MIN_POLL_MS } from "./host-json.ts";
 import type { QueueSettings } from "./host-json.ts";

@@ -1,5 +1,5 @@
 import { Cron } from "croner";
-import { messageOf } from "../../shared/model/util.ts";
+import { messageOf } from "../../shared/util/text.ts";
 import { appSetting, expandSettings } from "./host-json.ts";
 import { listen, pause } from "./listener.ts";
 import type { Listener } from "./listener.ts";

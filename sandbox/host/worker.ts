@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
-import { messageOf } from "../../shared/model/util.ts";
+import { messageOf } from "../../shared/util/text.ts";
 import { installCore } from "./core.ts";
 import type { Binding, Callback, CoreInvocation, Metadata, Registry, TypedData } from "./core.ts";
 import { readJson } from "./host-json.ts";

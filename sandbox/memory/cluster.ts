@@ -1,19 +1,19 @@
 // An API server in memory, as far as Berth can tell. The contract tests hold it against the real one.
 import {
   type EndpointSlice,
+  type KubernetesEvent,
   type Metadata,
-  type Namespace,
   nameOf,
+  type Namespace,
   type Node,
-  type Notice,
   type Service,
   SERVICE_NAME_LABEL,
+  type ServicePatch,
   splitName,
   timestampOf,
-} from "../../shared/model/kubernetes.ts";
-import type { ServicePatch } from "../../shared/model/service/service-plan.ts";
-import { equal } from "../../shared/model/util.ts";
+} from "../../shared/kubernetes/objects.ts";
 import { type Clock, type Cluster, ClusterError, Conflict } from "../../shared/ports.ts";
+import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
 import type { Dice } from "./dice.ts";
 import { MemorySets } from "./sets.ts";
@@ -23,7 +23,7 @@ export type Kind = "Service" | "ServiceSet" | "Node" | "Namespace" | "EndpointSl
 /** An object as its user writes it. */
 export type Draft<T> = Omit<T, "metadata"> & { metadata: Partial<Metadata> & { name: string } };
 
-export interface RecordedEvent extends Notice {
+export interface RecordedEvent extends KubernetesEvent {
   object: string;
   uid: string;
   count: number;
@@ -91,7 +91,7 @@ export class MemoryCluster implements Cluster {
     });
   }
 
-  async recordEvent(_kind: "Service" | "ServiceSet", metadata: Metadata, notice: Notice): Promise<void> {
+  async recordEvent(_kind: "Service" | "ServiceSet", metadata: Metadata, notice: KubernetesEvent): Promise<void> {
     const known = this.events.find(
       ({ uid, type, reason, message }) => uid === metadata.uid && equal({ type, reason, message }, notice),
     );

@@ -1,8 +1,8 @@
 // One Functions host process on the virtual clock. Every call that it makes to the world can be delayed, failed or cut short.
 import type { ArmRequest, ArmResponse } from "../../shared/adapters/arm-transport.ts";
 import { armCloud } from "../../shared/adapters/cloud.ts";
+import { type Controller, createController } from "../../shared/controller/controller.ts";
 import type { Log } from "../../shared/ports.ts";
-import { type Controller, createController } from "../../shared/runner/controller.ts";
 import { clone } from "../arm/json.ts";
 import type { World } from "./world.ts";
 

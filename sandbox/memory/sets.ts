@@ -1,9 +1,15 @@
 // ServiceSets in memory, with as much of server-side apply as Berth relies on. A contract test holds it against the real one.
-import { nameOf, type Service, splitName } from "../../shared/model/kubernetes.ts";
-import { fenced, ownerOf } from "../../shared/model/sets/manifest.ts";
-import type { Manifest, Port, ServiceSet, SetStatus, Spec } from "../../shared/model/sets/types.ts";
-import { equal } from "../../shared/model/util.ts";
+import { nameOf, type Service, splitName } from "../../shared/kubernetes/objects.ts";
+import type {
+  Manifest,
+  ServiceSet,
+  ServiceSpec,
+  SetStatus,
+  TemplatePort,
+} from "../../shared/kubernetes/service-set.ts";
 import { ClusterError, Conflict, type SetApi } from "../../shared/ports.ts";
+import { fenced, ownerOf } from "../../shared/service-set/manifest.ts";
+import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
 import type { Draft, MemoryCluster } from "./cluster.ts";
 
@@ -83,7 +89,7 @@ export class MemorySets implements SetApi {
         labels: merge(live.metadata.labels, last?.metadata.labels, metadata.labels),
         annotations: merge(live.metadata.annotations, last?.metadata.annotations, metadata.annotations),
       },
-      spec: { ...merge<Spec>(live.spec, last?.spec, spec), ports: mergePorts(live.spec, last?.spec, spec) },
+      spec: { ...merge<ServiceSpec>(live.spec, last?.spec, spec), ports: mergePorts(live.spec, last?.spec, spec) },
     };
     return this.#store(this.#admitted(merged, "update"), manifest, live);
   }
@@ -117,11 +123,11 @@ export class MemorySets implements SetApi {
   }
 
   #store(next: Manifest, applied: Manifest, live: Service | undefined): Service {
-    const has: Spec | undefined = live?.spec;
+    const has: ServiceSpec | undefined = live?.spec;
     const clusterIP = next.spec.clusterIP ?? has?.clusterIP ?? this.#allocate();
     if (has?.clusterIP !== undefined && clusterIP !== has.clusterIP)
       throw invalid(next, "spec.clusterIP", "may not change once set");
-    const spec: Spec = { ...next.spec, clusterIP };
+    const spec: ServiceSpec = { ...next.spec, clusterIP };
     this.#validate({ ...next, spec }, live);
     const stored = this.#cluster.applyService({ metadata: next.metadata, spec });
     this.#applied.set(stored.metadata.uid, clone(applied));
@@ -171,11 +177,11 @@ function merge<T extends object>(live: T | undefined, last: T | undefined, next:
   return { ...Object.fromEntries(foreign), ...clone(next) } as T;
 }
 
-function mergePorts(live: Spec, last: Spec | undefined, next: Spec): Port[] {
-  const find = (spec: Spec | undefined, { port, protocol }: Port): Port | undefined =>
+function mergePorts(live: ServiceSpec, last: ServiceSpec | undefined, next: ServiceSpec): TemplatePort[] {
+  const find = (spec: ServiceSpec | undefined, { port, protocol }: TemplatePort): TemplatePort | undefined =>
     spec?.ports?.find((one) => one.port === port && one.protocol === protocol);
   const declared = (next.ports ?? []).map((port) => merge(find(live, port), find(last, port), port));
-  const isForeign = (port: Port): boolean =>
+  const isForeign = (port: TemplatePort): boolean =>
     !find(last, port) && !find(next, port) && declared.every(({ name }) => name && port.name && name !== port.name);
   return [...declared, ...(live.ports ?? []).filter(isForeign)];
 }

@@ -1,11 +1,11 @@
 // The real controller, runner and steps, with everything around them in memory and on a virtual clock.
 import { MemoryStore } from "../../shared/adapters/memory-store.ts";
-import { type Config, parseConfig } from "../../shared/model/config.ts";
-import { CLUSTER_EVENT_TYPE, type Node, splitName } from "../../shared/model/kubernetes.ts";
-import { type State, STATE_ROWS, stateFrom } from "../../shared/model/rows.ts";
+import { type Config, parseConfig } from "../../shared/config/config.ts";
+import type { Controller } from "../../shared/controller/controller.ts";
+import { STEPS } from "../../shared/controller/steps.ts";
+import { CLUSTER_EVENT_TYPE, type Node, splitName } from "../../shared/kubernetes/objects.ts";
 import type { Queue } from "../../shared/ports.ts";
-import type { Controller } from "../../shared/runner/controller.ts";
-import { STEPS } from "../../shared/steps/index.ts";
+import { type State, STATE_ROWS, stateFrom } from "../../shared/state/rows.ts";
 import { clone } from "../arm/json.ts";
 import { seedNetwork } from "../arm/seed.ts";
 import { ArmSimulator } from "../arm/simulator.ts";

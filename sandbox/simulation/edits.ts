@@ -1,5 +1,5 @@
 // What simulated users do, and which promises each edit releases Berth from.
-import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/model/kubernetes.ts";
+import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/kubernetes/objects.ts";
 import type { Actor, Scene } from "./scene.ts";
 import { declare, delayDeletion } from "./sets.ts";
 import { manifestOf, somePorts, type Wish } from "./wish.ts";

@@ -1,6 +1,6 @@
 // What must be true once edits and faults have stopped. Each function returns the first thing that is not.
-import { ingressOf, readyConditionOf } from "../../shared/model/kubernetes.ts";
-import { configurationOf, sideOf } from "../../shared/model/naming.ts";
+import { configurationOf, sideOf } from "../../shared/azure/names.ts";
+import { ingressOf, readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { children } from "../arm/json.ts";
 import { balancerOf } from "./promises.ts";
 import { type Actor, MAX_RULES, type Scene } from "./scene.ts";

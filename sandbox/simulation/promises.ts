@@ -1,8 +1,8 @@
 // The promises that must hold at every step, faults or no faults.
-import { inputsOf } from "../../shared/model/service/claim.ts";
-import { ingressOf, readyConditionOf, type Service } from "../../shared/model/kubernetes.ts";
-import { configurationOf } from "../../shared/model/naming.ts";
-import { progressOf } from "../../shared/model/service/progress.ts";
+import { configurationOf } from "../../shared/azure/names.ts";
+import { ingressOf, readyConditionOf, type Service } from "../../shared/kubernetes/objects.ts";
+import { inputsOf } from "../../shared/service/claim.ts";
+import { progressOf } from "../../shared/service/progress.ts";
 import { children, text } from "../arm/json.ts";
 import type { Actor, Scene } from "./scene.ts";
 import { isCurrent } from "./sets.ts";

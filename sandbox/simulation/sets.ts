@@ -1,6 +1,6 @@
 // A Service that its user declares through a ServiceSet.
-import { type Service, splitName } from "../../shared/model/kubernetes.ts";
-import type { ServiceSet } from "../../shared/model/sets/types.ts";
+import { type Service, splitName } from "../../shared/kubernetes/objects.ts";
+import type { ServiceSet } from "../../shared/kubernetes/service-set.ts";
 import type { Actor, Scene } from "./scene.ts";
 import { manifestOf } from "./wish.ts";
 

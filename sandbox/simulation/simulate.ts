@@ -1,7 +1,7 @@
 // One seed, from an empty cluster through edits and faults to convergence, silence and an empty Azure again.
-import type { Message } from "../../shared/model/keys.ts";
-import { readyConditionOf } from "../../shared/model/kubernetes.ts";
-import { messageOf } from "../../shared/model/util.ts";
+import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
+import type { Message } from "../../shared/state/tasks.ts";
+import { messageOf } from "../../shared/util/text.ts";
 import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
 import { create, editSomething, free, submit } from "./edits.ts";

@@ -3,8 +3,8 @@ import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { packageRoot } from "../../scripts/setup/index.mjs";
-import { LOAD_BALANCER_CLASS, READY_CONDITION } from "../../shared/model/kubernetes.ts";
-import { isRecord } from "../../shared/model/util.ts";
+import { LOAD_BALANCER_CLASS, READY_CONDITION } from "../../shared/kubernetes/objects.ts";
+import { isRecord } from "../../shared/util/json.ts";
 import { conditionOf, type KubeClient, type Manifest } from "./kube-client.ts";
 
 export interface Progress {

@@ -1,7 +1,8 @@
 // Prepares someone else's ARM emulator, through ARM's public API alone.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { AzureConfig } from "../../shared/model/config.ts";
-import { messageOf, sortedSet } from "../../shared/model/util.ts";
+import type { AzureConfig } from "../../shared/config/config.ts";
+import { sortedSet } from "../../shared/util/lists.ts";
+import { messageOf } from "../../shared/util/text.ts";
 
 export interface ExternalArm {
   url: string;

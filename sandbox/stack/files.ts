@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, readFileSync, renameSync, writeFileSync } from 
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { tryLock } from "../../scripts/setup/index.mjs";
-import { decodeText } from "../../shared/model/config-document.ts";
-import { messageOf } from "../../shared/model/util.ts";
+import { decodeText } from "../../shared/config/document.ts";
+import { messageOf } from "../../shared/util/text.ts";
 
 /** DIR/sandbox.json: how other programs reach a running stack. */
 export interface SandboxFile {

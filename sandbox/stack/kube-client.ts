@@ -4,8 +4,8 @@ import { request as httpsRequest, type RequestOptions } from "node:https";
 import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import { KubeConfig } from "@kubernetes/client-node";
-import { messageOf } from "../../shared/model/util.ts";
-import { isLoopback } from "../../shared/model/values.ts";
+import { messageOf } from "../../shared/util/text.ts";
+import { isLoopback } from "../../shared/util/values.ts";
 import { readText } from "./files.ts";
 
 export interface Manifest {

@@ -1,5 +1,6 @@
 // Reads the JSON lines that the hosts and relays print.
-import { clip, isRecord } from "../../shared/model/util.ts";
+import { isRecord } from "../../shared/util/json.ts";
+import { clip } from "../../shared/util/text.ts";
 
 export type LogEntry = Record<string, unknown> & { source: string };
 

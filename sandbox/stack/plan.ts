@@ -1,10 +1,10 @@
 // What the options and the configuration ask for, checked before anything starts.
 import { join, resolve } from "node:path";
 import { packageRoot } from "../../scripts/setup/index.mjs";
-import { parseConfig, type ClusterConfig } from "../../shared/model/config.ts";
-import { readConfigDocument } from "../../shared/model/config-document.ts";
-import { AZURE_KEYS } from "../../shared/model/config-schema.ts";
-import { messageOf, sameName } from "../../shared/model/util.ts";
+import { type ClusterConfig, parseConfig } from "../../shared/config/config.ts";
+import { readConfigDocument } from "../../shared/config/document.ts";
+import { AZURE_KEYS } from "../../shared/config/schema.ts";
+import { messageOf, sameName } from "../../shared/util/text.ts";
 import { KubeClient } from "./kube-client.ts";
 
 export const DEFAULT_CONFIG_FILE = join(packageRoot, "examples/berth.yaml");

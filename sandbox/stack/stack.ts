@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { ensureTools, type ClusterTools } from "../../scripts/setup/index.mjs";
-import { parseConfig } from "../../shared/model/config.ts";
+import { parseConfig } from "../../shared/config/config.ts";
 import { seedNetwork } from "../arm/seed.ts";
 import { startArmServer, type ArmServer } from "../arm/server.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";

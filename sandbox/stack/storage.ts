@@ -1,6 +1,6 @@
 import { TableClient } from "@azure/data-tables";
 import { QueueClient } from "@azure/storage-queue";
-import { POISON_QUEUE, QUEUE, TABLE } from "../../shared/model/storage-names.ts";
+import { POISON_QUEUE, QUEUE, TABLE } from "../../shared/state/storage-names.ts";
 
 export interface Storage {
   table: TableClient;

@@ -1,7 +1,7 @@
 // Raw JSON through the SDK's pipeline. Its typed operations drop the fields that they do not know.
 import { createNetworkManagement } from "@azure/arm-network/api";
 import type { TokenCredential } from "@azure/identity";
-import type { AzureConfig } from "../model/config.ts";
+import type { AzureConfig } from "../config/config.ts";
 
 export interface ArmRequest {
   method: "GET" | "PUT" | "DELETE";

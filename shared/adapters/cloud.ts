@@ -1,10 +1,11 @@
 // ARM's protocol: conditions, pages, asynchronous operations and errors.
-import type { Resource } from "../model/arm.ts";
-import type { AzureConfig } from "../model/config.ts";
-import { type AzureFault, CloudError } from "../model/failure.ts";
-import type { Operation } from "../model/records.ts";
-import { isRecord, messageOf, sameName, sortedSet } from "../model/util.ts";
+import { type AzureFault, CloudError } from "../azure/failure.ts";
+import type { Operation, Resource } from "../azure/resources.ts";
+import type { AzureConfig } from "../config/config.ts";
 import type { Clock, Cloud } from "../ports.ts";
+import { isRecord } from "../util/json.ts";
+import { sortedSet } from "../util/lists.ts";
+import { messageOf, sameName } from "../util/text.ts";
 import type { ArmRequest, ArmResponse, ArmTransport } from "./arm-transport.ts";
 
 const NETWORK_API = "2024-05-01";

@@ -1,6 +1,6 @@
 // Rows as Table entities, within the limits that Azure enforces and Azurite does not.
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
-import { type Fields, FORMAT_VERSION } from "../model/rows.ts";
+import { type Fields, FORMAT_VERSION } from "../state/rows.ts";
 
 export type Properties = Record<string, string | number>;
 

@@ -6,10 +6,10 @@ import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import type { TokenCredential } from "@azure/identity";
 import type { KubeConfig } from "@kubernetes/client-node";
-import type { ClusterConfig } from "../model/config.ts";
-import { messageOf } from "../model/util.ts";
-import { isSafeEndpoint } from "../model/values.ts";
+import type { ClusterConfig } from "../config/config.ts";
 import { ClusterError } from "../ports.ts";
+import { messageOf } from "../util/text.ts";
+import { isSafeEndpoint } from "../util/values.ts";
 import type { Settings } from "./storage.ts";
 
 export interface KubeRequest {

@@ -1,8 +1,8 @@
 // The requests that only an operator makes.
-import { type Metadata, nameOf } from "../model/kubernetes.ts";
-import { SET_API_VERSION } from "../model/sets/types.ts";
-import { sum } from "../model/util.ts";
-import type { ClusterAdmin } from "../operator-ports.ts";
+import { type Metadata, nameOf } from "../kubernetes/objects.ts";
+import { SET_API_VERSION } from "../kubernetes/service-set.ts";
+import type { ClusterAdmin } from "../operator/ports.ts";
+import { sum } from "../util/lists.ts";
 import type { KubeTransport } from "./kube-transport.ts";
 import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 

@@ -1,6 +1,7 @@
-import { type Metadata, splitName } from "../model/kubernetes.ts";
-import { clip, isRecord } from "../model/util.ts";
+import { type Metadata, splitName } from "../kubernetes/objects.ts";
 import { ClusterError } from "../ports.ts";
+import { isRecord } from "../util/json.ts";
+import { clip } from "../util/text.ts";
 import type { KubeRequest, KubeTransport } from "./kube-transport.ts";
 
 export const MERGE_PATCH = "application/merge-patch+json";

@@ -1,7 +1,7 @@
-import { FIELD_MANAGER, nameOf, type Service } from "../model/kubernetes.ts";
-import { APPLIED, fenced, portsPutBack } from "../model/sets/manifest.ts";
-import { type Manifest, type Port, type ServiceSet, SET_API_VERSION } from "../model/sets/types.ts";
+import { FIELD_MANAGER, nameOf, type Service } from "../kubernetes/objects.ts";
+import { type Manifest, type ServiceSet, SET_API_VERSION, type TemplatePort } from "../kubernetes/service-set.ts";
 import { ClusterError, Conflict, type SetApi } from "../ports.ts";
+import { APPLIED, fenced, portsPutBack } from "../service-set/manifest.ts";
 import { type KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 
 const SETS = `/apis/${SET_API_VERSION}`;
@@ -37,7 +37,7 @@ function managersOf({ metadata }: Service): Manager[] {
 }
 
 /** Tells the ports that an apply would not remove. */
-function foreignPortsOf(live: Service): (port: Port) => boolean {
+function foreignPortsOf(live: Service): (port: TemplatePort) => boolean {
   const managers = managersOf(live);
   return ({ port, protocol }) => {
     const key = `k:${JSON.stringify({ port, protocol })}`;

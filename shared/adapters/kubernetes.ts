@@ -1,17 +1,18 @@
 import {
   type EndpointSlice,
   FIELD_MANAGER,
-  type Namespace,
   nameOf,
+  type Namespace,
   type Node,
   type Service,
   SERVICE_NAME_LABEL,
   splitName,
   timestampOf,
-} from "../model/kubernetes.ts";
-import { SET_API_VERSION } from "../model/sets/types.ts";
-import { chunks, fingerprint, sortedSet } from "../model/util.ts";
+} from "../kubernetes/objects.ts";
+import { SET_API_VERSION } from "../kubernetes/service-set.ts";
 import { type Clock, type Cluster, ClusterError, Conflict } from "../ports.ts";
+import { fingerprint } from "../util/json.ts";
+import { chunks, sortedSet } from "../util/lists.ts";
 import type { KubeTransport } from "./kube-transport.ts";
 import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 import { kubernetesSets } from "./kubernetes-sets.ts";

@@ -1,6 +1,6 @@
 // A Store in memory, with Table storage's conditions and limits.
-import type { Change, Row } from "../model/rows.ts";
 import { Conflict, MAX_CHANGES, type Store } from "../ports.ts";
+import type { Change, Row } from "../state/rows.ts";
 import { decodeFields, encodeFields, MAX_ENTITY_BYTES, type Properties, sizeOf } from "./entity.ts";
 
 const MAX_PROPERTIES = 252;

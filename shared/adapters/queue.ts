@@ -1,6 +1,6 @@
 import { QueueClient } from "@azure/storage-queue";
-import { QUEUE } from "../model/storage-names.ts";
 import type { Queue } from "../ports.ts";
+import { QUEUE } from "../state/storage-names.ts";
 import type { StorageAccess } from "./storage.ts";
 
 export function queueClient(access: StorageAccess, queue = QUEUE): QueueClient {

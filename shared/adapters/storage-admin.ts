@@ -1,4 +1,4 @@
-import type { StorageAdmin } from "../operator-ports.ts";
+import type { StorageAdmin } from "../operator/ports.ts";
 import type { Store } from "../ports.ts";
 import { queueClient } from "./queue.ts";
 import { statusOf, type StorageAccess } from "./storage.ts";

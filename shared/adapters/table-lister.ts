@@ -1,6 +1,6 @@
 // Lists one range of rows, which most runs of most steps do.
 import type { TableEntityResult } from "@azure/data-tables";
-import type { Row } from "../model/rows.ts";
+import type { Row } from "../state/rows.ts";
 
 export type Entity = TableEntityResult<Record<string, unknown>>;
 

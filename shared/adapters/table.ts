@@ -1,7 +1,7 @@
 import { odata, TableClient, type TransactionAction } from "@azure/data-tables";
-import type { Change, Row } from "../model/rows.ts";
-import { TABLE } from "../model/storage-names.ts";
 import { Conflict, type Store } from "../ports.ts";
+import type { Change, Row } from "../state/rows.ts";
+import { TABLE } from "../state/storage-names.ts";
 import { decodeFields, encodeFields } from "./entity.ts";
 import { sharedReads } from "./shared-read.ts";
 import { statusOf, type StorageAccess } from "./storage.ts";

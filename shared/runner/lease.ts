@@ -1,8 +1,8 @@
 // A task's row: who is running it, and when it is next due. A task that is idle has no row.
-import { isTask, type Task } from "../model/keys.ts";
-import { type Change, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../model/rows.ts";
-import { chunks } from "../model/util.ts";
 import { type Clock, Conflict, MAX_CHANGES, type Store } from "../ports.ts";
+import { type Change, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
+import { isTask, type Task } from "../state/tasks.ts";
+import { chunks } from "../util/lists.ts";
 
 export interface Slot {
   owner?: string | undefined;
@@ -14,7 +14,7 @@ export interface Slot {
   errors?: number | undefined;
 }
 
-export interface Desk {
+export interface LeaseStore {
   store: Store;
   clock: Clock;
   partition: string;
@@ -38,7 +38,7 @@ function isDue({ dueAt, leaseUntil }: Slot, now: number): boolean {
   return leaseUntil === undefined ? (dueAt ?? Infinity) <= now : leaseUntil <= now;
 }
 
-export async function overdueTasks({ store, clock, partition }: Desk): Promise<Task[]> {
+export async function overdueTasks({ store, clock, partition }: LeaseStore): Promise<Task[]> {
   const rows = (await store.list(partition, RUNNER_ROWS)).filter((row) => isDue(slotOf(row), clock.now()));
   const keys = rows.map(({ key }) => splitRowKey(key.slice(RUNNER_MARK.length)));
   return keys.map(({ kind, name }) => ({ step: kind, name })).filter((key): key is Task => isTask(key));
@@ -48,7 +48,7 @@ export async function overdueTasks({ store, clock, partition }: Desk): Promise<T
 export type Acquired = { lease: Lease } | { lease?: undefined; checkAt?: number | undefined };
 
 /** Takes the lease, or else leaves word with its holder to run once more. */
-export async function acquire(desk: Desk, task: Task, owner: string, ifDue: boolean): Promise<Acquired> {
+export async function acquire(desk: LeaseStore, task: Task, owner: string, ifDue: boolean): Promise<Acquired> {
   const { store, clock, partition, leaseMs } = desk;
   const key = keyOf(task);
   // A Service's task is nearly always idle, so inserting blind saves a read.
@@ -76,12 +76,12 @@ export async function acquire(desk: Desk, task: Task, owner: string, ifDue: bool
 }
 
 export class Lease {
-  readonly #desk: Desk;
+  readonly #desk: LeaseStore;
   readonly #key: string;
   #slot: Slot;
   #etag: string;
 
-  constructor(desk: Desk, key: string, slot: Slot, etag: string) {
+  constructor(desk: LeaseStore, key: string, slot: Slot, etag: string) {
     this.#desk = desk;
     this.#key = key;
     this.#slot = slot;

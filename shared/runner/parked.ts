@@ -1,7 +1,7 @@
 // The latest messages from the poison queue, kept where an operator can see them.
-import { parseMessage } from "../model/keys.ts";
-import { clip, messageOf } from "../model/util.ts";
 import { Conflict, type Store } from "../ports.ts";
+import { parseMessage } from "../state/tasks.ts";
+import { clip, messageOf } from "../util/text.ts";
 
 /** No cluster can have this name. */
 const PARTITION = "~poison";

@@ -1,12 +1,21 @@
 // Gives every step what a controller's work queue would, durably: one run at a time per key, and no lost wake.
-import { delayAfter } from "../model/backoff.ts";
-import type { Timing } from "../model/config.ts";
-import { Halted } from "../model/identity.ts";
-import { describeTask, type Message, type StepName, type Task } from "../model/keys.ts";
-import { messageOf } from "../model/util.ts";
-import { type Clock, Conflict, type Log, type Queue, type Run, type Site, type Step, type Store } from "../ports.ts";
+import type { Timing } from "../config/schema.ts";
+import {
+  type Clock,
+  type ClusterClients,
+  Conflict,
+  type Log,
+  type Queue,
+  type Run,
+  type Step,
+  type Store,
+} from "../ports.ts";
+import { Halted } from "../state/identity.ts";
+import { describeTask, type Message, type StepName, type Task } from "../state/tasks.ts";
+import { messageOf } from "../util/text.ts";
+import { delayAfter } from "./backoff.ts";
 import { Bulkhead } from "./bulkhead.ts";
-import { acquire, type Desk, type Lease, LeaseLost, overdueTasks } from "./lease.ts";
+import { acquire, type Lease, LeaseLost, type LeaseStore, overdueTasks } from "./lease.ts";
 import { sendTasks } from "./outbox.ts";
 
 export interface RunnerParts {
@@ -28,7 +37,7 @@ const INLINE_TASKS = 64;
 const TURNED_AWAY_SECONDS = 5;
 
 /** What one host's invocations for one cluster have in common. */
-export class Workshop {
+export class HostState {
   readonly bulkhead: Bulkhead;
   /** The tasks that this host is running. Waking one of them takes a flag, and no request to storage. */
   readonly running = new Map<string, { until: number; woken: boolean }>();
@@ -41,9 +50,9 @@ export class Workshop {
 /** Handles one message. It never rejects: whatever is left undone, the next sweep finds. */
 export async function handleMessage(
   parts: RunnerParts,
-  site: Site,
+  site: ClusterClients,
   message: Message,
-  workshop = new Workshop(parts.clock),
+  workshop = new HostState(parts.clock),
 ): Promise<void> {
   const invocation = new Invocation(parts, site, workshop);
   invocation.start(message.tasks, message.ifDue === true);
@@ -52,13 +61,13 @@ export async function handleMessage(
 
 class Invocation {
   readonly #parts: RunnerParts;
-  readonly #site: Site;
-  readonly #workshop: Workshop;
-  readonly #desk: Desk;
+  readonly #site: ClusterClients;
+  readonly #workshop: HostState;
+  readonly #desk: LeaseStore;
   readonly #inlineUntil: number;
   readonly #followUps: Promise<void>[] = [];
 
-  constructor(parts: RunnerParts, site: Site, workshop: Workshop) {
+  constructor(parts: RunnerParts, site: ClusterClients, workshop: HostState) {
     this.#parts = parts;
     this.#site = site;
     this.#workshop = workshop;

@@ -1,9 +1,10 @@
 // One 429 stops every worker on that subscription, on every host, until Azure's wait is over.
-import { delayAfter } from "../model/backoff.ts";
-import type { Timing } from "../model/config.ts";
-import { type AzureFault, CloudError, kindOf } from "../model/failure.ts";
-import type { Row } from "../model/rows.ts";
+import { failureKindOf } from "../azure/errors.ts";
+import { type AzureFault, CloudError } from "../azure/failure.ts";
+import type { Timing } from "../config/schema.ts";
 import { type Clock, type Cloud, Conflict, type Store } from "../ports.ts";
+import type { Row } from "../state/rows.ts";
+import { delayAfter } from "./backoff.ts";
 
 /** No cluster can have this name. */
 export const THROTTLE_PARTITION = "~throttle";
@@ -39,7 +40,7 @@ export function throttled(cloud: Cloud, subscription: string, parts: Parts): Clo
     try {
       return await call();
     } catch (error) {
-      if (!(error instanceof CloudError) || kindOf(error.fault) !== "throttled") throw error;
+      if (!(error instanceof CloudError) || failureKindOf(error.fault) !== "throttled") throw error;
       throw new CloudError({ ...error.fault, retryAt: await impose(error.fault) });
     }
   }

@@ -4,8 +4,8 @@ import { startArmServer } from "../../sandbox/arm/server.ts";
 import { sdkTransport } from "../../shared/adapters/arm-transport.ts";
 import { armCloud } from "../../shared/adapters/cloud.ts";
 import { fixedToken } from "../../shared/adapters/credentials.ts";
-import { parseConfig } from "../../shared/model/config.ts";
-import { kindOf } from "../../shared/model/failure.ts";
+import { failureKindOf } from "../../shared/azure/errors.ts";
+import { parseConfig } from "../../shared/config/config.ts";
 import { AZURE, configWith, idOf } from "../support/world.ts";
 
 const IP = {
@@ -57,7 +57,7 @@ test.each([
   [{ loseReply: true }, "unavailable"],
 ])("the SDK does not retry %o", async (fault, kind) => {
   const injected = server.simulator.inject({ when: () => true, ...fault });
-  expect(kindOf(await faultOf(cloud.write(idOf("publicIPAddresses/c"), IP, undefined)))).toBe(kind);
+  expect(failureKindOf(await faultOf(cloud.write(idOf("publicIPAddresses/c"), IP, undefined)))).toBe(kind);
   injected.remove();
   expect(injected.fired).toBe(1);
 });

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { EXAMPLE_NETWORK } from "../../sandbox/arm/seed.ts";
 import { kubeTransport } from "../../shared/adapters/kube-transport.ts";
-import { parseConfig } from "../../shared/model/config.ts";
+import { parseConfig } from "../../shared/config/config.ts";
 
 const AZURE = EXAMPLE_NETWORK;
 const GET = { method: "GET", path: "/api" } as const;

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { diagnose } from "../../shared/operator/doctor.ts";
-import { readExplanation, readStatus } from "../../shared/operator/inspect.ts";
-import { planPurgeOf, purge } from "../../shared/operator/purge.ts";
-import { planRelease } from "../../shared/operator/release.ts";
-import { retry } from "../../shared/operator/retry.ts";
+import { diagnose } from "../../shared/operator/commands/doctor.ts";
+import { readExplanation, readStatus } from "../../shared/operator/commands/inspect.ts";
+import { planPurgeOf, purge } from "../../shared/operator/commands/purge.ts";
+import { planRelease } from "../../shared/operator/commands/release.ts";
+import { retry } from "../../shared/operator/commands/retry.ts";
 import { ClusterError } from "../../shared/ports.ts";
 import { service } from "../support/services.ts";
 import { idOf, TestWorld } from "../support/world.ts";

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { changesOf, type ResourceChange } from "../../shared/model/operator/changes.ts";
-import { hasChanges } from "../../shared/model/operator/forecast.ts";
-import { readManifest } from "../../shared/model/operator/manifests.ts";
-import { plan } from "../../shared/operator/plan.ts";
-import { planPurgeOf, purge } from "../../shared/operator/purge.ts";
+import { plan } from "../../shared/operator/commands/plan.ts";
+import { planPurgeOf, purge } from "../../shared/operator/commands/purge.ts";
+import { changesOf, type ResourceChange } from "../../shared/operator/views/changes.ts";
+import { hasChanges } from "../../shared/operator/views/forecast.ts";
+import { readManifest } from "../../shared/operator/views/manifests.ts";
 import { caseNames, configOf, loadCase, putGiven, Replay } from "../support/cases.ts";
 import { INTERNAL, service } from "../support/services.ts";
 import { AZURE, TestWorld } from "../support/world.ts";

@@ -1,7 +1,7 @@
 // What someone who is paged reads first.
 import { expect, test } from "vitest";
-import { renderPage } from "../../shared/model/operator/page.ts";
-import { readExplanation, readStatus } from "../../shared/operator/inspect.ts";
+import { readExplanation, readStatus } from "../../shared/operator/commands/inspect.ts";
+import { renderPage } from "../../shared/operator/page/page.ts";
 import { namespace, service } from "../support/services.ts";
 import { TestWorld, TWO } from "../support/world.ts";
 import { operatorOf } from "./world-operator.ts";

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
 import { tableStore } from "../../shared/adapters/table.ts";
-import { task } from "../../shared/model/keys.ts";
 import { listParked } from "../../shared/runner/parked.ts";
 import { THROTTLE_PARTITION } from "../../shared/runner/throttle.ts";
+import { task } from "../../shared/state/tasks.ts";
 import {
   addressesOf,
   annotate,

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { CLUSTER_EVENT_TYPE } from "../../shared/model/kubernetes.ts";
+import { CLUSTER_EVENT_TYPE } from "../../shared/kubernetes/objects.ts";
 import { served, service } from "../support/services.ts";
 import { azureId, CLUSTER, sharedStack } from "../support/stack.ts";
 

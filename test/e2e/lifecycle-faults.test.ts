@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { task } from "../../shared/model/keys.ts";
+import { task } from "../../shared/state/tasks.ts";
 import {
   addressesOf,
   annotate,

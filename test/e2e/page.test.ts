@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
-import { PAGE_POLICY, renderPage } from "../../shared/model/operator/page.ts";
+import { PAGE_POLICY, renderPage } from "../../shared/operator/page/page.ts";
 import { addressesOf, INTERNAL, reasonIs, serve, service } from "../support/services.ts";
 import { sharedStack } from "../support/stack.ts";
 

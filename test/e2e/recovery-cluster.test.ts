@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { storageQueue } from "../../shared/adapters/queue.ts";
-import { task } from "../../shared/model/keys.ts";
+import { task } from "../../shared/state/tasks.ts";
 import { serve, service } from "../support/services.ts";
 import { CLUSTER, eventually, sharedStack } from "../support/stack.ts";
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { entriesOf } from "../../shared/model/records.ts";
+import { appliedStatesOf } from "../../shared/state/records.ts";
 import {
   addressesOf,
   azureNameOf,
@@ -68,7 +68,8 @@ test("three hosts that are killed again and again during a burst lose, double an
   expect(securityRules).toMatchObject([{ destinations: publicOnes.flatMap(addressesOf).sort() }]);
   expect(kept.slice(0, 2).map(addressesOf)).toEqual([early[0], early[2]].map(addressesOf));
   // A tombstone stays for as long as a killed worker's creation could still arrive.
-  const isWatch = (record) => record.claim.state === "gone" && entriesOf(record).some(({ watchUntil }) => watchUntil);
+  const isWatch = (record) =>
+    record.claim.state === "gone" && appliedStatesOf(record).some(({ watchUntil }) => watchUntil);
   const records = async () => [...(await stack.state()).services.values()].filter((record) => !isWatch(record));
   await expect.poll(async () => (await records()).filter(({ claim }) => claim.state !== "active")).toEqual([]);
   expect(await records()).toHaveLength(kept.length);

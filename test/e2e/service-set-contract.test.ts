@@ -5,8 +5,8 @@ import { Dice } from "../../sandbox/memory/dice.ts";
 import { kubeTransport } from "../../shared/adapters/kube-transport.ts";
 import { kubernetesCluster } from "../../shared/adapters/kubernetes.ts";
 import { loadConfig } from "../../shared/app.ts";
-import { manifestOf } from "../../shared/model/sets/manifest.ts";
 import { type Cluster, Conflict } from "../../shared/ports.ts";
+import { manifestOf } from "../../shared/service-set/manifest.ts";
 import { service } from "../support/services.ts";
 import { eventually, sharedStack } from "../support/stack.ts";
 

@@ -3,7 +3,7 @@ import { createServer } from "node:https";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { task } from "../../shared/model/keys.ts";
+import { task } from "../../shared/state/tasks.ts";
 import { conditionOf } from "../support/kube.ts";
 import { addressesOf, example, gone, INTERNAL, prefixed, remove, serve, served, service } from "../support/services.ts";
 import { eventually, sharedStack } from "../support/stack.ts";

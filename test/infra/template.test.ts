@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
 import { createApp } from "../../shared/app.ts";
-import { AZURE_KEYS } from "../../shared/model/config-schema.ts";
-import { parseConfig } from "../../shared/model/config.ts";
-import { AZURE_EVENT_TYPES, wakesForAzureEvent } from "../../shared/model/events.ts";
-import { CLUSTER_EVENT_TYPE } from "../../shared/model/kubernetes.ts";
-import { TABLE } from "../../shared/model/storage-names.ts";
+import { parseConfig } from "../../shared/config/config.ts";
+import { AZURE_KEYS } from "../../shared/config/schema.ts";
+import { AZURE_EVENT_TYPES, wakesForAzureEvent } from "../../shared/controller/events.ts";
+import { CLUSTER_EVENT_TYPE } from "../../shared/kubernetes/objects.ts";
+import { TABLE } from "../../shared/state/storage-names.ts";
 import { INFRA, bicep, evaluate, parametersOf, resourcesOf } from "./tools.ts";
 
 const registered = vi.hoisted(() => [] as { trigger: string; name: string; queueName?: string; connection?: string }[]);

@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { decodeText } from "../../shared/model/config-document.ts";
-import { parseConfig } from "../../shared/model/config.ts";
-import { ConfigError } from "../../shared/model/config-document.ts";
-import { scheduleOf } from "../../shared/model/events.ts";
+import { parseConfig } from "../../shared/config/config.ts";
+import { ConfigError, decodeText } from "../../shared/config/document.ts";
+import { scheduleOf } from "../../shared/controller/events.ts";
 import { AZURE, configWith, TWO } from "../support/world.ts";
 
 const parse = (document: object) => parseConfig(JSON.stringify(document));

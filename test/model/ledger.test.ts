@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { Ledger } from "../../shared/model/writing/ledger.ts";
-import { balancerWriter } from "../../shared/model/writing/writers.ts";
+import { balancerWriter } from "../../shared/resources/writers.ts";
+import { Ledger } from "../../shared/writer/writer.ts";
 
 const BACKOFF = { failure: { kind: "rejected" }, attempts: 3, notBefore: 60_000, inputs: "", urgedAt: 0, rung: 1 };
 

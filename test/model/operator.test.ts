@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { json, render } from "../../cli/operator/terminal.ts";
-import { parseConfig } from "../../shared/model/config.ts";
-import { judgeRival } from "../../shared/model/operator/checks.ts";
-import { appView, clusterView } from "../../shared/model/operator/cluster-view.ts";
-import { html } from "../../shared/model/operator/html.ts";
-import { objectsIn, readManifest, withManifests } from "../../shared/model/operator/manifests.ts";
-import { putDocument, stateFrom } from "../../shared/model/rows.ts";
+import { json, render } from "../../cli/commands/terminal.ts";
+import { parseConfig } from "../../shared/config/config.ts";
+import { html } from "../../shared/operator/page/html.ts";
+import { judgeRival } from "../../shared/operator/views/checks.ts";
+import { appView, clusterView } from "../../shared/operator/views/cluster.ts";
+import { objectsIn, readManifest, withManifests } from "../../shared/operator/views/manifests.ts";
+import { putDocument, stateFrom } from "../../shared/state/rows.ts";
 import { port, service } from "../support/services.ts";
 import { configWith } from "../support/world.ts";
 

@@ -1,10 +1,10 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { nodeManifest } from "../../sandbox/stack/nodes.ts";
-import { demandOf, shareNodes } from "../../shared/model/placement/backends.ts";
-import { blankClaim, revise } from "../../shared/model/service/claim.ts";
-import { parseConfig } from "../../shared/model/config.ts";
-import { place } from "../../shared/model/placement/placement.ts";
+import { parseConfig } from "../../shared/config/config.ts";
+import { demandOf, shareNodes } from "../../shared/nodes/backends.ts";
+import { place } from "../../shared/placement/placement.ts";
+import { blankClaim, revise } from "../../shared/service/claim.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { AZURE, configWith } from "../support/world.ts";
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { differences, immutableChanges, manifestOf } from "../../shared/model/sets/manifest.ts";
-import { blankMemo, namesOf, needOf, sceneOf } from "../../shared/model/sets/plan.ts";
-import { render } from "../../shared/model/sets/render.ts";
-import { refusalText } from "../../shared/model/sets/status.ts";
+import { differences, immutableChanges, manifestOf } from "../../shared/service-set/manifest.ts";
+import { blankSetState, namesOf, needOf, setFactsOf } from "../../shared/service-set/plan.ts";
+import { render } from "../../shared/service-set/render.ts";
+import { refusalText } from "../../shared/service-set/status.ts";
 
 const setOf = (spec: any): any => ({ metadata: { name: "shop", namespace: "foo", uid: "set" }, spec });
 const rendered = (spec: any, name = "web"): any => render(setOf(spec)).services.get(name);
@@ -143,8 +143,8 @@ test("a misspelt name neither prunes its Service nor lets the default entry take
       templates,
       services: [{ name: "{web}", template: "a" }, ...rest],
     });
-    const scene = sceneOf(set, [liveOf(LB)], { finalizer: "berth.dev/cleanup" });
-    expect(namesOf(scene).map((name) => needOf(scene, blankMemo("set"), name))).toMatchObject([
+    const scene = setFactsOf(set, [liveOf(LB)], { finalizer: "berth.dev/cleanup" });
+    expect(namesOf(scene).map((name) => needOf(scene, blankSetState("set"), name))).toMatchObject([
       { do: "nothing", verdict: { state: "Pending" } },
     ]);
   }

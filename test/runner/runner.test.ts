@@ -5,10 +5,10 @@ import { startAzurite } from "../../sandbox/stack/azurite.ts";
 import { createStorage } from "../../sandbox/stack/storage.ts";
 import { storageQueue } from "../../shared/adapters/queue.ts";
 import { tableStore } from "../../shared/adapters/table.ts";
-import { parseMessage, task } from "../../shared/model/keys.ts";
-import { RUNNER_ROWS } from "../../shared/model/rows.ts";
 import { LeaseLost } from "../../shared/runner/lease.ts";
 import { handleMessage } from "../../shared/runner/runner.ts";
+import { RUNNER_ROWS } from "../../shared/state/rows.ts";
+import { parseMessage, task } from "../../shared/state/tasks.ts";
 
 const WEB = task("service", "default/web");
 let azurite;

@@ -1,10 +1,10 @@
 // Each known bug is put back by wrapping the real steps, and the simulation must notice.
 import { expect, test } from "vitest";
 import { simulate } from "../../sandbox/simulation/simulate.ts";
-import { balancerField, mergeRecord, STATE_ROWS, stateFrom } from "../../shared/model/rows.ts";
+import { STEPS } from "../../shared/controller/steps.ts";
 import type { Run } from "../../shared/ports.ts";
-import { STEPS } from "../../shared/steps/index.ts";
-import { readRecord } from "../../shared/steps/state.ts";
+import { readRecord } from "../../shared/runner/records.ts";
+import { balancerField, mergeRecord, STATE_ROWS, stateFrom } from "../../shared/state/rows.ts";
 
 const sideCleanupErasesTheAssignment = {
   async balancer(run: Run) {

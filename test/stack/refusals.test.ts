@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { KubeClient } from "../../sandbox/stack/kube-client.ts";
-import { isLoopback } from "../../shared/model/values.ts";
 import { effectiveConfig, planClusters } from "../../sandbox/stack/plan.ts";
+import { isLoopback } from "../../shared/util/values.ts";
 import { AZURE } from "../support/stack.ts";
 import { dev, scratch, write } from "./launcher.ts";
 

@@ -2,8 +2,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { TableClient, TableServiceClient } from "@azure/data-tables";
 import { expect, inject, vi } from "vitest";
-import { EXAMPLE_NETWORK } from "../../sandbox/arm/seed.ts";
 import { networkId } from "../../sandbox/arm/ids.ts";
+import { EXAMPLE_NETWORK } from "../../sandbox/arm/seed.ts";
 import { WEBHOOK_PATH } from "../../sandbox/host/event-grid-trigger.ts";
 import { auditLogOf } from "../../sandbox/stack/control-plane.ts";
 import { parseLogLine, type LogEntry } from "../../sandbox/stack/log-lines.ts";
@@ -11,8 +11,8 @@ import { defaultNodes, nodeManifest, type NodeSpec } from "../../sandbox/stack/n
 import { startStack } from "../../sandbox/stack/stack.ts";
 import { storageQueue } from "../../shared/adapters/queue.ts";
 import { tableStore } from "../../shared/adapters/table.ts";
-import { task, type Task } from "../../shared/model/keys.ts";
-import { RUNNER_ROWS, STATE_ROWS, stateFrom } from "../../shared/model/rows.ts";
+import { RUNNER_ROWS, STATE_ROWS, stateFrom } from "../../shared/state/rows.ts";
+import { task, type Task } from "../../shared/state/tasks.ts";
 import { azureView } from "./azure-view.ts";
 import { connect, wipeCluster } from "./kube.ts";
 

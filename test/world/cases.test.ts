@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { STANDARD_FINALIZER } from "../../shared/model/kubernetes.ts";
+import { STANDARD_FINALIZER } from "../../shared/kubernetes/objects.ts";
 import { restoreView } from "../support/azure-view.ts";
 import { caseNames, configOf, loadCase, putGiven, Replay } from "../support/cases.ts";
 import { addressesOf } from "../support/services.ts";

@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { decodeFields } from "../../shared/adapters/entity.ts";
-import { parseMessage } from "../../shared/model/keys.ts";
-import { FORMAT_VERSION } from "../../shared/model/rows.ts";
+import { FORMAT_VERSION } from "../../shared/state/rows.ts";
+import { parseMessage } from "../../shared/state/tasks.ts";
 import { service } from "../support/services.ts";
 import { TestWorld } from "../support/world.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { parseMessage } from "../../shared/model/keys.ts";
 import { parkedFrom } from "../../shared/runner/parked.ts";
+import { parseMessage } from "../../shared/state/tasks.ts";
 import { port, service } from "../support/services.ts";
 import { TestWorld } from "../support/world.ts";
 

@@ -1,6 +1,6 @@
 // A world with one ServiceSet.
 import { expect } from "vitest";
-import { RUNNER_ROWS } from "../../shared/model/rows.ts";
+import { RUNNER_ROWS } from "../../shared/state/rows.ts";
 import { prefixed } from "../support/services.ts";
 import { type Block, TestWorld } from "../support/world.ts";
 

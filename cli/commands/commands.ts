@@ -1,0 +1,112 @@
+// The operator's commands and their flags. What they do is loaded late, so that `--help` does not wait for the SDKs.
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { readDuration } from "../../shared/util/values.ts";
+import { notEmpty } from "../arguments.ts";
+import { endWithThePipe } from "./terminal.ts";
+
+export interface Flags {
+  dir?: string;
+  config?: string;
+  storage?: string;
+  cluster?: string;
+  kubeconfig?: string;
+  output: "text" | "json";
+}
+
+export type ServiceFlags = Flags & { namespace: string };
+
+export function registerOperator(program: Command): void {
+  const command = (usage: string, description: string, exits: string): Command =>
+    program.command(usage).description(description).addHelpText("after", `\nExit codes: ${exits}`);
+  const namespace = (): Option =>
+    new Option("-n, --namespace <name>", "the namespace of a Service that names none").default("default", "default");
+
+  withConnection(
+    command("status", "show each cluster's heartbeat, capacity and Services", "0 shown, 1 error.").option(
+      "-w, --watch",
+      "keep following until interrupted",
+    ),
+  ).action(async (flags) => (await import("./status.ts")).status(flags));
+
+  withConnection(
+    command(
+      "explain <namespace/name>",
+      "say why a Service is where it is, what it waits for and what to do",
+      "0 explained, 1 error or not Berth's.",
+    ).addOption(namespace()),
+  ).action(async (name, flags) => (await import("./explain.ts")).explain(name, flags));
+
+  withConnection(
+    command("plan", "show what Berth would change in Azure, and write nothing", "0 no change, 2 changes, 1 error.")
+      .option("-f, --filename <file>", "preview these manifests too; repeatable, and - is stdin", collect)
+      .addOption(namespace()),
+  ).action(async (flags) => (await import("./plan.ts")).plan(flags));
+
+  withConnection(
+    command(
+      "retry <namespace/name>",
+      "try a failing Service now, and wait for the outcome",
+      "0 ready, 1 failed again, timed out or error.",
+    )
+      .option("--timeout <duration>", "how long to wait, such as 90s or 5m", seconds, 300)
+      .addOption(namespace()),
+  ).action(async (name, flags) => (await import("./retry.ts")).retry(name, flags));
+
+  withConnection(
+    command(
+      "doctor",
+      "check the configuration, storage, the cluster and Azure",
+      "0 no check failed, 1 otherwise.",
+    ).option("--as <user>", "check this Kubernetes user's rights, such as the app's, not your own", notEmpty),
+  ).action(async (flags) => (await import("./doctor.ts")).doctor(flags));
+
+  withConnection(
+    command(
+      "release",
+      "take Berth's finalizers and records off a cluster, and leave Azure serving",
+      "0 done, 1 refused, not confirmed or error.",
+    ).option("-y, --yes", "do not ask for confirmation"),
+  ).action(async (flags) => (await import("./leave.ts")).release(flags));
+
+  withConnection(
+    command(
+      "purge",
+      "remove what Berth owns in Azure for a cluster that is gone",
+      "0 done, 1 refused, not confirmed or error.",
+    )
+      .option("--orphans", "remove only what belongs to no record and no Service of a live cluster")
+      .addOption(new Option("--gone", "the cluster is gone, though that cannot be seen from here").conflicts("orphans"))
+      .option("-y, --yes", "do not ask for confirmation"),
+  ).action(async (flags) => (await import("./leave.ts")).purge(flags));
+}
+
+function withConnection(command: Command): Command {
+  return command
+    .hook("preAction", endWithThePipe)
+    .addOption(new Option("-o, --output <format>", "the output format").choices(["text", "json"]).default("text"))
+    .optionsGroup("Where Berth is:")
+    .addOption(
+      new Option("--dir <dir>", "the local stack that runs with this --dir")
+        .argParser(notEmpty)
+        .conflicts(["config", "storage"]),
+    )
+    .option("--config <file>", "the configuration (default: BERTH_CONFIG or BERTH_CONFIG_FILE)", notEmpty)
+    .option("--storage <account>", "the storage account (default: the AzureWebJobsStorage settings)", account)
+    .option("--cluster <name>", "one of the configuration's clusters", notEmpty)
+    .option("--kubeconfig <file>", "sign in to the cluster with this, not as the configuration says", notEmpty);
+}
+
+function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, notEmpty(text)];
+}
+
+function account(text: string): string {
+  if (/^[a-z\d]{3,24}$/.test(text)) return text;
+  throw new InvalidArgumentError("It must be an account's name: 3 to 24 lower-case letters and digits.");
+}
+
+function seconds(text: string): number {
+  const length = readDuration(/^\d+$/.test(text) ? `${text}s` : text);
+  if (!length) throw new InvalidArgumentError("It must be a duration such as 90s or 5m.");
+  return length;
+}

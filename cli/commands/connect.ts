@@ -1,0 +1,109 @@
+// From flags and the environment to a cluster, its Azure and its storage.
+import { existsSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { AzureCliCredential, type TokenCredential } from "@azure/identity";
+import * as z from "zod";
+import { STORAGE_CONNECTION } from "../../shared/adapters/storage.ts";
+import { connectStorage, createOperator, loadConfig } from "../../shared/app.ts";
+import type { ClusterConfig } from "../../shared/config/config.ts";
+import type { Operator, OperatorClients } from "../../shared/operator/commands/operator.ts";
+import { isTask } from "../../shared/state/tasks.ts";
+import { own } from "../../shared/util/json.ts";
+import { messageOf, quote } from "../../shared/util/text.ts";
+import type { Flags, ServiceFlags } from "./commands.ts";
+
+type Settings = Record<string, string | undefined>;
+
+const texts = z.record(z.string(), z.string());
+const sandboxSchema = z.object({ settings: texts, kubeconfigs: texts.default({}) });
+
+function readSandbox(dir: string): z.output<typeof sandboxSchema> {
+  const file = join(dir, "sandbox.json");
+  if (!existsSync(file)) throw new Error(`No local stack runs in ${dir}. Start one with: npm start -- --dir ${dir}`);
+  try {
+    return sandboxSchema.parse(JSON.parse(readFileSync(file, "utf8")));
+  } catch {
+    throw new Error(`${file} is not a file that the local stack wrote.`);
+  }
+}
+
+function isStorage(name: string): boolean {
+  return name.startsWith(STORAGE_CONNECTION);
+}
+
+function settingsFrom({ config, storage }: Flags): Settings {
+  const inherited = Object.entries(process.env).filter(([name]) => storage === undefined || !isStorage(name));
+  const settings: Settings = {
+    ...Object.fromEntries(inherited),
+    ...(storage !== undefined && { [`${STORAGE_CONNECTION}__accountName`]: storage }),
+    ...(config !== undefined && { BERTH_CONFIG: undefined, BERTH_CONFIG_FILE: config }),
+  };
+  if (settings.BERTH_CONFIG || settings.BERTH_CONFIG_FILE) return settings;
+  throw new Error("Name the configuration with --config FILE, or a local stack with --dir DIR.");
+}
+
+function noCredential(): never {
+  throw new Error("With --dir, no Azure credential is used.");
+}
+
+function azureCli(): () => TokenCredential {
+  const credential = new AzureCliCredential();
+  const tokens = new Map<string, ReturnType<TokenCredential["getToken"]>>();
+  // Each call would start `az`, and the Kubernetes client asks on every request.
+  const getToken: TokenCredential["getToken"] = async (scopes) => {
+    const key = String(scopes);
+    const known = await tokens.get(key)?.catch(() => null);
+    if ((known?.expiresOnTimestamp ?? 0) < Date.now() + 60_000) tokens.set(key, credential.getToken(scopes));
+    return tokens.get(key)!;
+  };
+  return () => ({ getToken });
+}
+
+function choose(clusters: ClusterConfig[], { cluster, kubeconfig }: Flags): ClusterConfig[] {
+  const chosen = clusters.filter(({ name }) => cluster === undefined || name === cluster);
+  if (chosen.length === 0) throw new Error(`There is no cluster ${quote(cluster ?? "")}. ${listing(clusters)}`);
+  if (kubeconfig !== undefined && chosen.length > 1) throw new Error(`--kubeconfig is for one. ${listing(clusters)}`);
+  return chosen;
+}
+
+function listing(clusters: readonly ClusterConfig[]): string {
+  return `Choose a cluster with --cluster: ${clusters.map(({ name }) => name).join(", ")}.`;
+}
+
+/** On a local stack the operator is the cluster's admin, unless `asApp` asks for the app's own sign-in. */
+export function connect(flags: Flags, asApp = false): Operator {
+  const sandbox = flags.dir === undefined ? undefined : readSandbox(flags.dir);
+  const settings = sandbox?.settings ?? settingsFrom(flags);
+  const credential = sandbox ? noCredential : azureCli();
+  if (flags.kubeconfig !== undefined && !existsSync(flags.kubeconfig))
+    throw new Error(`There is no kubeconfig ${flags.kubeconfig}.`);
+
+  const config = readConfig(settings);
+  const clusters = choose(config.clusters, flags).map((cluster) => {
+    const file = flags.kubeconfig ?? (asApp ? undefined : own(sandbox?.kubeconfigs, cluster.name));
+    return file === undefined ? cluster : { ...cluster, kubernetes: { kubeconfigFile: resolve(file) } };
+  });
+  const hasStorage = Object.entries(settings).some(([name, value]) => isStorage(name) && value);
+  const storage = hasStorage ? connectStorage(settings, credential) : undefined;
+  return createOperator({ ...config, clusters }, settings, credential, storage);
+}
+
+function readConfig(settings: Settings): ReturnType<typeof loadConfig> {
+  try {
+    return loadConfig(settings);
+  } catch (error) {
+    if (!(error instanceof Error && "syscall" in error)) throw error;
+    throw new Error(`The configuration ${settings.BERTH_CONFIG_FILE} cannot be read: ${messageOf(error)}`);
+  }
+}
+
+export function onlySite({ sites }: Operator): OperatorClients {
+  if (sites.length === 1) return sites[0]!;
+  throw new Error(listing(sites.map(({ config }) => config)));
+}
+
+export function serviceName(text: string, { namespace }: ServiceFlags): string {
+  const name = text.includes("/") ? text : `${namespace}/${text}`;
+  if (isTask({ step: "service", name })) return name;
+  throw new Error(`${quote(name)} is not a Service's namespace/name.`);
+}

@@ -1,0 +1,106 @@
+import { readFile } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
+import { decodeText } from "../../shared/config/document.ts";
+import { plan as planCluster } from "../../shared/operator/commands/plan.ts";
+import type { ResourceChange } from "../../shared/operator/views/changes.ts";
+import {
+  type Berthing,
+  type Forecast,
+  hasChanges,
+  type ServiceForecast,
+} from "../../shared/operator/views/forecast.ts";
+import { objectsIn, readManifest, type ServiceManifest } from "../../shared/operator/views/manifests.ts";
+import { count } from "../../shared/operator/views/words.ts";
+import { messageOf } from "../../shared/util/text.ts";
+import type { Difference } from "../../shared/writer/plan.ts";
+import type { ServiceFlags } from "./commands.ts";
+import { connect, onlySite } from "./connect.ts";
+import { type Line, output, section, type Span, table, tell, toned, withProgress } from "./terminal.ts";
+
+export async function plan({ filename: files = [], ...flags }: ServiceFlags & { filename?: string[] }): Promise<void> {
+  const manifests: ServiceManifest[] = [];
+  for (const file of files) manifests.push(...(await manifestsIn(file, flags.namespace)));
+  const operator = connect(flags);
+  const sites = files.length > 0 ? [onlySite(operator)] : operator.sites;
+  const clusters = await withProgress(
+    "Planning",
+    Promise.all(sites.map((site) => planCluster(operator, site, manifests))),
+  );
+  const changes = clusters.some(hasChanges);
+  output(flags.output, { changes, clusters }, () =>
+    clusters.flatMap((cluster, i) => [...(i > 0 ? [""] : []), ...describeForecast(cluster)]),
+  );
+  process.exitCode = changes ? 2 : 0;
+}
+
+async function manifestsIn(file: string, namespace: string): Promise<ServiceManifest[]> {
+  const bytes = await (file === "-" ? buffer(process.stdin) : readFile(file)).catch((error: unknown) => {
+    if ((error as NodeJS.ErrnoException).code === "EISDIR")
+      throw new Error(`${file} is a folder. Name each of its files with -f.`);
+    throw new Error(`${file} cannot be read: ${messageOf(error)}`);
+  });
+  const objects = objectsIn(decodeText(bytes), file);
+  const services = objects.filter(({ kind, apiVersion }) => kind === "Service" && apiVersion === "v1");
+  if (services.length === 0) throw new Error(`${file} holds no Service, and only Services can be previewed.`);
+  if (services.length < objects.length)
+    tell(
+      `${file}: only Services are previewed, which leaves out ${count(objects.length - services.length, "object")}.`,
+    );
+  return services.map((object) => readManifest(object, file, namespace));
+}
+
+function marked(action: Difference["action"], text: string): Span {
+  if (action === "remove") return toned("red", `- ${text}`);
+  return action === "add" ? toned("green", `+ ${text}`) : toned("yellow", `~ ${text}`);
+}
+
+export function describeResources(resources: readonly ResourceChange[]): Line[] {
+  const line = ({ action, what, details }: ResourceChange["parts"][number]): Span[] => [
+    marked(action, what),
+    details.length > 0 ? `: ${details.join("; ")}` : "",
+  ];
+  return resources.flatMap((resource) => [line(resource), ...resource.parts.map((part) => ["    ", ...line(part)])]);
+}
+
+function describeService({ name, action, before, after }: ServiceForecast): Span[] {
+  const where = ({ balancer, addresses }: Berthing): string => `${balancer ?? "-"} ${addresses.join(",")}`.trim();
+  const ends = action === "add" ? [after] : action === "remove" ? [before] : [before, after];
+  return [marked(action, name), ends.map(where).join(" -> ")];
+}
+
+function describeForecast(forecast: Forecast): Line[] {
+  const { cluster, basis, services, resources, refused, failingNow, orphans, unchanged } = forecast;
+  const taking = (action: Difference["action"]): ResourceChange[] => resources.filter((one) => one.action === action);
+  const summary = hasChanges(forecast)
+    ? `In Azure: ${taking("add").length} to create, ${taking("change").length} to change, ${taking("remove").length} to delete.`
+    : "No changes.";
+  const dangers = [
+    ...services.flatMap(({ name, loses }) =>
+      loses.length > 0 ? `ADDRESS LOST: ${name} gives up ${loses.join(", ")}` : [],
+    ),
+    ...taking("remove").map(({ what }) => `DELETED: ${what}`),
+  ];
+  return [
+    [
+      toned("bold", `Cluster ${cluster}`),
+      `, planned from ${basis === "records" ? "Berth's records" : "what Azure holds"}`,
+    ],
+    ...section("Services", table(services.map(describeService))),
+    ...section("Azure", describeResources(resources)),
+    ...section(
+      "Refused",
+      refused.map(({ name, reason, message }) => `${name} (${reason}): ${message}`),
+    ),
+    ...section(
+      "Rejected by Azure when last tried",
+      failingNow.map(({ name, message }) => `${name}: ${message}`),
+    ),
+    ...section("Orphans, which stay", orphans),
+    ...section(
+      toned("red", "Take care"),
+      dangers.map((text) => toned("red", `! ${text}`)),
+    ),
+    "",
+    `${summary} ${count(unchanged, "Service")} ${unchanged === 1 ? "keeps" : "keep"} place and address.`,
+  ];
+}

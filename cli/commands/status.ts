@@ -1,0 +1,128 @@
+import { readStatus } from "../../shared/operator/commands/inspect.ts";
+import type { Operator } from "../../shared/operator/commands/operator.ts";
+import {
+  type ClusterView,
+  countByState,
+  describeApp,
+  describeAttempts,
+  type StatusView,
+} from "../../shared/operator/views/cluster.ts";
+import type { ServiceState, ServiceView } from "../../shared/operator/views/service.ts";
+import { ago, dueIn } from "../../shared/operator/views/words.ts";
+import { fingerprint } from "../../shared/util/json.ts";
+import { messageOf } from "../../shared/util/text.ts";
+import type { Flags } from "./commands.ts";
+import { connect } from "./connect.ts";
+import { json, type Line, output, render, section, table, tell, type Tone, toned } from "./terminal.ts";
+
+const WATCH_MS = 2000;
+const BAR = 20;
+const CLEAR_SCREEN = "\x1b[H\x1b[2J";
+
+export const TONES: Record<ServiceState, Tone> = {
+  failing: "red",
+  pending: "yellow",
+  recreating: "yellow",
+  deleting: "cyan",
+  paused: "cyan",
+  held: "cyan",
+  ready: "green",
+};
+
+export async function status(flags: Flags & { watch?: true }): Promise<void> {
+  const operator = connect(flags);
+  const view = await readStatus(operator);
+  if (flags.watch) await watch(operator, view, flags.output);
+  else output(flags.output, view, describeStatus);
+}
+
+/** A terminal is redrawn. A pipe gets the view again when more than the time has changed. */
+async function watch(operator: Operator, first: StatusView, format: Flags["output"]): Promise<never> {
+  let shown = "";
+  const show = (view: StatusView): void => {
+    const clusters = view.clusters.map((cluster) => ({ ...cluster, app: { ...cluster.app, heartbeat: undefined } }));
+    const news = fingerprint([clusters, view.poison]);
+    if (format === "text" && process.stdout.isTTY) process.stdout.write(CLEAR_SCREEN + screenful(describeStatus(view)));
+    else if (news !== shown)
+      process.stdout.write(format === "json" ? json(view, 0) : render([...describeStatus(view), ""]));
+    shown = news;
+  };
+  show(first);
+  for (;;) {
+    await operator.clock.sleep(WATCH_MS);
+    await readStatus(operator).then(show, (error: unknown) => tell(`Still watching: ${messageOf(error)}`));
+  }
+}
+
+/** The top matters most, since what fails comes first. */
+function screenful(lines: readonly Line[]): string {
+  const room = Math.max(10, (process.stdout.rows || Infinity) - 4);
+  return render(lines.length > room ? [...lines.slice(0, room), `and ${lines.length - room} more lines`] : lines);
+}
+
+function describeStatus({ at, clusters, poison }: StatusView): Line[] {
+  return [
+    ...clusters.flatMap((cluster, i) => [...(i > 0 ? [""] : []), ...describeCluster(cluster, at)]),
+    ...section("Poison messages", [
+      ...(poison.waiting > 0 ? [`${poison.waiting} in the queue`] : []),
+      ...poison.parked.map((message) => `${ago(message.at, at)}: ${message.problem}: ${message.body}`),
+    ]),
+  ];
+}
+
+function describeCluster(cluster: ClusterView, now: string): Line[] {
+  const { name, mode, app, unread, configurations, services, failures, recreations, orphans } = cluster;
+  const counts = countByState(services).map(([state, number]) => `${number} ${state}`);
+  return [
+    [toned("bold", `Cluster ${name}`), ` (${mode} mode): ${counts.join(", ") || "no Services"}`],
+    toned(app.state === "running" ? undefined : "red", describeApp(app, now)),
+    ...unread.map((text) => toned("yellow", text)),
+    "",
+    ...table([
+      ["CONFIGURATION", "RULES", "CAPACITY", "SERVICES", "NODES"],
+      ...configurations.map((one) => [
+        one.name,
+        `${one.rules}/${one.maxRules ?? "-"}`,
+        one.maxRules === undefined ? "no longer configured" : bar(one.rules / one.maxRules),
+        String(one.services),
+        String(one.nodes),
+      ]),
+    ]),
+    ...(services.length > 0 ? ["", ...describeServices(services, now)] : []),
+    ...section(
+      "Failing resources",
+      failures.map((failure) => `${failure.step}: ${failure.message} (${describeAttempts(failure, now)})`),
+    ),
+    ...section(
+      "Recreations",
+      recreations.map(
+        (one) => `${one.service}, by ServiceSet ${one.set}, began ${ago(one.since, now)}: ${one.message}`,
+      ),
+    ),
+    ...section("Orphans (`berth purge --orphans` removes them)", orphans),
+  ];
+}
+
+function bar(share: number): string {
+  return `[${"#".repeat(Math.min(BAR, Math.ceil(share * BAR))).padEnd(BAR, ".")}]`;
+}
+
+function describeServices(services: readonly ServiceView[], now: string): Line[] {
+  const detail = ({ failure, heldUntil }: ServiceView): string =>
+    failure ? describeAttempts(failure, now) : heldUntil ? `hold ends ${dueIn(heldUntil, now)}` : "";
+  const [heading = [], ...rows] = table([
+    ["SERVICE", "STATE", "LOAD BALANCER", "ADDRESS"],
+    ...services.map((service) => [
+      service.name,
+      toned(TONES[service.state], service.state),
+      service.balancer ?? "-",
+      service.addresses.join(",") || "-",
+      detail(service),
+    ]),
+  ]);
+  const notes = ({ message, warnings }: ServiceView): Line[] => [
+    ...(message ? [`  ${message}`] : []),
+    ...warnings.map((warning) => toned("yellow", `  warning: ${warning}`)),
+  ];
+  return [heading, ...services.flatMap((service, i) => [rows[i]!, ...notes(service)])];
+}

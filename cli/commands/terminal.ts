@@ -1,0 +1,78 @@
+// All that the operator's commands print passes through here, so that nobody's text can steer the terminal.
+import { createInterface } from "node:readline/promises";
+import { styleText } from "node:util";
+import { escapeCharacter, printable, UNPRINTABLE } from "../../shared/operator/views/words.ts";
+
+export type Tone = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
+export type Span = string | { text: string; tone: Tone | undefined };
+export type Line = Span | readonly Span[];
+
+export function toned(tone: Tone | undefined, text: string): Span {
+  return { text, tone };
+}
+
+function textOf(span: Span): string {
+  return printable(typeof span === "string" ? span : span.text);
+}
+
+/** `styleText` leaves colour out unless stdout is a terminal, and honours NO_COLOR. */
+export function render(lines: readonly Line[]): string {
+  const paint = (span: Span): string =>
+    typeof span === "string" || span.tone === undefined
+      ? textOf(span)
+      : styleText(span.tone, textOf(span), { stream: process.stdout });
+  return lines.map((line) => `${[line].flat().map(paint).join("").trimEnd()}\n`).join("");
+}
+
+/** JSON.stringify leaves some controls as they are. */
+export function json(value: unknown, indent = 2): string {
+  const text = JSON.stringify(value, undefined, indent);
+  return `${text.replace(UNPRINTABLE, (character) => (character === "\n" ? character : escapeCharacter(character)))}\n`;
+}
+
+export function output<T>(format: "text" | "json", value: T, describe: (value: T) => Line[]): void {
+  process.stdout.write(format === "json" ? json(value) : render(describe(value)));
+}
+
+/** Progress and remarks go to stderr, which keeps stdout fit for a pipe. */
+export function tell(text: string): void {
+  process.stderr.write(`${printable(text)}\n`);
+}
+
+export function printError(message: string): void {
+  for (const line of `error: ${message}`.split("\n")) tell(line);
+}
+
+export async function withProgress<T>(doing: string, work: Promise<T>): Promise<T> {
+  const start = Date.now();
+  const timer = setInterval(() => tell(`${doing} (${Math.round((Date.now() - start) / 1000)}s)`), 10_000);
+  return work.finally(() => clearInterval(timer));
+}
+
+export function table(rows: readonly (readonly Span[])[]): Span[][] {
+  const widths: number[] = [];
+  for (const row of rows) row.forEach((cell, i) => (widths[i] = Math.max(widths[i] ?? 0, textOf(cell).length)));
+  return rows.map((row) => row.flatMap((cell, i) => [cell, " ".repeat(widths[i]! - textOf(cell).length + 3)]));
+}
+
+export function section(title: Span, lines: readonly Line[]): Line[] {
+  const heading = typeof title === "string" ? toned("bold", title) : title;
+  return lines.length === 0 ? [] : ["", heading, ...lines.map((line) => ["  ", line].flat())];
+}
+
+export async function confirm(cluster: string, yes: boolean | undefined): Promise<void> {
+  if (yes) return;
+  if (!process.stdin.isTTY) throw new Error("Nothing was changed. To go ahead, run this again with --yes.");
+  const prompt = createInterface({ input: process.stdin, output: process.stderr });
+  const answer = await prompt.question(`\nType the cluster's name, ${cluster}, to go ahead: `).catch(() => "");
+  prompt.close();
+  if (answer.trim() !== cluster) throw new Error("Nothing was changed.");
+}
+
+/** `berth status | head` is no error. */
+export function endWithThePipe(): void {
+  process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+    process.exit();
+  });
+}

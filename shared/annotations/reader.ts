@@ -1,0 +1,77 @@
+import { closest, distance } from "fastest-levenshtein";
+import type { Service } from "../kubernetes/objects.ts";
+import { own } from "../util/json.ts";
+import { quote, sameName } from "../util/text.ts";
+import { type Annotation, ANNOTATIONS, AZURE_PREFIX, MISTAKEN, PORT_ANNOTATIONS, RETIRED } from "./table.ts";
+
+const MAX_ANNOTATION_LENGTH = 64 * 1024;
+const MAX_WARNINGS = 10;
+
+/** Reads a Service's annotations, and gathers all that is wrong with them so that one message can say it. */
+export class AnnotationReader {
+  readonly errors = new Set<string>();
+  readonly warnings = new Set<string>();
+  readonly #values: Readonly<Record<string, string>>;
+
+  constructor(service: Pick<Service, "metadata">) {
+    this.#values = service.metadata.annotations ?? {};
+  }
+
+  get<T>(annotation: Annotation<T>, port?: number): T | undefined {
+    const key = keyOf(annotation, port);
+    const text = this.#text(key)?.trim();
+    const { syntax } = annotation;
+    if (text === undefined || (text === "" && syntax.blankIsAbsent)) return undefined;
+    if (text.length > MAX_ANNOTATION_LENGTH) {
+      this.errors.add(`${key} is longer than ${MAX_ANNOTATION_LENGTH} characters`);
+      return undefined;
+    }
+    const value = syntax.read(text, (problem) => this.warn(`${key} ${problem}.`));
+    if (value === undefined) this.errors.add(`${key} is ${quote(text)}, but must be ${syntax.expects}`);
+    return value;
+  }
+
+  warn(message: string): void {
+    if (this.warnings.size < MAX_WARNINGS) this.warnings.add(message);
+  }
+
+  warnOfUnknownKeys(): void {
+    for (const key of Object.keys(this.#values).filter(isMeantForBerth).sort()) {
+      if (this.warnings.size >= MAX_WARNINGS) return;
+      const advice = adviceOn(key);
+      if (advice !== undefined) this.warn(`${key} is ignored: ${advice}`);
+    }
+  }
+
+  #text(key: string): string | undefined {
+    // cloud-provider-azure reads this one key in any letter case.
+    if (key !== ANNOTATIONS.configurations.key) return own(this.#values, key);
+    return Object.entries(this.#values).find(([written]) => sameName(written, key))?.[1];
+  }
+}
+
+export function keyOf({ key }: Annotation, port?: number): string {
+  return port === undefined ? key : key.replace("{N}", String(port));
+}
+
+/** Anything else is foreign: changing it is no edit as far as Berth is concerned. */
+export function isMeantForBerth(key: string): boolean {
+  return /^berth\.dev\/|(^|kubernetes\.io\/)(azure-|port_\d+_|load-balancer-source-ranges)/i.test(key);
+}
+
+const KEYS = [...Object.values(ANNOTATIONS), ...Object.values(PORT_ANNOTATIONS)].map(({ key }) => key);
+const bare = (key: string): string => key.slice(key.indexOf("/") + 1).toLowerCase();
+
+function adviceOn(key: string): string | undefined {
+  const port = /port_(\d+)_/i.exec(key)?.[1] ?? "80";
+  const known = KEYS.map((one) => one.replace("{N}", port));
+  if (known.includes(key) || sameName(key, ANNOTATIONS.configurations.key)) return undefined;
+  if (key.startsWith(`${AZURE_PREFIX}azure-pls-`)) return "Private Link is not supported.";
+  const retired = own(RETIRED, bare(key));
+  if (retired !== undefined) return `${retired}.`;
+
+  const nearest = closest(bare(key), known.map(bare));
+  const near = distance(bare(key), nearest) <= bare(key).length / 3;
+  const meant = own(MISTAKEN, bare(key))?.key ?? (near ? known.find((one) => bare(one) === nearest) : undefined);
+  return meant === undefined ? "Berth does not know it." : `did you mean ${meant}?`;
+}

@@ -1,0 +1,93 @@
+// What each of Azure's errors means, and what a user can do about it.
+import { clip } from "../util/text.ts";
+import type { AzureFault, Failure, FailureKind } from "./failure.ts";
+
+const BUSY =
+  /^(AnotherOperationInProgress|RetryableError|Canceled|Conflict$|PreconditionFailed|ReferencedResourceNotProvisioned)/i;
+
+const DOWN =
+  /InternalServerError|InternalError|InternalOperationError|Unavailable|Timeout|TimedOut|ScopeLocked|ReadOnlyDisabledSubscription/i;
+
+const ABOUT_THE_REQUEST = /^(LinkedAuthorizationFailed|RequestDisallowedByPolicy)/i;
+
+export function failureKindOf({ status, code }: AzureFault): Exclude<FailureKind, "invalid"> {
+  if (status === 429) return /AnotherOperation|^RetryableError$/i.test(code) ? "contended" : "throttled";
+  if (status === 412 || BUSY.test(code)) return "contended";
+  if (status === 403) return ABOUT_THE_REQUEST.test(code) ? "rejected" : "unavailable";
+  return status === 0 || status === 401 || status === 408 || status >= 500 || DOWN.test(code)
+    ? "unavailable"
+    : "rejected";
+}
+
+export function isAddressTaken(failure: Failure | undefined): boolean {
+  return /^PrivateIPAddress(Is)?(InUse|Allocated)/i.test(failure?.azure?.code ?? "");
+}
+
+const PIN = "the azure-load-balancer-ipv4 or -ipv6 annotation, or spec.loadBalancerIP";
+
+const FIXES: [RegExp, string][] = [
+  [/PrivateIPAddressNotInSubnet|PrivateIPAddressInReservedRange/i, `Choose a usable address of the subnet in ${PIN}.`],
+  [
+    /PrivateIPAddress(Is)?(InUse|Allocated)|AllocationFailed/i,
+    `The private address is taken. Free it, or choose another in ${PIN}.`,
+  ],
+  [/SubnetIsFull/i, "Free addresses in the subnet, or name another in azure-load-balancer-internal-subnet."],
+  [/PublicIP.*(InUse|ReferencedByMultiple)/i, "The public IP is attached to something else. Detach it there."],
+  [/PublicIPCountLimit|Quota/i, "Raise the subscription's quota, or release unused public IPs."],
+  [/DnsRecord|DomainNameLabel/i, "Choose another azure-dns-label-name."],
+  [/IpTag/i, "Correct azure-pip-ip-tags."],
+  [/Tag(Name|Value|Count)|InvalidTag|TooManyTags/i, "Correct azure-pip-tags, or the tags in the configuration."],
+  [/PublicIpPrefix/i, "Check that the prefix in azure-pip-prefix-id exists and has a free address."],
+  [/ResourceGroupNotFound/i, "Create the resource group, or correct azure-load-balancer-resource-group."],
+  [/SecurityRule.*(AddressPrefix|Tag)/i, "Correct azure-allowed-service-tags or the source ranges."],
+  [
+    /InvalidResourceReference|NotFound/i,
+    "Check that what azure-load-balancer-internal-subnet, azure-pip-name or azure-pip-prefix-id names exists.",
+  ],
+  [
+    /Limit(Reached|Exceeded)/i,
+    "One of Azure's limits is reached. Remove ports or sources, or add a load balancer configuration.",
+  ],
+  [
+    /Authorization|Authentication/i,
+    "Give Berth's identity access to the resource; `berth doctor` shows what is missing.",
+  ],
+  [/Policy|ScopeLocked/i, "An Azure policy or lock forbids the change. Ask for an exemption."],
+];
+
+/** Azure's text carries ids and times, so only its code enters the message. */
+export function failureOf(fault: AzureFault, resource: string, kind = failureKindOf(fault)): Failure {
+  const azure = { ...fault, code: clip(fault.code, 200), text: clip(fault.text, 2000) };
+  const code = /^[a-z][a-z46]{0,99}$/i.test(fault.code) ? fault.code : "an error";
+  const fix = FIXES.find(([pattern]) => pattern.test(code))?.[1];
+  switch (kind) {
+    case "throttled":
+      return {
+        kind,
+        azure,
+        reason: "AzureThrottled",
+        message: "Azure is throttling this subscription. Berth waits as long as Azure asks.",
+      };
+    case "contended":
+      return {
+        kind,
+        azure,
+        reason: "AzureBusy",
+        message: `Something else keeps changing ${resource}. Find and stop the other writer.`,
+      };
+    case "unavailable":
+      return {
+        kind,
+        azure,
+        reason: "AzureUnavailable",
+        message: `Azure did not serve a request for ${resource}. ${fix ?? "Berth keeps trying; `berth explain` has Azure's answer."}`,
+      };
+    case "rejected":
+      return {
+        kind,
+        azure,
+        reason: "AzureRejected",
+        message: `Azure rejected the change to ${resource} with ${code}. ${fix ?? "`berth explain` has Azure's full answer."}`,
+      };
+  }
+}

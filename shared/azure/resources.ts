@@ -1,0 +1,138 @@
+// The parts of ARM resources that Berth reads. Plans copy the rest through untouched.
+import { sameName } from "../util/text.ts";
+import type { Family } from "../util/values.ts";
+
+export interface Reference {
+  id: string;
+}
+
+export interface Child<P> {
+  name: string;
+  etag?: string;
+  zones?: string[];
+  properties: P;
+}
+
+export interface Resource<P = object> {
+  id?: string;
+  name: string;
+  etag?: string;
+  location?: string;
+  extendedLocation?: { name: string; type: string } | undefined;
+  sku?: { name?: string };
+  zones?: string[];
+  tags?: Record<string, string>;
+  properties: P & { provisioningState?: string };
+}
+
+export type ArmFrontend = Child<{
+  publicIPAddress?: Reference;
+  subnet?: Reference;
+  privateIPAddress?: string;
+  privateIPAllocationMethod?: string;
+  privateIPAddressVersion?: Family;
+}>;
+
+export interface RuleSettings {
+  protocol: string;
+  frontendPort: number;
+  backendPort: number;
+  enableFloatingIP: boolean;
+  enableTcpReset: boolean;
+  disableOutboundSnat: boolean;
+  idleTimeoutInMinutes: number;
+  loadDistribution: string;
+}
+
+/** A rule of any kind: load-balancing, NAT or outbound. */
+export type ArmRule = Child<
+  Partial<RuleSettings> & {
+    frontendIPConfiguration?: Reference;
+    frontendIPConfigurations?: Reference[];
+    backendAddressPool?: Reference | undefined;
+    backendAddressPools?: Reference[] | undefined;
+    probe?: Reference | undefined;
+    frontendPortRangeStart?: number;
+    frontendPortRangeEnd?: number;
+  }
+>;
+
+export interface ProbeSettings {
+  protocol: string;
+  port: number;
+  requestPath?: string | undefined;
+  intervalInSeconds: number;
+  probeThreshold: number;
+}
+
+export type ArmProbe = Child<Partial<ProbeSettings> & { numberOfProbes?: number }>;
+
+export type ArmPoolMember = Child<{
+  ipAddress?: string;
+  networkInterfaceIPConfiguration?: Reference;
+  virtualNetwork?: Reference;
+}>;
+
+export type ArmPool = Child<{
+  virtualNetwork?: Reference;
+  loadBalancerBackendAddresses?: ArmPoolMember[];
+  backendIPConfigurations?: Reference[];
+}>;
+
+export type LoadBalancer = Resource<{
+  frontendIPConfigurations?: ArmFrontend[];
+  backendAddressPools?: ArmPool[];
+  loadBalancingRules?: ArmRule[];
+  probes?: ArmProbe[];
+  inboundNatRules?: ArmRule[];
+  inboundNatPools?: ArmRule[];
+  outboundRules?: ArmRule[];
+}>;
+
+export type PublicIp = Resource<{
+  ipAddress?: string;
+  publicIPAddressVersion?: Family;
+  publicIPAllocationMethod?: string;
+  publicIPPrefix?: Reference;
+  ipConfiguration?: Reference;
+  natGateway?: Reference;
+  ipTags?: { ipTagType: string; tag: string }[];
+  dnsSettings?: { domainNameLabel?: string; fqdn?: string | undefined } | undefined;
+}>;
+
+export type SecurityRule = Child<{
+  priority: number;
+  direction: string;
+  access: string;
+  protocol: string;
+  sourceAddressPrefix?: string | undefined;
+  sourceAddressPrefixes?: string[] | undefined;
+  sourcePortRange?: string | undefined;
+  sourcePortRanges?: string[] | undefined;
+  destinationAddressPrefix?: string | undefined;
+  destinationAddressPrefixes?: string[] | undefined;
+  destinationPortRange?: string | undefined;
+  destinationPortRanges?: string[] | undefined;
+}>;
+
+export type SecurityGroup = Resource<{ securityRules?: SecurityRule[] }>;
+
+export type PrivateLinkService = Resource<{ loadBalancerFrontendIpConfigurations?: Reference[] }>;
+
+export function named<T extends { name: string }>(items: readonly T[] | undefined, name: string): T | undefined {
+  return items?.find((item) => sameName(item.name, name));
+}
+
+/** A resource that is absent, or that says nothing, is as settled as one that succeeded. */
+export function stateOf(resource: Resource | undefined): "settled" | "failed" | "busy" {
+  const state = resource?.properties.provisioningState?.toLowerCase() ?? "succeeded";
+  return state === "succeeded" ? "settled" : state === "failed" || state === "canceled" ? "failed" : "busy";
+}
+
+/** An asynchronous ARM operation to ask after. */
+export interface Operation {
+  url: string;
+  via: "status" | "location";
+  startedAt: number;
+  pollAt: number;
+}

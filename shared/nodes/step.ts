@@ -1,0 +1,28 @@
+// The sole writer of which node backs which pool. It is apart from `placement` so that a burst of Services lists no nodes.
+import type { Step } from "../ports.ts";
+import { readState, verifyCluster, wakeNext } from "../runner/records.ts";
+import { putDocument } from "../state/rows.ts";
+import { equal } from "../util/json.ts";
+import { demandOf, shareNodes } from "./backends.ts";
+
+export const nodesStep: Step = async (run) => {
+  const { cluster, config } = run;
+  const state = await readState(run);
+  if (state === undefined) return undefined;
+  const demand = demandOf(state, config);
+  const services = [...demand.local.values()].flat();
+  const [listed, slices] = await Promise.all([
+    cluster.listNodes(),
+    services.length > 0 ? cluster.listEndpointSlices(services) : [],
+  ]);
+  const backends = shareNodes(config, demand, state.backends, { nodes: listed, slices });
+  if (equal(backends, state.backends)) return undefined;
+
+  await verifyCluster(run, state.registration);
+  await run.commit([putDocument("backends", backends)]);
+  const homeless = Object.keys(backends.nodes).filter((name) => backends.nodes[name]?.configuration === undefined);
+  if (demand.active.length > 0 && homeless.length > 0)
+    run.log.warn({ nodes: homeless.slice(0, 20) }, "no configuration in use takes these nodes");
+  await wakeNext(run, { ...state, backends }, []);
+  return undefined;
+};

@@ -1,0 +1,134 @@
+// `berth plan`: the real steps, run to the end on copies of the table, the cluster and Azure.
+import type { Failure } from "../../azure/failure.ts";
+import type { Timing } from "../../config/schema.ts";
+import { STEPS } from "../../controller/steps.ts";
+import { nameOf, type Service } from "../../kubernetes/objects.ts";
+import type { ClusterClients, Log, Run, Store } from "../../ports.ts";
+import { type Row, type State, STATE_ROWS, stateFrom } from "../../state/rows.ts";
+import { describeTask, task, type Task } from "../../state/tasks.ts";
+import { forecast, type Forecast, type Snapshot } from "../views/forecast.ts";
+import { type ServiceManifest, withManifests } from "../views/manifests.ts";
+import { type Operator, readRows } from "./operator.ts";
+import { ShadowCloud } from "./shadow-cloud.ts";
+import { shadowCluster } from "./shadow-cluster.ts";
+
+/** What is due later than this is a retry or the end of a hold, and no part of the plan. */
+const HORIZON_MS = 1500;
+const MAX_RUNS = 100_000;
+const SILENT: Log = { debug() {}, info() {}, warn() {}, error() {}, child: () => SILENT };
+/** They edit Services, and a plan is about what the Services ask of Azure. */
+const LEFT_OUT: readonly string[] = ["serviceSet", "confirmDeletion"];
+
+export async function plan(
+  operator: Operator,
+  site: ClusterClients,
+  manifests: readonly ServiceManifest[],
+): Promise<Forecast> {
+  const { config } = site;
+  const rows = await readRows(operator, site);
+  const live = await site.cluster.listServices();
+  const services = new Map(live.map((service) => [nameOf(service), service]));
+  const cloud = new ShadowCloud(site.cloud);
+  const rehearsal = new Rehearsal({ config, cloud, cluster: shadowCluster(site.cluster, services) }, operator);
+  await rehearsal.load(rows);
+
+  // What Azure holds is matched with the Services as they are, before any manifest changes them.
+  await rehearsal.run(task("adopt"));
+  const snapshot = async (list: Iterable<Service>): Promise<Snapshot> => ({
+    state: await rehearsal.state(),
+    services: [...list],
+  });
+  const start = await snapshot(live);
+  for (const service of withManifests(live, manifests)) services.set(nameOf(service), service);
+  await rehearsal.settle(task("sweep"));
+  await rehearsal.settle(task("sweep"), task("drift"));
+  const end = await snapshot(services.values());
+
+  const basis = stateFrom(rows).registration?.identity === undefined ? "azure" : "records";
+  return forecast({ config, now: rehearsal.now }, basis, [start, end], cloud.revisions);
+}
+
+/** Runs one step at a time, on a clock that jumps. */
+class Rehearsal {
+  now: number;
+  readonly #site: ClusterClients;
+  readonly #store: Store;
+  readonly #timing: Timing;
+  readonly #due = new Map<string, { task: Task; at: number }>();
+
+  constructor(site: ClusterClients, operator: Operator) {
+    this.now = operator.clock.now();
+    this.#site = site;
+    this.#store = operator.scratch();
+    // What fails here would fail again, so no retry falls within the horizon.
+    this.#timing = { ...operator.timing, backoffBaseSeconds: 3600, backoffMaxSeconds: 3600 };
+  }
+
+  /** Without a heartbeat the sweep looks at every resource. Every wait is over, so what is failing is tried. */
+  async load(rows: readonly Row[]): Promise<void> {
+    const over = (key: string, value: unknown): unknown =>
+      ["notBefore", "pollAt"].includes(key) && typeof value === "number" ? 0 : value;
+    for (const { key, fields } of rows.filter((row) => row.key !== "heartbeat")) {
+      const copy = JSON.parse(JSON.stringify(fields, over)) as Row["fields"];
+      await this.#store.write(this.#site.config.name, [{ op: "insert", key, fields: copy }]);
+    }
+  }
+
+  /** Throws if a step could not read what it needed, since the plan would then be a guess. */
+  async state(): Promise<State> {
+    const state = stateFrom(await this.#store.list(this.#site.config.name, STATE_ROWS));
+    if (state.heartbeat?.trouble !== undefined) throw new Error(state.heartbeat.trouble);
+    const memos = [state.firewall, ...state.balancers.values(), ...Object.values(state.address?.ips ?? {})];
+    const lookups = [...state.services.values()].map(({ claim }) => claim.lookup);
+    const waits = [state.registration?.backoff, state.survey?.backoff, ...memos.map((memo) => memo?.gates?.read)];
+    const blind = [...waits, ...lookups].find((wait) => wait && wait.notBefore > 0 && isOutage(wait.failure));
+    if (blind?.failure.azure === undefined) return state;
+    throw new Error(`Azure cannot be read: ${blind.failure.azure.code}: ${blind.failure.azure.text}`);
+  }
+
+  async settle(...tasks: Task[]): Promise<void> {
+    for (const first of tasks) this.#wake(first, this.now);
+    for (let runs = 0; this.#due.size > 0; runs++) {
+      if (runs === MAX_RUNS) throw new Error("The plan does not settle.");
+      const next = [...this.#due.values()].reduce((first, other) => (other.at < first.at ? other : first));
+      this.#due.delete(describeTask(next.task));
+      this.now = Math.max(this.now, next.at);
+      await this.run(next.task);
+    }
+  }
+
+  async run(current: Task): Promise<void> {
+    const store = this.#store;
+    const partition = this.#site.config.name;
+    const run: Run = {
+      ...this.#site,
+      ...current,
+      timing: this.#timing,
+      clock: { now: () => this.now, sleep: async () => {} },
+      random: () => 0,
+      log: SILENT,
+      get: (key) => store.get(partition, key),
+      list: (range) => store.list(partition, range),
+      async commit(changes) {
+        const etags: string[] = [];
+        for (const change of changes) etags.push(...(await store.write(partition, [change])));
+        return etags;
+      },
+      remove: (key, etag) => store.remove(partition, key, etag),
+      wake: (...tasks) => tasks.forEach((next) => this.#wake(next, this.now)),
+      overdue: async () => [],
+    };
+    const againAt = await STEPS[current.step](run);
+    if (againAt !== undefined && againAt <= this.now + HORIZON_MS) this.#wake(current, againAt);
+  }
+
+  #wake(next: Task, at: number): void {
+    const key = describeTask(next);
+    if (!LEFT_OUT.includes(next.step) && at < (this.#due.get(key)?.at ?? Infinity))
+      this.#due.set(key, { task: next, at });
+  }
+}
+
+function isOutage({ kind }: Failure): boolean {
+  return kind === "unavailable" || kind === "throttled";
+}

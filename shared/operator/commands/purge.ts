@@ -1,0 +1,159 @@
+// `berth purge`: removes what Berth owns in Azure for a cluster that is gone, or only its orphans.
+import pLimit from "p-limit";
+import { failureKindOf } from "../../azure/errors.ts";
+import { faultOf } from "../../azure/failure.ts";
+import { balancerId, groupOfRef, lastName } from "../../azure/ids.ts";
+import type { PublicIp } from "../../azure/resources.ts";
+import { nameOf, type Service } from "../../kubernetes/objects.ts";
+import { type ClusterClients, ClusterError } from "../../ports.ts";
+import { addressGroups } from "../../recovery/inventory.ts";
+import { linkedFrontends, takeInventory } from "../../recovery/step-inventory.ts";
+import { attachmentOf } from "../../resources/public-ip/plan.ts";
+import { isServed } from "../../service/read-service.ts";
+import { checkIdentity } from "../../state/identity.ts";
+import type { State } from "../../state/rows.ts";
+import { equal } from "../../util/json.ts";
+import { sortedSet } from "../../util/lists.ts";
+import { listSome, messageOf } from "../../util/text.ts";
+import type { Revision } from "../views/changes.ts";
+import { planPurge, type PurgePlan } from "../views/purge-plan.ts";
+import { forgetCluster, type Operator, readRecords } from "./operator.ts";
+import { requireStoppedApp } from "./release.ts";
+
+export interface Purge extends PurgePlan {
+  orphansOnly: boolean;
+  /** Why the cluster is taken to be gone. */
+  evidence: string | undefined;
+  /** How many Services' records go too. */
+  records: number;
+}
+
+export interface PurgeScope {
+  orphans?: boolean | undefined;
+  /** The operator's word, for a cluster that cannot even be asked. */
+  gone?: boolean | undefined;
+}
+
+/** A failed sign-in or a timeout may only mean that this machine is on the wrong side of a firewall. */
+const NOBODY_THERE = /ENOTFOUND|ECONNREFUSED/;
+const MAX_TRIES = 8;
+const OPERATION_MS = 20 * 60_000;
+
+/** Azure is read first, then the records, then the cluster: whatever is being made shows in the later ones. */
+export async function planPurgeOf(operator: Operator, site: ClusterClients, scope: PurgeScope): Promise<Purge> {
+  const { config } = site;
+  const { orphans: orphansOnly = false, gone = false } = scope;
+  const earlier = await readRecords(operator, site);
+  if (earlier.registration?.identity) checkIdentity(earlier.registration.identity, config);
+  const groups = [
+    ...[...earlier.services.values()].flatMap(({ addresses }) => Object.keys(addresses).map(groupOfRef)),
+    ...(config.policy.addressResourceGroups ?? []).map((group) => group.toLowerCase()),
+  ];
+  const inventory = await takeInventory(site, [...earlier.balancers.keys()], (balancers) =>
+    sortedSet([...groups, ...addressGroups(config, [], balancers)]),
+  );
+  const linked = new Map<string, string[]>();
+  for (const { name } of inventory.balancers)
+    linked.set(name, await linkedFrontends(site, balancerId(config.azure, name)));
+
+  const state = await readRecords(operator, site);
+  const { services, evidence } = await (orphansOnly ? lookAtLive(site, state) : lookAtGone(site, state, gone));
+  const records = [...state.services.values()];
+  const plan = planPurge({ config, inventory, records, services, linked, orphansOnly });
+  return { ...plan, orphansOnly, evidence, records: orphansOnly ? 0 : records.length };
+}
+
+interface Look {
+  services: Service[];
+  evidence?: string;
+}
+
+async function lookAtLive({ config, cluster }: ClusterClients, { registration }: State): Promise<Look> {
+  if (registration?.identity === undefined) {
+    throw new Error(
+      `There are no records of cluster ${config.name}, so nothing can be called an orphan. Check --storage, or let the app rebuild them.`,
+    );
+  }
+  const services = await cluster.listServices();
+  checkIdentity(registration.identity, config, await cluster.identity());
+  return { services };
+}
+
+async function lookAtGone({ config, cluster }: ClusterClients, { registration }: State, gone: boolean): Promise<Look> {
+  let services: Service[];
+  try {
+    services = await cluster.listServices();
+  } catch (error) {
+    if (!(error instanceof ClusterError) || error.status !== 0)
+      throw new Error(`Cluster ${config.name} still answers, but its Services cannot be listed: ${messageOf(error)}`);
+    if (gone || NOBODY_THERE.test(error.message)) return { services: [], evidence: error.message };
+    throw new Error(`${error.message}. That does not show that it is gone. If it is, add --gone.`);
+  }
+  const uid = await cluster.identity();
+  if (registration?.identity !== undefined && !Object.values(registration.identity).includes(uid))
+    return { services, evidence: `Another cluster answers in the place of ${config.name}; its Services are spared.` };
+  const served = services.filter((service) => isServed(service, config)).map(nameOf);
+  if (served.length === 0) return { services, evidence: `Cluster ${config.name} has no Service that Berth serves.` };
+  throw new Error(
+    `Cluster ${config.name} still answers, and Berth serves ${listSome(served)}. Delete those Services first. ` +
+      "`berth release` leaves them serving, and `berth purge --orphans` removes only leftovers.",
+  );
+}
+
+export async function purge(
+  operator: Operator,
+  site: ClusterClients,
+  { revisions, orphansOnly }: Purge,
+  tell: (progress: string) => void,
+): Promise<void> {
+  if (!orphansOnly) await requireStoppedApp(operator, site);
+  const isAddress = ({ id }: Revision): boolean => /\/publicIPAddresses\//i.test(id);
+  const apply = async (revision: Revision): Promise<void> => {
+    tell(`${revision.after ? "Changing" : "Deleting"} ${lastName(revision.id)}`);
+    await insist(operator, revision, async () => {
+      const etag = isAddress(revision) ? await freeAddress(site, revision) : revision.before?.etag;
+      if (etag !== undefined) await write(operator, site, revision, etag);
+    });
+  };
+  for (const revision of revisions.filter((one) => !isAddress(one))) await apply(revision);
+  await pLimit(8).map(revisions.filter(isAddress), apply);
+  if (!orphansOnly) await forgetCluster(operator, site);
+}
+
+function changed({ id }: Revision): Error {
+  return new Error(`${lastName(id)} has changed since it was listed, and is left as it is. Run this again.`);
+}
+
+/** Being detached changes an address's ETag, so it is read again. Undefined if it is gone. */
+async function freeAddress({ cloud }: ClusterClients, revision: Revision): Promise<string | undefined> {
+  const live = await cloud.get<PublicIp>(revision.id);
+  if (live && (attachmentOf(live) !== undefined || !equal(live.tags, revision.before?.tags))) throw changed(revision);
+  return live?.etag;
+}
+
+async function write(operator: Operator, { cloud }: ClusterClients, revision: Revision, etag: string): Promise<void> {
+  const { clock } = operator;
+  let { operation } = await cloud.write(revision.id, revision.after ?? null, etag);
+  while (operation !== undefined) {
+    const running = operation;
+    if (clock.now() - running.startedAt > OPERATION_MS)
+      throw new Error(`Azure is still working on ${lastName(revision.id)}. Run this again later.`);
+    await clock.sleep(Math.max(0, running.pollAt - clock.now()));
+    operation = await insist(operator, revision, () => cloud.poll(running));
+  }
+}
+
+/** Waits out throttling and other operations. */
+async function insist<T>({ clock }: Operator, revision: Revision, request: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await request();
+    } catch (error) {
+      const fault = faultOf(error);
+      if (fault.status === 412) throw changed(revision);
+      if (tries === MAX_TRIES || fault.status === 200 || !["throttled", "contended"].includes(failureKindOf(fault)))
+        throw new Error(`Azure did not change ${lastName(revision.id)}: ${messageOf(error)}`);
+      await clock.sleep(fault.retryAt === undefined ? 1000 * tries : Math.max(0, fault.retryAt - clock.now()));
+    }
+  }
+}

@@ -1,0 +1,73 @@
+// `berth release`: takes Berth's finalizers and records off a cluster. It never calls Azure.
+import pLimit from "p-limit";
+import { ingressOf, nameOf } from "../../kubernetes/objects.ts";
+import { type ClusterClients, Conflict } from "../../ports.ts";
+import { hasFinalizer } from "../../service/claim.ts";
+import { statusWith } from "../../service/status.ts";
+import { checkIdentity } from "../../state/identity.ts";
+import { appView, silenceMs } from "../views/cluster.ts";
+import { ago, timeOf } from "../views/words.ts";
+import { forgetCluster, type Operator, readRecords } from "./operator.ts";
+
+export interface Release {
+  cluster: string;
+  finalizer: string;
+  services: { name: string; addresses: string[]; terminating: boolean }[];
+  records: number;
+}
+
+/** A running app would undo the work at its next sweep. */
+export async function requireStoppedApp(operator: Operator, site: ClusterClients): Promise<void> {
+  const { timing, clock } = operator;
+  const { heartbeat } = await readRecords(operator, site);
+  const app = appView(heartbeat, timing, clock.now());
+  if (app.heartbeat === undefined || app.state === "silent") return;
+  throw new Error(
+    `The app still runs for cluster ${site.config.name}, and would undo this: its last heartbeat was ` +
+      `${ago(app.heartbeat, timeOf(clock.now()))}. Stop the app, or take the cluster out of its configuration; ` +
+      `then wait ${silenceMs(timing) / 1000} seconds and run this again.`,
+  );
+}
+
+export async function planRelease(operator: Operator, site: ClusterClients): Promise<Release> {
+  const { config, cluster } = site;
+  const state = await readRecords(operator, site);
+  const services = await cluster.listServices();
+  if (state.registration?.identity) checkIdentity(state.registration.identity, config, await cluster.identity());
+  return {
+    cluster: config.name,
+    finalizer: config.finalizer,
+    services: services
+      .filter((service) => hasFinalizer(service, config))
+      .map((service) => ({
+        name: nameOf(service),
+        addresses: ingressOf(service),
+        terminating: service.metadata.deletionTimestamp !== undefined,
+      })),
+    records: state.services.size,
+  };
+}
+
+export async function release(operator: Operator, site: ClusterClients, { services }: Release): Promise<void> {
+  await requireStoppedApp(operator, site);
+  await pLimit(8).map(services, ({ name }) => releaseService(operator, site, name));
+  await forgetCluster(operator, site);
+}
+
+async function releaseService({ clock }: Operator, { config, cluster }: ClusterClients, name: string): Promise<void> {
+  for (let tries = 1; ; tries++) {
+    const service = await cluster.getService(name);
+    if (service === undefined || !hasFinalizer(service, config)) return;
+    const finalizers = service.metadata.finalizers?.filter((one) => one !== config.finalizer);
+    try {
+      // The addresses stay. The condition goes, since nobody would keep it true.
+      await cluster.patchService(service, {
+        finalizers,
+        status: statusWith(service, ingressOf(service), null, clock.now()),
+      });
+      return;
+    } catch (error) {
+      if (!(error instanceof Conflict) || tries === 5) throw error;
+    }
+  }
+}

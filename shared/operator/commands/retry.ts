@@ -1,0 +1,58 @@
+// `berth retry`: asks for an attempt now, and waits for what comes of it.
+import { ANNOTATIONS } from "../../annotations/table.ts";
+import type { Service } from "../../kubernetes/objects.ts";
+import { isWanted } from "../../service/claim.ts";
+import { task } from "../../state/tasks.ts";
+import { messageOf } from "../../util/text.ts";
+import { appView, describeApp } from "../views/cluster.ts";
+import { whyNotServed } from "../views/explanation.ts";
+import { outcomeByRecord, outcomeByStatus, type RetryOutcome } from "../views/retry-outcome.ts";
+import { timeOf } from "../views/words.ts";
+import { type Operator, type OperatorClients, readRecords } from "./operator.ts";
+
+const POLL_MS = 500;
+const FAILURE_EVENT = "SyncLoadBalancerFailed";
+
+export async function retry(
+  operator: Operator,
+  site: OperatorClients,
+  { name, timeoutMs, tell }: { name: string; timeoutMs: number; tell: (progress: string) => void },
+): Promise<RetryOutcome> {
+  const { clock } = operator;
+  const { config, admin } = site;
+  const served = async (): Promise<Service> => {
+    const live = await site.cluster.getService(name);
+    if (isWanted(live, config)) return live;
+    throw new Error(whyNotServed(name, live ?? null, config));
+  };
+  const service = await served();
+  const before = await readRecords(operator, site).catch((error: unknown) => {
+    tell(`The table cannot be read, so only the Service is watched: ${messageOf(error)}`);
+  });
+  const storage = before && operator.storage;
+  // Without the table, a new failure shows only as one more Event.
+  const failures = storage ? 0 : await admin.countEvents(service, FAILURE_EVENT);
+
+  const value = timeOf(clock.now());
+  await admin.annotate(service, ANNOTATIONS.retry.key, value);
+  await storage?.queue
+    .send({ v: 1, cluster: config.name, tasks: [task("service", name)] })
+    .catch((error: unknown) => tell(`No wake was sent, so this waits for the relay or a resync: ${messageOf(error)}`));
+
+  const look = async (): Promise<RetryOutcome> => {
+    const live = await served();
+    if (!storage) return outcomeByStatus(live, (await admin.countEvents(live, FAILURE_EVENT)) > failures);
+    const scene = { config, state: await readRecords(operator, site), now: clock.now() };
+    const outcome = outcomeByRecord(scene, live, value);
+    const app = appView(scene.state.heartbeat, operator.timing, scene.now);
+    const stuck = outcome.result === "waiting" && app.state !== "running";
+    // Fixed at the start, so that the same news is not told twice.
+    return stuck ? { ...outcome, message: describeApp(app, value) } : outcome;
+  };
+  const deadline = clock.now() + timeoutMs;
+  for (let told = ""; ; await clock.sleep(POLL_MS)) {
+    const outcome = await look();
+    if (outcome.result !== "waiting" || clock.now() >= deadline) return outcome;
+    if (outcome.message !== told) tell((told = outcome.message));
+  }
+}

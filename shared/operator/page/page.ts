@@ -1,0 +1,183 @@
+// The status page: one document, with no link and nothing to fetch.
+import { hash } from "node:crypto";
+import { splitName } from "../../kubernetes/objects.ts";
+import {
+  type ClusterView,
+  type ConfigurationView,
+  countByState,
+  describeApp,
+  describeAttempts,
+  type StatusView,
+} from "../views/cluster.ts";
+import type { FailureView, ServiceView } from "../views/service.ts";
+import { ago, count, dueIn, duration } from "../views/words.ts";
+import { SCRIPT, STYLE } from "./assets.ts";
+import { type Content, html, Html } from "./html.ts";
+
+export const PAGE_POLICY = [
+  "default-src 'none'",
+  `style-src 'sha256-${hash("sha256", STYLE, "base64")}'`,
+  `script-src 'sha256-${hash("sha256", SCRIPT, "base64")}'`,
+  "img-src data:",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join("; ");
+
+export function renderPage({ at, clusters, poison }: StatusView): string {
+  const services = clusters.flatMap((cluster) => cluster.services);
+  const counts = countByState(services);
+  const failing = counts.find(([state]) => state === "failing")?.[1];
+  const inTrouble = ({ app, services: own }: ClusterView): number =>
+    Number(app.state !== "running" || own[0]?.state === "failing");
+  return html`<!doctype html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <link rel="icon" href="data:," />
+        <title>${failing ? `Berth: ${failing} failing` : "Berth"}</title>
+        ${new Html(`<style>${STYLE}</style>`)}
+      </head>
+      <body>
+        <header>
+          <h1>Berth</h1>
+          <nav aria-label="Filter by state">
+            <button value="">${count(services.length, "Service")}</button>
+            ${counts.map(([state, number]) => html`<button class="${state}" value="${state}">${number} ${state}</button>`)}
+          </nav>
+          <input type="search" aria-label="Filter" placeholder="Filter by name, address or error" />
+        </header>
+        <main>
+          ${poisonSection(poison, at)}
+          ${clusters.toSorted((a, b) => inTrouble(b) - inTrouble(a)).map((cluster) => clusterSection(cluster, at))}
+        </main>
+        <footer class="faint">
+          As of ${at.slice(0, 19).replace("T", " ")} UTC. <code>berth explain namespace/name</code> tells more.
+        </footer>
+        ${new Html(`<script>${SCRIPT}</script>`)}
+      </body>
+    </html>`.markup;
+}
+
+function clusterSection(cluster: ClusterView, now: string): Html {
+  const { name, mode, app, unread, configurations, services, failures, recreations, orphans } = cluster;
+  const running = app.state === "running";
+  const heartbeat = app.heartbeat === undefined ? "no heartbeat" : `heartbeat ${ago(app.heartbeat, now)}`;
+  return html`<section>
+    <div class="title">
+      <h2>${name}</h2>
+      <span class="faint">${mode} mode</span>
+      <span class="state ${running ? "ready" : "failing"}">${heartbeat}</span>
+    </div>
+    ${!running && html`<p class="notice failing">${describeApp(app, now)}</p>`}
+    ${unread.map((text) => html`<p class="notice pending">${text}</p>`)}
+    ${failures.map((failure) => html`<div class="notice failing">${failureNote(failure, now)}</div>`)}
+    ${recreations.map(
+      ({ service, set, message }) =>
+        html`<p class="notice pending">ServiceSet ${set} is recreating ${service}. ${message}</p>`,
+    )}
+    <div class="capacity">${configurations.map(capacityBar)}</div>
+    ${
+      orphans.length > 0 &&
+      html`<details class="notice pending">
+        <summary>${count(orphans.length, "orphan")} in Azure, for <code>berth purge --orphans</code></summary>
+        <ul>
+          ${orphans.map((orphan) => html`<li>${orphan}</li>`)}
+        </ul>
+      </details>`
+    }
+    ${services.length === 0 ? html`<p class="faint">Berth serves no Service here.</p>` : serviceTable(cluster, now)}
+  </section>`;
+}
+
+function capacityBar({ name, rules, maxRules, services, nodes }: ConfigurationView): Html {
+  const percent = maxRules === undefined ? 0 : Math.min(100, (100 * rules) / maxRules);
+  const use =
+    maxRules === undefined ? `${count(rules, "rule")}, no longer configured` : `${rules} of ${maxRules} rules`;
+  return html`<div class="${percent >= 100 ? "failing" : percent >= 80 ? "pending" : ""}">
+    <div class="title">
+      <h3>${name}</h3>
+      <span>${use}</span>
+    </div>
+    <svg role="img" aria-label="${name}: ${use}"><rect width="${percent.toFixed(1)}%" height="100%" /></svg>
+    <small>${count(services, "Service")}, ${count(nodes, "node")}</small>
+  </div>`;
+}
+
+function serviceTable({ name, services }: ClusterView, now: string): Html {
+  return html`<table>
+      <thead>
+        <tr>
+          <th>Service</th>
+          <th>State</th>
+          <th>Load balancer</th>
+          <th>Address</th>
+          <th class="number">Rules</th>
+          <th class="number">Since</th>
+        </tr>
+      </thead>
+      ${services.map((service) => serviceRows(name, service, now))}
+    </table>
+    <p class="faint" hidden>No Service matches the filter.</p>`;
+}
+
+function serviceRows(cluster: string, service: ServiceView, now: string): Html {
+  const { state, balancer, addresses, rules, since, message, failure, heldUntil, warnings } = service;
+  const { namespace, name } = splitName(service.name);
+  const text = [
+    cluster,
+    service.name,
+    state,
+    balancer,
+    ...addresses,
+    message,
+    failure?.reason,
+    failure?.azure?.code,
+    ...warnings,
+  ];
+  const expiry = heldUntil && ` The hold ends ${dueIn(heldUntil, now)}.`;
+  const note = failure ? failureNote(failure, now) : message && html`<span class="faint">${message}${expiry}</span>`;
+  return html`<tbody class="${state}" data-text="${text.join(" ").toLowerCase()}">
+    <tr>
+      <th scope="row"><span>${namespace}/</span>${name}</th>
+      <td><span class="state">${state}</span></td>
+      <td>${balancer ?? "–"}</td>
+      <td>${addresses.length === 0 ? "–" : addresses.map((address) => html`<code>${address}</code>`)}</td>
+      <td class="number">${rules}</td>
+      <td class="number faint">${since && duration(Date.parse(now) - Date.parse(since))}</td>
+    </tr>
+    ${
+      (note || warnings.length > 0) &&
+      html`<tr class="note">
+        <td colspan="6">${note} ${warnings.map((warning) => html`<p class="warning">${warning}</p>`)}</td>
+      </tr>`
+    }
+  </tbody>`;
+}
+
+function failureNote(failure: FailureView, now: string): Html {
+  const { message, reason, azure } = failure;
+  const summary = `${reason}: ${describeAttempts(failure, now)}`;
+  if (azure === undefined)
+    return html`<p>${message}</p>
+      <p class="faint">${summary}</p>`;
+  return html`<p>${message}</p>
+    <details>
+      <summary>${summary} · Azure's answer</summary>
+      <p><code>${azure.code}: ${azure.text}</code></p>
+      ${azure.requestId && html`<p class="faint">Request ${azure.requestId}</p>`}
+    </details>`;
+}
+
+function poisonSection({ waiting, parked }: StatusView["poison"], now: string): Content {
+  return (
+    waiting + parked.length > 0 &&
+    html`<section>
+      <details>
+        <summary>Poison messages: ${parked.length} parked, ${waiting} in the queue</summary>
+        ${parked.map(({ at, problem, body }) => html`<p>${ago(at, now)}: ${problem} <code>${body}</code></p>`)}
+      </details>
+    </section>`
+  );
+}

@@ -1,0 +1,142 @@
+// The verdicts of `berth doctor`, from what it has read.
+import { securityGroupId } from "../../azure/ids.ts";
+import { balancersOf, sharedPoolKind } from "../../azure/names.ts";
+import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azure/resources.ts";
+import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
+import { ownBalancers } from "../../recovery/inventory.ts";
+import { isNicBased, isPreconfigured } from "../../resources/backend-pool/plan.ts";
+import { refusalToTouch } from "../../resources/load-balancer/plan.ts";
+import { listSome, sameName } from "../../util/text.ts";
+import type { Right, Rival } from "../ports.ts";
+import { count, duration } from "./words.ts";
+
+export interface Finding {
+  result: "ok" | "warning" | "failed" | "skipped";
+  detail: string;
+  fix?: string;
+}
+
+export interface Check extends Finding {
+  cluster: string | undefined;
+  check: string;
+}
+
+export const ok = (detail: string): Finding => ({ result: "ok", detail });
+export const skipped = (detail: string): Finding => ({ result: "skipped", detail });
+export const warning = (detail: string, fix: string): Finding => ({ result: "warning", detail, fix });
+export const failed = (detail: string, fix: string): Finding => ({ result: "failed", detail, fix });
+
+function rights(resource: string, verbs: readonly string[], group?: string): Right[] {
+  return verbs.map((verb) => ({ verb, resource, group }));
+}
+
+export function rightsNeeded(config: ClusterConfig): Right[] {
+  const followsEndpoints = config.multiple && config.localPools === "endpoints";
+  return [
+    ...rights("services", ["get", "list"]),
+    ...rights("services/status", ["patch"]),
+    ...rights("nodes", ["list"]),
+    ...rights("events", ["get", "create", "patch"]),
+    { verb: "get", resource: "namespaces", name: "kube-system" },
+    ...(selectsNamespaces(config) ? rights("namespaces", ["list"]) : []),
+    ...(followsEndpoints ? rights("endpointslices", ["list"], "discovery.k8s.io") : []),
+  ];
+}
+
+export const SET_RIGHTS: Right[] = [
+  ...rights("servicesets", ["get", "list"], "berth.dev"),
+  ...rights("servicesets/status", ["patch"], "berth.dev"),
+  ...rights("services", ["create", "patch", "delete"]),
+];
+
+export function describeRight({ verb, resource, name }: Right): string {
+  return `${verb} ${resource}${name === undefined ? "" : ` ${name}`}`;
+}
+
+export function judgeConfiguration({ mode, configurations, ignoredKeys }: ClusterConfig): Finding {
+  const ignored = ignoredKeys.length > 0 ? `; ignored azure keys: ${ignoredKeys.join(", ")}` : "";
+  return ok(`${mode} mode, load balancers ${configurations.map(({ name }) => name).join(", ")}${ignored}`);
+}
+
+export type Subnet = Resource<{ networkSecurityGroup?: Reference }>;
+
+export function judgeSubnet({ azure }: ClusterConfig, subnet: Subnet | undefined): Finding {
+  const name = `${azure.vnetName}/${azure.subnetName} in resource group ${azure.vnetResourceGroup}`;
+  return subnet
+    ? ok(name)
+    : failed(`There is no subnet ${name}.`, "Correct vnetName, subnetName or vnetResourceGroup.");
+}
+
+export function judgeSecurityGroup(
+  { azure }: ClusterConfig,
+  group: SecurityGroup | undefined,
+  subnet: Subnet | undefined,
+): Finding {
+  const name = `${azure.securityGroupName} in resource group ${azure.securityGroupResourceGroup}`;
+  if (group === undefined) {
+    return failed(
+      `There is no security group ${name}.`,
+      "Correct securityGroupName or securityGroupResourceGroup, or set securityRules: unmanaged.",
+    );
+  }
+  const guard = subnet?.properties.networkSecurityGroup?.id;
+  if (guard !== undefined && !sameName(guard, securityGroupId(azure))) {
+    return warning(
+      `The subnet has another security group, ${guard}, which Berth does not open.`,
+      "Allow the Services' traffic there too, or name that group in securityGroupName.",
+    );
+  }
+  return ok(`${name}, with ${count(group.properties.securityRules?.length ?? 0, "rule")}`);
+}
+
+export function judgeBalancers(config: ClusterConfig, listed: readonly LoadBalancer[]): Finding {
+  const named = listed.filter((live) => balancersOf(config).some((name) => sameName(name, live.name)));
+  const barred = named.flatMap(
+    (live) => refusalToTouch({ config, balancer: live.name, backends: undefined }, live) ?? [],
+  );
+  if (barred.length > 0) {
+    return failed(
+      `Berth may not write ${count(barred.length, "load balancer")}.`,
+      barred.map(({ message }) => message).join(" "),
+    );
+  }
+  return ok(named.length > 0 ? named.map(({ name }) => name).join(", ") : "none exists yet");
+}
+
+export function judgePools(config: ClusterConfig, listed: readonly LoadBalancer[]): Finding {
+  const nicBased = ownBalancers(listed, config)
+    .filter(({ name }) => !isPreconfigured({ config, balancer: name, backends: undefined }))
+    .flatMap(({ name, properties }) =>
+      (properties.backendAddressPools ?? [])
+        .filter((pool) => isNicBased(pool) && sharedPoolKind(config, pool.name))
+        .map((pool) => `${name}/${pool.name}`),
+    );
+  if (nicBased.length === 0) return ok("none that Berth needs is NIC-based");
+  return failed(
+    `NIC-based, and so refused: ${nicBased.join(", ")}.`,
+    "Migrate them to IP-based pools first, as cloud-provider-azure does with loadBalancerBackendPoolConfigurationType: nodeIP.",
+  );
+}
+
+const RECENT_EVENT_MS = 10 * 60_000;
+const RECENT_LEASE_MS = 2 * 60_000;
+
+/** The Lease alone proves little: the same process runs the node and route controllers, which should stay on. */
+export function judgeRival({ lease, events }: Rival, now: number): Finding {
+  const fix = "Run cloud-controller-manager with --controllers=*,-service-lb-controller, or use mode: beside.";
+  const recent = events.filter(({ at }) => now - at < RECENT_EVENT_MS).sort((a, b) => b.at - a.at);
+  if (recent[0] !== undefined) {
+    const what = listSome([...new Set(recent.map(({ object }) => object))], 3);
+    return failed(
+      `The cluster's own service controller acted on ${what}, last ${duration(now - recent[0].at)} ago.`,
+      `${fix} If it is off already, this clears within 10 minutes.`,
+    );
+  }
+  if (lease !== undefined && now - lease.renewedAt < RECENT_LEASE_MS) {
+    return warning(
+      `cloud-controller-manager runs as ${lease.holder}. Its service controller is quiet, but may be on.`,
+      fix,
+    );
+  }
+  return ok("no sign of the cluster's own service controller");
+}

@@ -1,0 +1,130 @@
+// Everything that is known about one Service, and what to do about it.
+import type { ClusterConfig } from "../../config/config.ts";
+import type { Timing } from "../../config/schema.ts";
+import { LOAD_BALANCER_CLASS, nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
+import type { Labels } from "../../kubernetes/selector.ts";
+import { Capacity } from "../../placement/capacity.ts";
+import { objections } from "../../placement/eligibility.ts";
+import { describeSecurityRule } from "../../resources/security-group/rules.ts";
+import { isWanted } from "../../service/claim.ts";
+import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
+import type { State } from "../../state/rows.ts";
+import { rulesOf } from "../../state/specs.ts";
+import { sortedSet } from "../../util/lists.ts";
+import { listSome, quote } from "../../util/text.ts";
+import { appView, type AppView } from "./cluster.ts";
+import { serviceView, type ServiceView, unrecordedView, type ViewFacts } from "./service.ts";
+import { timeOf } from "./words.ts";
+
+export interface Explanation extends ServiceView {
+  at: string;
+  cluster: string;
+  app: AppView;
+  why: string | undefined;
+  /** Where it could live. Empty when the namespace's labels matter and could not be read. */
+  candidates: { configuration: string; rules: number; maxRules: number; objection: string | undefined }[];
+  /** What Azure holds for it. */
+  resources: string[];
+  advice: string | undefined;
+}
+
+export interface Subject {
+  name: string;
+  /** Null when there is no such Service; undefined when the cluster did not answer. */
+  live: Service | null | undefined;
+  namespaceLabels: Labels | undefined;
+}
+
+/** Throws, with the reason, for a Service that is nothing to Berth. */
+export function explain(scene: ViewFacts, timing: Timing, { name, live, namespaceLabels }: Subject): Explanation {
+  const { config, state, now } = scene;
+  const record = state.services.get(name);
+  const wanted = live && isWanted(live, config) ? live : undefined;
+  const view = record ? serviceView(record, live, scene) : wanted && unrecordedView(wanted, scene);
+  if (view === undefined) throw new Error(whyNotServed(name, live, config) + (live ? "" : namesakes(name, state)));
+  const app = appView(state.heartbeat, timing, now);
+  return {
+    at: timeOf(now),
+    cluster: config.name,
+    ...view,
+    app,
+    why: record && assignmentOf(record)?.why,
+    candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, scene) : [],
+    resources: record ? resourcesOf(record) : [],
+    advice: adviceFor(view, app),
+  };
+}
+
+export function whyNotServed(name: string, live: Service | null | undefined, config: ClusterConfig): string {
+  if (live === undefined) return `Berth has no record of ${name}, and cluster ${config.name} did not answer.`;
+  if (live === null) return `There is no Service ${name} in cluster ${config.name}.`;
+  const { type = "ClusterIP", loadBalancerClass } = live.spec;
+  const start = `Berth does not serve ${nameOf(live)}`;
+  if (live.metadata.deletionTimestamp !== undefined)
+    return `${start}: it is being deleted, and waits for ${live.metadata.finalizers?.join(", ")}.`;
+  if (type !== "LoadBalancer") return `${start}: its type is ${type}, not LoadBalancer.`;
+  const has = loadBalancerClass === undefined ? "none" : quote(loadBalancerClass);
+  return `${start}: it needs loadBalancerClass ${LOAD_BALANCER_CLASS}, and has ${has}.`;
+}
+
+/** The namespace is what people leave out, or take for kubectl's `service/`. */
+function namesakes(name: string, { services }: State): string {
+  const others = [...services.keys()].filter((other) => splitName(other).name === splitName(name).name);
+  return others.length > 0 ? ` Did you mean ${listSome(others)}?` : "";
+}
+
+function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, scene: ViewFacts): Explanation["candidates"] {
+  const { config, state } = scene;
+  const capacity = new Capacity(config, state);
+  const current = assignmentOf(record)?.configuration;
+  const found = objections(config, { claim: record.claim, namespaceLabels, current });
+  const change = record.claim.intent ? [{ record, holding: record.claim.intent.holding }] : [];
+  return config.configurations.map(({ name, maxRules }) => {
+    const full = capacity.overflow(name, change);
+    const objection = found.get(name) ?? (full && `its rules do not fit in ${full}`);
+    return { configuration: name, rules: capacity.used(name), maxRules, objection };
+  });
+}
+
+function resourcesOf({ addresses, balancers, firewall }: ServiceRecord): string[] {
+  return [
+    ...Object.values(addresses).flatMap(({ applied }) => (applied ? `public IP ${applied.ref}` : [])),
+    ...Object.entries(balancers).flatMap(([balancer, { applied }]) =>
+      [
+        ...(applied?.frontends ?? []).map(({ name }) => `frontend ${name}`),
+        ...rulesOf(applied).map(({ name }) => `rule ${name}`),
+        ...sortedSet(rulesOf(applied).flatMap(({ pool }) => (pool ? `pool ${pool}` : []))),
+      ].map((part) => `${part} of ${balancer}`),
+    ),
+    ...(firewall?.applied ?? [])
+      .filter(({ ifDenied }) => !ifDenied)
+      .map((opening) => `security rule to ${describeSecurityRule(opening)}`),
+  ];
+}
+
+function adviceFor({ name, state, failure }: ServiceView, app: AppView): string | undefined {
+  if (state === "ready") return undefined;
+  if (app.state === "silent" || (app.state === "unseen" && failure === undefined))
+    return "Start the function app, or read its log. Nothing moves until it runs.";
+  if (app.state === "troubled") return "Mend the app's access to the cluster first; `berth doctor` checks it.";
+  if (state === "paused") return "Remove the berth.dev/paused annotation.";
+  if (state === "held") return "Create a Service of this name to have the address back, or let the hold run out.";
+  if (failure === undefined) return "Wait. `berth status --watch` follows it.";
+  if (failure.reason === "InvalidSource")
+    return "Correct the source. Until then only the sources that can be read are admitted; if there are none, nobody is.";
+  if (failure.reason === "Unplaceable")
+    return "Change the Service or the configurations, or make room. Berth places it as soon as one can take it.";
+  const retry = `\`berth retry ${name}\``;
+  switch (failure.kind) {
+    case "invalid":
+      return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then, less any source that it cannot read.";
+    case "rejected":
+      return `Follow the message. An edit of the Service is tried at once; after a fix in Azure, run ${retry}.`;
+    case "unavailable":
+      return `Check Azure's health, and Berth's access with \`berth doctor\`. Then wait, or run ${retry}.`;
+    case "throttled":
+      return "Wait: not even a retry goes before Azure allows. If it recurs, find what else calls this subscription.";
+    case "contended":
+      return "Find the other writer in the resource's activity log, and stop it. `berth doctor` looks for one.";
+  }
+}

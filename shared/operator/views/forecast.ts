@@ -1,0 +1,95 @@
+// The result of `berth plan`: a cluster's Services and resources, before and after a rehearsal.
+import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
+import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
+import type { State } from "../../state/rows.ts";
+import { equal } from "../../util/json.ts";
+import { sortedSet } from "../../util/lists.ts";
+import { changesOf, type ResourceChange, type Revision, shown } from "./changes.ts";
+import { serviceView, type ViewFacts } from "./service.ts";
+
+export interface Berthing {
+  balancer: string | undefined;
+  addresses: string[];
+}
+
+export interface ServiceForecast {
+  name: string;
+  action: "add" | "change" | "remove";
+  before: Berthing;
+  after: Berthing;
+  /** Addresses that clients may be using, and that the Service would no longer have. */
+  loses: string[];
+}
+
+export interface Forecast {
+  cluster: string;
+  /** Whether it started from Berth's records, or from what Azure holds. */
+  basis: "records" | "azure";
+  services: ServiceForecast[];
+  unchanged: number;
+  refused: { name: string; reason: string; message: string }[];
+  /** Those whose change Azure refused when it was last tried, as it may again. */
+  failingNow: { name: string; message: string }[];
+  resources: ResourceChange[];
+  orphans: string[];
+}
+
+export interface Snapshot {
+  state: State;
+  services: readonly Service[];
+}
+
+export function hasChanges({ services, resources }: Forecast): boolean {
+  return services.length + resources.length > 0;
+}
+
+function homeOf(record: ServiceRecord | undefined): string | undefined {
+  const held = Object.keys(record?.balancers ?? {}).filter((name) => record?.balancers[name]?.applied);
+  const configuration = (record && assignmentOf(record)?.configuration) ?? "";
+  return held.find((name) => name.startsWith(configuration)) ?? held[0];
+}
+
+function berthings({ state, services }: Snapshot, scene: ViewFacts): Map<string, Berthing> {
+  const live = new Map(services.map((service) => [nameOf(service), ingressOf(service)]));
+  const entries = [...state.services.values()].map((record) => {
+    const published = record.claim.state === "active" ? live.get(record.name) : undefined;
+    const addresses = published ?? serviceView(record, undefined, { ...scene, state }).addresses;
+    return [record.name, { balancer: homeOf(record), addresses: addresses.toSorted().map(shown) }] as const;
+  });
+  return new Map(entries);
+}
+
+export function forecast(
+  scene: Omit<ViewFacts, "state">,
+  basis: Forecast["basis"],
+  [start, end]: [Snapshot, Snapshot],
+  revisions: readonly Revision[],
+): Forecast {
+  const last = { ...scene, state: end.state };
+  const [was, is] = [berthings(start, last), berthings(end, last)];
+  const nowhere: Berthing = { balancer: undefined, addresses: [] };
+  const all = sortedSet([...was.keys(), ...is.keys()]).map((name): ServiceForecast => {
+    const [before = nowhere, after = nowhere] = [was.get(name), is.get(name)];
+    const action = equal(before, nowhere) ? "add" : equal(after, nowhere) ? "remove" : "change";
+    return { name, action, before, after, loses: before.addresses.filter((one) => !after.addresses.includes(one)) };
+  });
+  const services = all.filter(({ before, after }) => !equal(before, after));
+  const failures = (state: State): Forecast["refused"] =>
+    [...state.services.values()].flatMap((record) => {
+      const { failure } = serviceView(record, undefined, { ...scene, state });
+      return failure ? { name: record.name, reason: failure.reason, message: failure.message } : [];
+    });
+  const refused = failures(end.state);
+  return {
+    cluster: scene.config.name,
+    basis,
+    services,
+    unchanged: all.filter(({ before, after }) => equal(before, after) && after.balancer !== undefined).length,
+    refused,
+    failingNow: failures(start.state)
+      .filter(({ reason }) => reason === "AzureRejected")
+      .map(({ name, message }) => ({ name, message })),
+    resources: changesOf(revisions),
+    orphans: end.state.survey?.orphans ?? [],
+  };
+}

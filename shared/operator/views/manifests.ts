@@ -1,0 +1,101 @@
+// Turns the Services in a manifest into what the API server would store, without asking it.
+import { parseAllDocuments } from "yaml";
+import * as z from "zod";
+import { nameOf, type Service } from "../../kubernetes/objects.ts";
+import { isRecord } from "../../util/json.ts";
+import type { Family } from "../../util/values.ts";
+
+const label = z.string().regex(/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/, "must be a DNS label");
+const texts = z.record(z.string(), z.string("must be text; put it in quotes")).nullish();
+const port = z.int().min(1).max(65_535);
+
+const manifestSchema = z.object({
+  metadata: z.object({ name: label, namespace: label.optional(), labels: texts, annotations: texts }),
+  spec: z.object({
+    type: z.enum(["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]).default("ClusterIP"),
+    loadBalancerClass: z.string().optional(),
+    allocateLoadBalancerNodePorts: z.boolean().default(true),
+    ports: z
+      .array(
+        z.object({
+          name: z.string().optional(),
+          port,
+          protocol: z.enum(["TCP", "UDP", "SCTP"]).default("TCP"),
+          nodePort: port.or(z.literal(0)).optional(),
+          appProtocol: z.string().optional(),
+        }),
+      )
+      .default([]),
+    ipFamilyPolicy: z.enum(["SingleStack", "PreferDualStack", "RequireDualStack"]).optional(),
+    ipFamilies: z.array(z.enum(["IPv4", "IPv6"])).optional(),
+    loadBalancerIP: z.string().optional(),
+    loadBalancerSourceRanges: z.array(z.string()).optional(),
+    externalTrafficPolicy: z.enum(["Cluster", "Local"]).default("Cluster"),
+    healthCheckNodePort: port.optional(),
+    sessionAffinity: z.enum(["None", "ClientIP"]).default("None"),
+  }),
+});
+
+export type ServiceManifest = z.output<typeof manifestSchema>;
+
+/** The objects in a file of YAML or JSON, with lists opened. */
+export function objectsIn(text: string, file: string): Record<string, unknown>[] {
+  return parseAllDocuments(text, { merge: true })
+    .flatMap((document): unknown[] => {
+      const [error] = document.errors;
+      if (error !== undefined) throw new Error(`${file}: ${error.message.split(":\n")[0]}`);
+      const object: unknown = document.toJS();
+      return isRecord(object) && Array.isArray(object.items) ? object.items : [object];
+    })
+    .filter(isRecord);
+}
+
+export function readManifest(object: Record<string, unknown>, file: string, namespace: string): ServiceManifest {
+  const parsed = manifestSchema.safeParse(object);
+  if (parsed.success) return { ...parsed.data, metadata: { namespace, ...parsed.data.metadata } };
+  const [issue] = parsed.error.issues;
+  const name = isRecord(object.metadata) && typeof object.metadata.name === "string" ? ` ${object.metadata.name}` : "";
+  throw new Error(`${file}: Service${name}: ${issue?.path.join(".")}: ${issue?.message}`);
+}
+
+/** Each manifest replaces its Service. What the server assigns is kept from the live one, or else made up. */
+export function withManifests(live: readonly Service[], manifests: readonly ServiceManifest[]): Service[] {
+  const services = new Map(live.map((service) => [nameOf(service), service]));
+  const primary = services.get("default/kubernetes")?.spec.ipFamilies?.[0] ?? "IPv4";
+  const dualStack = live.some(({ spec }) => spec.ipFamilies?.length === 2);
+  // Above any node port range in use.
+  let spare = 65_535;
+
+  for (const [i, { metadata, spec }] of manifests.entries()) {
+    const before = services.get(nameOf({ metadata }));
+    const ports = spec.ports.map((one) => {
+      const kept = before?.spec.ports?.find(({ name }) => name === one.name)?.nodePort;
+      return { ...one, nodePort: one.nodePort || kept || (spec.allocateLoadBalancerNodePorts ? spare-- : undefined) };
+    });
+    const known = spec.ipFamilies ?? before?.spec.ipFamilies ?? [primary];
+    const [first = primary] = known;
+    const both = spec.ipFamilyPolicy === "RequireDualStack" || (spec.ipFamilyPolicy === "PreferDualStack" && dualStack);
+    const pair: Family[] = [first, first === "IPv4" ? "IPv6" : "IPv4"];
+    const local = spec.externalTrafficPolicy === "Local";
+    services.set(nameOf({ metadata }), {
+      metadata: {
+        uid: `${(i + 1).toString(16).padStart(8, "0")}-0000-0000-0000-000000000000`,
+        resourceVersion: "",
+        ...before?.metadata,
+        ...metadata,
+        labels: metadata.labels ?? undefined,
+        annotations: metadata.annotations ?? undefined,
+      },
+      spec: {
+        ...spec,
+        ports,
+        ipFamilies: both ? pair : spec.ipFamilyPolicy === "SingleStack" ? [first] : known,
+        healthCheckNodePort: local
+          ? (spec.healthCheckNodePort ?? before?.spec.healthCheckNodePort ?? spare--)
+          : undefined,
+      },
+      status: before?.status,
+    });
+  }
+  return [...services.values()];
+}

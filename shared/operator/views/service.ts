@@ -1,0 +1,165 @@
+// One Service as an operator sees it: from its record and, where the cluster answers, the Service itself.
+import type { AzureFault, Failure } from "../../azure/failure.ts";
+import type { ClusterConfig } from "../../config/config.ts";
+import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
+import { inputsOf, isBeingRecreated, isWanted } from "../../service/claim.ts";
+import { type Progress, progressOf, type Trouble } from "../../service/progress.ts";
+import { PAUSED } from "../../service/status.ts";
+import type { Backoff } from "../../state/backoff.ts";
+import { appliedStatesOf, assignmentOf, type ServiceRecord } from "../../state/records.ts";
+import type { State } from "../../state/rows.ts";
+import { countRules } from "../../state/specs.ts";
+import { describeTask } from "../../state/tasks.ts";
+import { timeOf } from "./words.ts";
+
+/** In the order in which they are listed. */
+export const SERVICE_STATES = ["failing", "pending", "recreating", "deleting", "paused", "held", "ready"] as const;
+
+export type ServiceState = (typeof SERVICE_STATES)[number];
+
+export interface FailureView extends Pick<Failure, "kind" | "reason" | "message"> {
+  step: string;
+  attempts: number;
+  /** Absent when only a change can help. */
+  nextAttempt: string | undefined;
+  azure: Omit<AzureFault, "retryAt"> | undefined;
+}
+
+export interface ServiceView {
+  name: string;
+  state: ServiceState;
+  /** When its spec or its state last changed. */
+  since: string | undefined;
+  configuration: string | undefined;
+  balancer: string | undefined;
+  addresses: string[];
+  rules: number;
+  waitingFor: string[];
+  message: string | undefined;
+  failure: FailureView | undefined;
+  heldUntil: string | undefined;
+  warnings: string[];
+}
+
+export interface ViewFacts {
+  config: ClusterConfig;
+  state: State;
+  now: number;
+}
+
+const AWAITED: Record<string, string> = {
+  placement: "a place",
+  address: "its public IP",
+  firewall: "the security group",
+};
+
+/** `step` is as `describeTask` writes it. */
+export function describeWait(step = ""): string {
+  const balancer = /^balancer\/(.+)/.exec(step)?.[1];
+  return `Waiting for ${balancer === undefined ? (AWAITED[step] ?? "its status") : `load balancer ${balancer}`}.`;
+}
+
+export function failureView(step: string, cause: Pick<Trouble, "failure" | "attempts" | "notBefore">): FailureView {
+  const { kind, reason, message, azure } = cause.failure;
+  return {
+    step,
+    kind,
+    reason,
+    message,
+    attempts: cause.attempts,
+    nextAttempt: timeOf(cause.notBefore),
+    azure: azure && { status: azure.status, code: azure.code, text: azure.text, requestId: azure.requestId },
+  };
+}
+
+/** The wait that goes with a trouble: the Service's own, or that of the whole resource. */
+export function backoffBehind({ task, failure }: Trouble, record: ServiceRecord, state: State): Backoff | undefined {
+  const memos =
+    task.step === "address"
+      ? Object.keys(record.addresses).map((key) => state.address?.ips?.[key])
+      : [task.step === "firewall" ? state.firewall : state.balancers.get(task.name)];
+  return [
+    record.claim.lookup,
+    assignmentOf(record)?.setback,
+    ...appliedStatesOf(record).map(({ backoff }) => backoff),
+    ...memos.flatMap((memo) => Object.values(memo?.gates ?? {})),
+  ].find((backoff) => backoff?.failure.message === failure.message);
+}
+
+function failureIn(record: ServiceRecord, { trouble, waitingFor }: Progress, state: State): FailureView | undefined {
+  if (trouble !== undefined)
+    return failureView(describeTask(trouble.task), backoffBehind(trouble, record, state) ?? trouble);
+  const { shortfall, state: life } = record.claim;
+  return shortfall && life === "active" && waitingFor.length === 0
+    ? failureView(`service/${record.name}`, { failure: shortfall, attempts: 0 })
+    : undefined;
+}
+
+/** `live` is null when the cluster says that there is no such Service, and undefined when it was not asked. */
+function isUnread({ claim }: ServiceRecord, live: Service | null | undefined, config: ClusterConfig): boolean {
+  if (live === undefined || claim.state !== "active") return false;
+  return (
+    live === null ||
+    !isWanted(live, config) ||
+    live.metadata.uid !== claim.uid ||
+    inputsOf(live, config) !== claim.inputs
+  );
+}
+
+export function serviceView(record: ServiceRecord, live: Service | null | undefined, scene: ViewFacts): ServiceView {
+  const { config, now } = scene;
+  const { claim, name } = record;
+  const progress = progressOf(record, config);
+  const failure = failureIn(record, progress, scene.state);
+  const unread = isUnread(record, live, config);
+  const waitingFor = [...new Set([...(unread ? [`service/${name}`] : []), ...progress.waitingFor.map(describeTask)])];
+  const held = appliedStatesOf(record).flatMap(({ addresses }) => addresses?.map(({ address }) => address) ?? []);
+  const deleted = unread && !isBeingRecreated(record, now) && (live === null || live?.metadata.deletionTimestamp);
+
+  const verdict = (): [ServiceState, string | undefined] => {
+    if (deleted) return ["deleting", "It has been deleted, and Berth has not read that yet."];
+    if (claim.state === "active" && claim.paused === "editWaiting" && !unread) return ["paused", PAUSED];
+    if (failure !== undefined) return ["failing", failure.message];
+    if (isBeingRecreated(record, now)) return ["recreating", "Its address and place wait for its replacement."];
+    if (claim.state === "held") return ["held", "Deleted. Its address and place wait for a Service of the same name."];
+    if (claim.state === "gone") return ["deleting", "Its Azure resources are being removed."];
+    if (unread) return ["pending", "Berth has not read its latest change yet."];
+    if (waitingFor.length === 0 && progress.addresses !== undefined) return ["ready", undefined];
+    return ["pending", describeWait(waitingFor[0])];
+  };
+  const [state, message] = verdict();
+  return {
+    name,
+    state,
+    since: timeOf(Date.parse(live?.metadata.deletionTimestamp ?? "") || claim.changedAt),
+    configuration: assignmentOf(record)?.configuration,
+    balancer: progress.balancer ?? Object.keys(record.balancers)[0],
+    addresses: progress.addresses ?? (claim.state === "active" ? (record.report?.ingress ?? []) : [...new Set(held)]),
+    rules: countRules(record.balancers[progress.balancer ?? ""]?.applied),
+    waitingFor,
+    message,
+    failure,
+    heldUntil: claim.state === "held" ? timeOf(claim.heldUntil) : undefined,
+    warnings: [...(claim.warnings ?? []), ...appliedStatesOf(record).flatMap(({ warning }) => warning ?? [])],
+  };
+}
+
+/** One that Berth should serve, and has no record of. */
+export function unrecordedView(service: Service, { state }: ViewFacts): ServiceView {
+  const { backoff } = state.registration ?? {};
+  const failure = backoff && failureView("adopt", backoff);
+  return {
+    name: nameOf(service),
+    state: failure ? "failing" : "pending",
+    since: timeOf(Date.parse(service.metadata.creationTimestamp ?? "") || undefined),
+    configuration: undefined,
+    balancer: undefined,
+    addresses: ingressOf(service),
+    rules: 0,
+    waitingFor: [failure ? "adopt" : `service/${nameOf(service)}`],
+    message: failure?.message ?? "Berth has not read it yet.",
+    failure,
+    heldUntil: undefined,
+    warnings: [],
+  };
+}

@@ -1,0 +1,32 @@
+import type { ClusterConfig, Configuration } from "../config/config.ts";
+import { type Labels, matches } from "../kubernetes/selector.ts";
+import type { Claim } from "../state/records.ts";
+
+export interface Applicant {
+  claim: Pick<Claim, "labels" | "allowed">;
+  namespaceLabels: Labels;
+  current: string | undefined;
+}
+
+/** For each configuration, in order, why the Service may not live there; undefined where it may. */
+export function objections(config: ClusterConfig, applicant: Applicant): Map<string, string | undefined> {
+  const own = config.configurations.map((one) => [one, objection(one, applicant)] as const);
+  const selective = (one: Configuration): boolean =>
+    one.serviceLabelSelector !== undefined || one.serviceNamespaceSelector !== undefined;
+  const selected = own.some(([one, reason]) => reason === undefined && selective(one));
+  return new Map(
+    own.map(([one, reason]) => [
+      one.name,
+      reason ?? (selected && !selective(one) ? "another configuration's selector matches" : undefined),
+    ]),
+  );
+}
+
+function objection(one: Configuration, { claim, namespaceLabels, current }: Applicant): string | undefined {
+  if (claim.allowed?.includes(one.name.toLowerCase()) === false)
+    return "not named in azure-load-balancer-configurations";
+  if (!one.allowServicePlacement && one.name !== current) return "allowServicePlacement is false";
+  if (!matches(one.serviceLabelSelector ?? {}, claim.labels ?? {})) return "serviceLabelSelector does not match";
+  if (!matches(one.serviceNamespaceSelector ?? {}, namespaceLabels)) return "serviceNamespaceSelector does not match";
+  return undefined;
+}

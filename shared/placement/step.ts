@@ -1,0 +1,28 @@
+// The sole writer of assignments.
+import { selectsNamespaces } from "../config/config.ts";
+import type { Run, Step } from "../ports.ts";
+import { momentOf, readState, verifyCluster, wakeNext } from "../runner/records.ts";
+import { mergeRecord, type State } from "../state/rows.ts";
+import { type Namespaces, place } from "./placement.ts";
+
+export const placementStep: Step = async (run) => {
+  const state = await readState(run);
+  if (state === undefined || state.services.size === 0) return undefined;
+  const { assignments, againAt } = place(state, run.config, await readNamespaces(run, state), momentOf(run));
+  if (assignments.size === 0) return againAt;
+
+  await run.commit([...assignments].map(([service, assignment]) => mergeRecord(service, { assignment })));
+  for (const [service, { configuration, why }] of assignments) {
+    if (configuration !== state.services.get(service)?.assignment?.configuration)
+      run.log.info({ service, configuration, why }, "placed");
+  }
+  await wakeNext(run, state, [...assignments.keys()]);
+  return againAt;
+};
+
+async function readNamespaces(run: Run, { registration }: State): Promise<Namespaces> {
+  if (!selectsNamespaces(run.config)) return undefined;
+  const namespaces = await run.cluster.listNamespaces();
+  await verifyCluster(run, registration);
+  return new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
+}

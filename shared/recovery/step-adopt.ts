@@ -1,0 +1,90 @@
+// Makes records for Services that Azure may already serve. Nothing is placed until its first run is complete.
+import { failureOf } from "../azure/errors.ts";
+import { faultOf } from "../azure/failure.ts";
+import { prefixOf } from "../azure/names.ts";
+import { nameOf, type Service } from "../kubernetes/objects.ts";
+import type { Run, Step } from "../ports.ts";
+import { foreignUsageOf } from "../resources/load-balancer/live.ts";
+import { backOff } from "../runner/backoff.ts";
+import { momentOf } from "../runner/records.ts";
+import { hasPast } from "../service/claim.ts";
+import { isServed } from "../service/read-service.ts";
+import { checkIdentity, identityOf } from "../state/identity.ts";
+import { type Change, fieldsOf, putDocument, rowKey, type State, STATE_ROWS, stateFrom } from "../state/rows.ts";
+import { task } from "../state/tasks.ts";
+import { Adoption } from "./adoption.ts";
+import { addressGroups, adoptNodes } from "./inventory.ts";
+import { takeInventory } from "./step-inventory.ts";
+
+export const adoptStep: Step = async (run) => {
+  const { config, cluster, clock } = run;
+  const state = stateFrom(await run.list(STATE_ROWS));
+  const { identity, backoff } = state.registration ?? {};
+  if (backoff !== undefined && backoff.notBefore > clock.now()) return backoff.notBefore;
+
+  const services = await cluster.listServices();
+  const clusterUid = await cluster.identity();
+  if (identity !== undefined) checkIdentity(identity, config, clusterUid);
+  const unknown = services.filter(
+    (service) => !state.services.has(nameOf(service)) && (hasPast(service, config) || isServed(service, config)),
+  );
+  const orphaned = unknown.filter((service) => identity === undefined || hasPast(service, config));
+  if (identity !== undefined && orphaned.length === 0 && backoff === undefined) return undefined;
+  // Those that came since the list was made are woken by the sweep, or by their own events.
+  run.wake(...unknown.map((service) => task("service", nameOf(service))));
+
+  try {
+    const changes = await recordsFor(run, state, orphaned, services);
+    await run.commit([
+      ...changes,
+      putDocument("registration", { identity: identity ?? identityOf(config, clusterUid) }),
+    ]);
+  } catch (error) {
+    const failure = failureOf(
+      faultOf(error),
+      `resource group ${config.azure.resourceGroup}`,
+      faultOf(error).status === 429 ? "throttled" : "unavailable",
+    );
+    const next = backOff(backoff, failure, { inputs: "", urgedAt: 0 }, momentOf(run));
+    run.log.warn({ attempts: next.attempts, azure: failure.azure }, failure.message);
+    await run.commit([putDocument("registration", { identity, backoff: next })]);
+    return next.notBefore;
+  }
+  run.log.info({ services: orphaned.length }, "adopted what Azure holds");
+  if (identity === undefined) run.wake(task("sweep"));
+  return undefined;
+};
+
+async function recordsFor(
+  run: Run,
+  state: State,
+  orphaned: readonly Service[],
+  all: readonly Service[],
+): Promise<Change[]> {
+  const { config } = run;
+  const inventory = await takeInventory(run, [...state.balancers.keys()], (balancers) =>
+    addressGroups(config, orphaned, balancers),
+  );
+  const known = [...state.services.values()];
+  const adoption = new Adoption(config, inventory, [
+    ...all.map(({ metadata }) => prefixOf(metadata.uid)),
+    ...known.map(({ claim }) => claim.prefix),
+  ]);
+  const records = orphaned.map((service) => adoption.recordFor(service, run.clock.now()));
+  const inserts = records.map((record): Change => ({
+    op: "insert",
+    key: rowKey("service", record.name),
+    fields: fieldsOf(record),
+  }));
+  if (state.registration?.identity !== undefined) return inserts;
+
+  const outlooks = inventory.balancers.map((live) => {
+    const traces = new Set([...known, ...records].flatMap(({ balancers }) => balancers[live.name]?.traces ?? []));
+    return putDocument("balancer", { outlook: foreignUsageOf(live, config, traces) }, live.name);
+  });
+  return [
+    ...inserts,
+    ...outlooks,
+    putDocument("backends", adoptNodes(config, inventory.balancers, await run.cluster.listNodes())),
+  ];
+}

@@ -1,0 +1,98 @@
+// Finds all that events and messages should have brought, from the records and one list of the cluster.
+import { nameOf, type Service } from "../kubernetes/objects.ts";
+import type { ServiceSet } from "../kubernetes/service-set.ts";
+import type { Run, Step } from "../ports.ts";
+import { readDocument, readState, verifyCluster } from "../runner/records.ts";
+import { needsSetStep, setFactsOf } from "../service-set/plan.ts";
+import { hasPast, isWanted } from "../service/claim.ts";
+import { needsServiceStep } from "../service/plan.ts";
+import { progressOf } from "../service/progress.ts";
+import { hasStrayCondition } from "../service/status.ts";
+import type { Heartbeat } from "../state/documents.ts";
+import { putDocument, type State } from "../state/rows.ts";
+import { task, type Task } from "../state/tasks.ts";
+import { clip, messageOf } from "../util/text.ts";
+import { partiesOf } from "../writer/items.ts";
+import { dueTasks } from "./wakes.ts";
+
+const NEVER: Heartbeat = { at: 0, driftAt: 0, services: 0, pending: 0, failing: 0, oldestPendingSeconds: 0 };
+
+export const sweepStep: Step = async (run) => {
+  const last = (await readDocument(run, "heartbeat")) ?? NEVER;
+  let { driftAt } = last;
+  try {
+    run.wake(...(await run.overdue()).filter(({ step }) => step !== "sweep"));
+    const state = await readState(run);
+    if (state === undefined) return undefined;
+    const now = run.clock.now();
+    const parties = partiesOf(state.services.values(), run.config);
+    run.wake(...dueTasks(state, parties, run.config, now));
+    // Azure is looked after even while the cluster cannot be reached.
+    if (now - driftAt >= run.timing.driftSeconds * 1000 - 500) {
+      const balancers = [...parties.balancers.keys(), ...state.balancers.keys()].map((name) => task("balancer", name));
+      run.wake(task("drift"), task("firewall"), ...balancers);
+      driftAt = now;
+    }
+
+    const services = await run.cluster.listServices();
+    await verifyCluster(run, state.registration);
+    run.wake(
+      ...(state.services.size > 0 ? [task("placement"), task("nodes")] : []),
+      ...servicesBehind(run, state, services),
+    );
+    run.wake(...setsBehind(run, state, await run.cluster.sets.list(), services));
+    const heartbeat = { at: run.clock.now(), driftAt, ...countsOf(run, state) };
+    await run.commit([putDocument("heartbeat", heartbeat)]);
+    const { at: _at, driftAt: _driftAt, ...counts } = heartbeat;
+    run.log.info(counts, "heartbeat");
+  } catch (error) {
+    // The timer is this step's retry.
+    run.log.error({ error: messageOf(error) }, "sweep failed");
+    await run.commit([
+      putDocument("heartbeat", { ...last, driftAt, triedAt: run.clock.now(), trouble: clip(messageOf(error), 1000) }),
+    ]);
+  }
+  return undefined;
+};
+
+/** A list proves nothing: it only says which Services deserve a direct read. */
+function servicesBehind({ config, clock }: Run, state: State, services: readonly Service[]): Task[] {
+  const listed = new Map(services.map((service) => [nameOf(service), service]));
+  const unrecorded = services.filter(
+    (service) =>
+      !state.services.has(nameOf(service)) &&
+      (hasPast(service, config) || isWanted(service, config) || hasStrayCondition(service)),
+  );
+  const differing = [...state.services.values()].filter((record) =>
+    needsServiceStep(record, listed.get(record.name), config, clock.now()),
+  );
+  return [...unrecorded.map(nameOf), ...differing.map(({ name }) => name)].map((name) => task("service", name));
+}
+
+function setsBehind(run: Run, state: State, sets: readonly ServiceSet[], services: readonly Service[]): Task[] {
+  const { config, clock, timing } = run;
+  const byNamespace = Map.groupBy(services, ({ metadata }) => metadata.namespace);
+  const differing = sets.filter((set) => {
+    const scene = setFactsOf(set, byNamespace.get(set.metadata.namespace) ?? [], config);
+    return needsSetStep(scene, state.sets.get(nameOf(set)), clock.now(), timing);
+  });
+  const listed = new Set(sets.map(nameOf));
+  const gone = [...state.sets.keys()].filter((name) => !listed.has(name));
+  return [...differing.map(nameOf), ...gone].map((name) => task("serviceSet", name));
+}
+
+function countsOf({ config, clock }: Run, state: State): Omit<Heartbeat, "at" | "driftAt"> {
+  const all = [...state.services.values()].map((record) => ({ claim: record.claim, ...progressOf(record, config) }));
+  const failing = all.filter(({ claim, trouble }) => trouble ?? (claim.state === "active" && claim.shortfall));
+  const pending = all.filter(
+    ({ claim, trouble, waitingFor }) => trouble === undefined && waitingFor.length > 0 && claim.paused === undefined,
+  );
+  const since = [...failing, ...pending].reduce((first, { claim }) => Math.min(first, claim.changedAt), clock.now());
+  const services = all.filter(({ claim }) => claim.state === "active").length;
+  return {
+    services,
+    pending: pending.length,
+    failing: failing.length,
+    oldestPendingSeconds: Math.round((clock.now() - since) / 1000),
+  };
+}

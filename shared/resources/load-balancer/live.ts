@@ -1,0 +1,160 @@
+// Reads a live load balancer in Berth's terms, whatever letter case and defaults Azure gave it.
+import { lastName, refersTo, refOf } from "../../azure/ids.ts";
+import { OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
+import {
+  type ArmFrontend,
+  type ArmProbe,
+  type ArmRule,
+  type LoadBalancer,
+  named,
+  type ProbeSettings,
+  type Reference,
+  type RuleSettings,
+} from "../../azure/resources.ts";
+import { tagOf } from "../../azure/tags.ts";
+import type { ClusterConfig } from "../../config/config.ts";
+import { trace } from "../../rollout/target.ts";
+import type { HeldAddress } from "../../state/records.ts";
+import { type Frontend, type LoadBalancerSpec, type Rule, rulesOf } from "../../state/specs.ts";
+import type { ForeignUsage } from "../../state/writer-state.ts";
+import { sortedSet } from "../../util/lists.ts";
+import { sameName } from "../../util/text.ts";
+import { type Family, familyOf, readAddress } from "../../util/values.ts";
+
+const WORDS = ["Tcp", "Udp", "All", "Http", "Https", "Default", "SourceIP", "SourceIPProtocol"];
+const spelt = (word: string): string => WORDS.find((known) => sameName(known, word)) ?? word;
+
+export function ruleSettings({ properties: rule }: ArmRule): RuleSettings {
+  return {
+    protocol: spelt(rule.protocol ?? "All"),
+    frontendPort: rule.frontendPort ?? 0,
+    backendPort: rule.backendPort ?? 0,
+    enableFloatingIP: rule.enableFloatingIP ?? false,
+    enableTcpReset: rule.enableTcpReset ?? false,
+    disableOutboundSnat: rule.disableOutboundSnat ?? false,
+    idleTimeoutInMinutes: rule.idleTimeoutInMinutes ?? 4,
+    loadDistribution: spelt(rule.loadDistribution ?? "Default"),
+  };
+}
+
+export function probeSettings({ properties: probe }: ArmProbe): ProbeSettings {
+  return {
+    protocol: spelt(probe.protocol ?? "Tcp"),
+    port: probe.port ?? 0,
+    requestPath: probe.requestPath || undefined,
+    intervalInSeconds: probe.intervalInSeconds ?? 15,
+    probeThreshold: probe.probeThreshold ?? probe.numberOfProbes ?? 1,
+  };
+}
+
+export function nameIn(reference: Reference | undefined): string | undefined {
+  return reference ? lastName(reference.id) : undefined;
+}
+
+export function frontendsOf({ properties }: ArmRule): string[] {
+  return [properties.frontendIPConfiguration, ...(properties.frontendIPConfigurations ?? [])].flatMap(
+    (one) => nameIn(one)?.toLowerCase() ?? [],
+  );
+}
+
+export function poolsOf({ properties }: ArmRule): string[] {
+  return [properties.backendAddressPool, ...(properties.backendAddressPools ?? [])].flatMap(
+    (one) => nameIn(one)?.toLowerCase() ?? [],
+  );
+}
+
+/** NAT and outbound rules, which are never Berth's. */
+export function otherRules(live: LoadBalancer | undefined): ArmRule[] {
+  const { inboundNatRules = [], inboundNatPools = [], outboundRules = [] } = live?.properties ?? {};
+  return [...inboundNatRules, ...inboundNatPools, ...outboundRules];
+}
+
+export function privateAddressOf({ properties }: ArmFrontend): string | undefined {
+  return properties.publicIPAddress ? undefined : readAddress(properties.privateIPAddress ?? "");
+}
+
+export function keyOfFrontend(frontend: ArmFrontend): string | undefined {
+  const { publicIPAddress } = frontend.properties;
+  return publicIPAddress ? refOf(publicIPAddress.id).toLowerCase() : privateAddressOf(frontend);
+}
+
+export function isOwned(live: LoadBalancer | undefined, config: ClusterConfig): boolean {
+  return live === undefined || config.mode === "instead" || sameName(tagOf(live.tags, OWNER_TAG), config.clusterName);
+}
+
+export function foreignUsageOf(
+  live: LoadBalancer,
+  config: ClusterConfig,
+  traces: ReadonlySet<string>,
+  linked: Iterable<string> = [],
+): ForeignUsage {
+  const { loadBalancingRules = [], frontendIPConfigurations = [], backendAddressPools = [] } = live.properties;
+  const foreign = loadBalancingRules.filter(({ name }) => !traces.has(trace("prefix", prefixIn(name) ?? "")));
+  const kept = new Set([...[...otherRules(live), ...foreign].flatMap(frontendsOf), ...linked]);
+  const anchored = frontendIPConfigurations.filter(
+    ({ name }) => kept.has(name.toLowerCase()) || !traces.has(trace("frontend", name)),
+  );
+  return {
+    foreignRules: foreign.length + otherRules(live).length,
+    foreignAddresses: sortedSet(anchored.flatMap((frontend) => keyOfFrontend(frontend) ?? [])),
+    hasClusterPool: backendAddressPools.some(({ name }) => sharedPoolKind(config, name)?.nodes === "assigned"),
+  };
+}
+
+/** The traces of a holding whose frontends are, in order, these. */
+export function ownedPartsOf(prefix: string, holding: LoadBalancerSpec, frontends: readonly ArmFrontend[]): string[] {
+  if (holding.frontends.length === 0) return [];
+  return [
+    trace("prefix", prefix),
+    ...frontends.map(({ name }) => trace("frontend", name)),
+    ...frontends.flatMap((frontend) => keyOfFrontend(frontend) ?? []).map((key) => trace("address", key)),
+    ...rulesOf(holding).flatMap(({ pool }) => (pool === undefined ? [] : [trace("pool", pool)])),
+    ...holding.probes.filter(({ name }) => sameName(name, SHARED_PROBE)).map(({ name }) => trace("probe", name)),
+  ];
+}
+
+export function heldAddress(prefix: string, wanted: Frontend, frontend: ArmFrontend): HeldAddress[] {
+  const address = privateAddressOf(frontend);
+  const borrowed = (wanted.pinned !== undefined && prefixIn(frontend.name) !== prefix) || undefined;
+  return address === undefined ? [] : [{ family: wanted.family, address, subnet: wanted.subnet, borrowed }];
+}
+
+/** What a load balancer holds under one prefix, and the frontends that it stands on. */
+export function specFoundOn(
+  live: LoadBalancer,
+  prefix: string,
+  rules: readonly ArmRule[],
+  familyOfIp: (ref: string) => Family,
+): { holding: LoadBalancerSpec; frontends: ArmFrontend[] } {
+  const all = live.properties.frontendIPConfigurations ?? [];
+  const used = new Set(rules.flatMap(frontendsOf));
+  // Once a Service has rules, a frontend that only bears its name is one that it has left to others.
+  const frontends = all.filter(({ name }) =>
+    rules.length > 0 ? used.has(name.toLowerCase()) : prefixIn(name) === prefix,
+  );
+  const asRule = (rule: ArmRule): Rule => ({
+    name: rule.name,
+    pool: nameIn(rule.properties.backendAddressPool ?? rule.properties.backendAddressPools?.[0]),
+    probe: nameIn(rule.properties.probe),
+    ...ruleSettings(rule),
+  });
+  const asFrontend = (frontend: ArmFrontend): Frontend => {
+    const { name, properties } = frontend;
+    const own = rules.filter((rule) => refersTo(rule.properties.frontendIPConfiguration, name)).map(asRule);
+    const publicIp = properties.publicIPAddress && refOf(properties.publicIPAddress.id);
+    if (publicIp) return { name, family: familyOfIp(publicIp), publicIp, rules: own };
+    const address = privateAddressOf(frontend);
+    const family = address === undefined ? (properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
+    return { name, family, subnet: properties.subnet?.id, rules: own };
+  };
+  const probes = sortedSet(rules.flatMap((rule) => nameIn(rule.properties.probe) ?? [])).flatMap(
+    (name) => named(live.properties.probes, name) ?? [],
+  );
+  return {
+    frontends,
+    holding: {
+      frontends: frontends.map(asFrontend),
+      probes: probes.map((probe) => ({ name: probe.name, ...probeSettings(probe) })),
+    },
+  };
+}

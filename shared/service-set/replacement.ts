@@ -1,0 +1,62 @@
+// Judging a replacement before the Service that it replaces is deleted.
+import type { ClusterConfig } from "../config/config.ts";
+import type { Service } from "../kubernetes/objects.ts";
+import type { Labels } from "../kubernetes/selector.ts";
+import type { Manifest, ServiceSpec } from "../kubernetes/service-set.ts";
+import { objections } from "../placement/eligibility.ts";
+import type { Claim } from "../state/records.ts";
+import { hasHealthCheck } from "./manifest.ts";
+
+const FIRST_NODE_PORT = 30_000;
+const LAST_NODE_PORT = 32_767;
+
+function nodePortsOf({ ports = [], healthCheckNodePort }: ServiceSpec): number[] {
+  return [healthCheckNodePort, ...ports.map(({ nodePort }) => nodePort)].filter((port) => port !== undefined);
+}
+
+/**
+ * A dry run does not check a node port against the cluster's range, and no API tells the range. So a pinned port
+ * must lie in the default range, or between ports that are in use.
+ */
+export function doubtfulNodePort({ spec }: Manifest, services: readonly Service[]): number | undefined {
+  const known = services.flatMap((service) => nodePortsOf(service.spec));
+  const isBetween = (port: number): boolean => known.some((one) => one <= port) && known.some((one) => one >= port);
+  return nodePortsOf(spec).find((port) => (port < FIRST_NODE_PORT || port > LAST_NODE_PORT) && !isBetween(port));
+}
+
+/** The Service as the API server would complete it, with stand-ins for the node ports that it would allocate. */
+export function asCreated(live: Service, { metadata, spec }: Manifest): Service {
+  const allocates = spec.allocateLoadBalancerNodePorts !== false;
+  const family = spec.clusterIP?.includes(":") ? "IPv6" : (live.spec.ipFamilies?.[0] ?? "IPv4");
+  const first = spec.ipFamilies?.[0] ?? family;
+  const second = first === "IPv4" ? "IPv6" : "IPv4";
+  const dual = spec.ipFamilyPolicy === "RequireDualStack" || spec.ipFamilies?.length === 2;
+  return {
+    metadata: { ...metadata, uid: live.metadata.uid, resourceVersion: "" },
+    spec: {
+      externalTrafficPolicy: "Cluster",
+      sessionAffinity: "None",
+      ...(hasHealthCheck(spec) && { healthCheckNodePort: FIRST_NODE_PORT - 1 }),
+      ...spec,
+      ipFamilies: dual ? [first, second] : [first],
+      ports: spec.ports?.map((port, i) => ({ ...(allocates && { nodePort: FIRST_NODE_PORT + i }), ...port })),
+    },
+  };
+}
+
+/** Why Berth would not serve a Service with this claim as it asks. */
+export function flawOf(
+  claim: Claim,
+  config: ClusterConfig,
+  place: { namespaceLabels: Labels; current: string | undefined },
+): string | undefined {
+  const failure = claim.problem ?? claim.shortfall ?? claim.lookup?.failure;
+  if (failure) return failure.message;
+  if (claim.paused) return "berth.dev/paused is set on it.";
+  const reasons = [...objections(config, { claim, ...place })];
+  if (reasons.some(([, reason]) => reason === undefined)) return undefined;
+  return `no load balancer configuration would take it (${reasons
+    .map((pair) => pair.join(": "))
+    .slice(0, 3)
+    .join("; ")}).`;
+}

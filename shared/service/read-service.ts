@@ -1,0 +1,179 @@
+// From a Service as its user wrote it to an intent, or to the reason why there is none.
+import { readPin } from "../annotations/pin.ts";
+import { AnnotationReader } from "../annotations/reader.ts";
+import { ANNOTATIONS } from "../annotations/table.ts";
+import { type Failure, invalid } from "../azure/failure.ts";
+import { groupOfRef, lastName, refOf, subnetId } from "../azure/ids.ts";
+import { allNodesPoolName, clusterPoolName, frontendName, localPoolName } from "../azure/names.ts";
+import type { ClusterConfig } from "../config/config.ts";
+import { LOAD_BALANCER_CLASS, nameOf, type Service, splitName } from "../kubernetes/objects.ts";
+import type { Access, Frontend, Intent, Probe, PublicIpSpec } from "../state/specs.ts";
+import { listSome, quote, sameName } from "../util/text.ts";
+import type { Family } from "../util/values.ts";
+import { readAccess } from "./read-access.ts";
+import { type FindAddress, readAddressUse } from "./read-address.ts";
+import { isLocal, protocolOf, readRules } from "./read-rules.ts";
+
+const MAX_PORTS = 300;
+
+export interface ServiceReading {
+  /** Exactly one of `intent` and `problem` is set. */
+  intent: Intent | undefined;
+  problem: Failure | undefined;
+  /** Set when some source cannot be read. The rest of `access` holds even if nothing else does. */
+  unreadable: { access: Access; message: string } | undefined;
+  /** Lower-case names from the configurations annotation. */
+  allowed: string[] | undefined;
+  warnings: string[];
+}
+
+/** Whether Berth should be giving this Service a load balancer, were it not being deleted. */
+export function isServed({ spec }: Pick<Service, "spec">, config: ClusterConfig): boolean {
+  const ours = spec.loadBalancerClass === LOAD_BALANCER_CLASS || (config.mode === "instead" && !spec.loadBalancerClass);
+  return spec.type === "LoadBalancer" && ours;
+}
+
+export function readService(
+  service: Service,
+  config: ClusterConfig,
+  prefix: string,
+  find: FindAddress,
+): ServiceReading {
+  const reader = new AnnotationReader(service);
+  reader.warnOfUnknownKeys();
+  reader.get(ANNOTATIONS.paused);
+  reader.get(ANNOTATIONS.retain);
+  if (reader.get(ANNOTATIONS.privateLink)) {
+    reader.errors.add(
+      `${ANNOTATIONS.privateLink.key} is not supported, because Azure's IP-based pools cannot carry a Private Link service; remove it`,
+    );
+  }
+  const ports = service.spec.ports?.length ?? 0;
+  if (ports < 1 || ports > MAX_PORTS)
+    reader.errors.add(`spec.ports has ${ports} entries, but must have 1 to ${MAX_PORTS}`);
+
+  const { access, unreadable } = readAccess(service, reader);
+  const allowed = config.multiple
+    ? reader.get(ANNOTATIONS.configurations)?.map((name) => name.toLowerCase().slice(0, 80))
+    : undefined;
+  const unknown = allowed?.filter((name) => !config.configurations.some((one) => sameName(one.name, name))) ?? [];
+  if (unknown.length > 0)
+    reader.warn(
+      `${ANNOTATIONS.configurations.key} names ${listSome(unknown.map(quote))}, but there is no such configuration.`,
+    );
+  const intent = ports > MAX_PORTS ? undefined : readIntent({ service, config, reader, prefix, find }, access);
+  const errors = [...reader.errors];
+  const more = errors.length > 5 ? `; and ${errors.length - 5} more` : "";
+  const problem =
+    errors.length > 0
+      ? invalid("InvalidSpec", `${errors.slice(0, 5).join("; ")}${more}.`)
+      : intent && againstPolicy(service, intent, config);
+  const message = `${listSome(unreadable, 3)} cannot be read and admits nobody. Write a CIDR without host bits, or a service tag's name.`;
+  return {
+    intent: problem === undefined ? intent : undefined,
+    problem,
+    unreadable: unreadable.length > 0 ? { access, message } : undefined,
+    allowed: allowed?.slice(0, 50),
+    warnings: [...reader.warnings],
+  };
+}
+
+interface Context {
+  service: Service;
+  config: ClusterConfig;
+  reader: AnnotationReader;
+  prefix: string;
+  find: FindAddress;
+}
+
+function readIntent(context: Context, access: Access): Intent {
+  const { service, reader } = context;
+  const ports = service.spec.ports ?? [];
+  const internal = reader.get(ANNOTATIONS.internal) === true;
+  const haPorts = internal && reader.get(ANNOTATIONS.haPorts) === true;
+  if (!internal && ports.some(({ protocol }) => protocol === "SCTP")) {
+    reader.errors.add(`SCTP ports need an internal load balancer; set ${ANNOTATIONS.internal.key} to "true"`);
+  }
+
+  const families: Family[] = service.spec.ipFamilies?.length ? service.spec.ipFamilies : ["IPv4"];
+  if (haPorts && access.deny && families.includes("IPv6")) {
+    reader.errors.add(
+      "HA ports on IPv6 forward every port to the nodes themselves, which no deny rule can close; remove one of the three",
+    );
+  }
+  const halves = families.map((family) =>
+    readFamily(context, family, { internal, haPorts, dual: families.length > 1 }),
+  );
+  const probes = new Map(halves.flatMap((half) => half.probes).map((probe) => [probe.name, probe]));
+  return {
+    side: internal ? "internal" : "public",
+    holding: { frontends: halves.map(({ frontend }) => frontend), probes: [...probes.values()] },
+    addresses: halves.flatMap(({ address }) => address ?? []),
+    access: reader.get(ANNOTATIONS.noSecurityRules) ? undefined : access,
+    additional: reader.get(ANNOTATIONS.additional) ?? [],
+    haPorts: haPorts ? ports.map((port) => ({ protocol: protocolOf(port), port: port.port })) : undefined,
+  };
+}
+
+function readFamily(
+  context: Context,
+  family: Family,
+  { internal, haPorts, dual }: { internal: boolean; haPorts: boolean; dual: boolean },
+): { frontend: Frontend; probes: Probe[]; address: PublicIpSpec | undefined } {
+  const { service, config, reader, prefix } = context;
+  const subnet = internal ? reader.get(ANNOTATIONS.subnet) : undefined;
+  const names = { prefix, subnet, suffix: dual && family === "IPv6" ? "-IPv6" : "" };
+  const canFloat = !(internal && family === "IPv6");
+  const { rules, probes } = readRules({
+    service,
+    config,
+    reader,
+    names,
+    pool: poolOf(context, family),
+    haPorts,
+    canFloat,
+  });
+  const address = internal ? undefined : readAddressUse({ ...context, names }, family);
+  const source = internal
+    ? { subnet: subnetId(config.azure, subnet ?? config.azure.subnetName), pinned: readPin(service, reader, family) }
+    : { publicIp: address?.ref };
+  return { frontend: { name: frontendName(names), family, ...source, rules }, probes, address };
+}
+
+function poolOf({ service, config, prefix }: Context, family: Family): string {
+  if (!config.multiple || !isLocal(service)) return clusterPoolName(config, family);
+  return config.localPools === "allNodes"
+    ? allNodesPoolName(config, family)
+    : localPoolName(config, nameOf(service), prefix, family);
+}
+
+function againstPolicy(service: Service, intent: Intent, { policy, azure }: ClusterConfig): Failure | undefined {
+  const { namespace } = splitName(nameOf(service));
+  const outside = (values: string[], allowed: string[] | undefined, usual: string): string | undefined =>
+    allowed && values.find((value) => ![usual, ...allowed].some((one) => sameName(one, value)));
+  const groups = intent.addresses
+    .flatMap(({ ref, ipPrefix }) => (ipPrefix === undefined ? [ref] : [ref, refOf(ipPrefix)]))
+    .map(groupOfRef);
+  const group = outside(groups, policy.addressResourceGroups, azure.resourceGroup);
+  const subnet = outside(
+    intent.holding.frontends.flatMap((frontend) => frontend.subnet ?? []).map(lastName),
+    policy.subnets,
+    azure.subnetName,
+  );
+  const isPublic = intent.side === "public" || intent.additional.length > 0;
+
+  if (isPublic && policy.publicNamespaces?.includes(namespace) === false) {
+    return invalid(
+      "PolicyViolation",
+      `Namespace ${namespace} may not have public addresses. Make the Service internal, or add the namespace to policy.publicNamespaces.`,
+    );
+  }
+  if (group !== undefined)
+    return invalid(
+      "PolicyViolation",
+      `Resource group ${group} is not in policy.addressResourceGroups. Use one that is, or add it.`,
+    );
+  return subnet === undefined
+    ? undefined
+    : invalid("PolicyViolation", `Subnet ${subnet} is not in policy.subnets. Use one that is, or add it.`);
+}

@@ -1,0 +1,78 @@
+// Revises a claim, asking Azure for the name of any public IP that is pinned by its address.
+import { failureOf } from "../azure/errors.ts";
+import { type Failure, faultOf, refusal } from "../azure/failure.ts";
+import { groupOfRef, lastName } from "../azure/ids.ts";
+import type { Service } from "../kubernetes/objects.ts";
+import type { Run } from "../ports.ts";
+import { listIps } from "../recovery/step-inventory.ts";
+import { backOff, mayAttempt } from "../runner/backoff.ts";
+import { momentOf } from "../runner/records.ts";
+import type { Claim, ServiceRecord } from "../state/records.ts";
+import { sameName } from "../util/text.ts";
+import { readAddress } from "../util/values.ts";
+import { inputsOf, retryRequestOf, revise } from "./claim.ts";
+import type { Lookup } from "./read-address.ts";
+
+export async function reviseClaim(
+  run: Run,
+  claim: Claim,
+  service: Service,
+  record: ServiceRecord | undefined,
+): Promise<Claim> {
+  const { config } = run;
+  const now = run.clock.now();
+  const attempt = { inputs: inputsOf(service, config), urgedAt: retryRequestOf(claim, service, now).urgedAt };
+  const mayAsk = mayAttempt(claim.lookup, attempt, now);
+  if (attempt.inputs === claim.inputs && !(claim.lookup && mayAsk)) return claim;
+
+  const names = new Map<string, string>();
+  const missing: Lookup[] = [];
+  const find = (lookup: Lookup): string => {
+    const name = names.get(lookup.address) ?? knownName(record, lookup);
+    if (name === undefined) missing.push(lookup);
+    return name ?? "";
+  };
+  const revision = { service, config, record, find, now };
+  const draft = revise(claim, revision);
+  // An invalid Service costs Azure nothing, not even a read.
+  if (missing.length === 0 || draft.problem !== undefined) return draft;
+  if (!mayAsk) return revise(claim, revision, claim.lookup);
+
+  for (const lookup of missing.splice(0)) {
+    const found = await search(run, lookup);
+    if (typeof found !== "string") return revise(claim, revision, backOff(claim.lookup, found, attempt, momentOf(run)));
+    names.set(lookup.address, found);
+  }
+  return revise(claim, revision);
+}
+
+function knownName(record: ServiceRecord | undefined, { group, address }: Lookup): string | undefined {
+  const entries = Object.values(record?.addresses ?? {});
+  const ref = entries.find(
+    ({ addresses, applied }) => addresses?.[0]?.address === address && sameName(groupOfRef(applied?.ref ?? ""), group),
+  )?.applied?.ref;
+  return ref && lastName(ref);
+}
+
+async function search(run: Run, { group, address }: Lookup): Promise<string | Failure> {
+  try {
+    const ips = await listIps(run, group);
+    const found = [...ips.values()].find(({ properties }) => readAddress(properties.ipAddress ?? "") === address);
+    return (
+      found?.name ??
+      refusal(
+        "AddressNotFound",
+        `No public IP in resource group ${group} has the address ${address}. Correct the pinned address, or azure-load-balancer-resource-group.`,
+      )
+    );
+  } catch (error) {
+    const fault = faultOf(error);
+    const failure = failureOf(
+      fault,
+      `the public IPs of resource group ${group}`,
+      fault.status === 403 ? "rejected" : undefined,
+    );
+    run.log.warn({ azure: failure.azure }, failure.message);
+    return failure;
+  }
+}

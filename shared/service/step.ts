@@ -1,0 +1,115 @@
+// The sole writer of a Service's finalizer, status, Events and claim.
+import { ingressOf, type KubernetesEvent, type Service } from "../kubernetes/objects.ts";
+import { ClusterError, type Run, type Step } from "../ports.ts";
+import { writersBehind } from "../recovery/wakes.ts";
+import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
+import type { Registration } from "../state/documents.ts";
+import type { Claim, ServiceRecord } from "../state/records.ts";
+import { mergeRecord, recordFrom, rowKey } from "../state/rows.ts";
+import { task } from "../state/tasks.ts";
+import { equal } from "../util/json.ts";
+import { earliest } from "../util/lists.ts";
+import { messageOf } from "../util/text.ts";
+import { partiesAlone } from "../writer/items.ts";
+import { hasFinalizer, hasPast, isWanted, lifeOf } from "./claim.ts";
+import { planService } from "./plan.ts";
+import { failureEvent, hasStrayCondition, statusWith } from "./status.ts";
+import { reviseClaim } from "./step-pins.ts";
+
+export const serviceStep: Step = async (run) => {
+  const { config, cluster, clock, name } = run;
+  // In this order, a worker that stalls can only pair a record with an older Service, whose patch then fails.
+  let live = await cluster.getService(name);
+  let record = await readRecord(run, name);
+  if (record === undefined && !(live && (hasPast(live, config) || isWanted(live, config)))) {
+    if (live && hasStrayCondition(live))
+      await cluster.patchService(live, { status: statusWith(live, [], null, clock.now()) });
+    return undefined;
+  }
+
+  let claim = lifeOf(record, live, config, clock.now());
+  const alive = claim?.state === "active" && isWanted(live, config);
+  if (claim && live && alive) claim = await reviseClaim(run, claim, live, record);
+  const unguarded = alive && !hasFinalizer(live, config);
+  if (record === undefined || unguarded || !equal(claim, record.claim)) {
+    const registration = await readDocument(run, "registration");
+    if (
+      !isRegistered(run, registration) ||
+      claim === undefined ||
+      (record === undefined && live && hasPast(live, config))
+    ) {
+      return awaitAdoption(run, live, registration);
+    }
+    await verifyCluster(run, registration);
+    // The finalizer comes first, so that nothing is ever made for a Service that could vanish unseen.
+    if (live && unguarded)
+      live = await cluster.patchService(live, { finalizers: [...(live.metadata.finalizers ?? []), config.finalizer] });
+    record = await storeClaim(run, record, claim);
+  }
+  return report(run, record, live);
+};
+
+async function awaitAdoption(
+  run: Run,
+  live: Service | undefined,
+  registration: Registration | undefined,
+): Promise<undefined> {
+  const { backoff } = registration ?? {};
+  if (backoff === undefined) run.wake(task("adopt"));
+  // One that is being served says so until Azure can be asked.
+  if (backoff === undefined || !isWanted(live, run.config) || ingressOf(live).length > 0) return;
+  const { reason, message } = backoff.failure;
+  const status = statusWith(live, [], { reason, message }, run.clock.now());
+  if (status === undefined) return;
+  await run.cluster.patchService(live, { status });
+  await announce(run, live, [failureEvent(backoff.failure, 0)]);
+}
+
+async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Claim): Promise<ServiceRecord> {
+  const key = rowKey("service", run.name);
+  const fields =
+    before?.claim.epoch === claim.epoch && before.claim.uid === claim.uid ? { claim } : { claim, report: undefined };
+  // Reading it back would cost a request. Without its ETag it cannot be forgotten in this run, which then runs again.
+  const [etag = ""] = await run.commit([{ op: before ? "merge" : "insert", key, fields }]);
+  const record = before ? { ...before, ...fields, etag: "" } : recordFrom({ key, etag, fields });
+  if (claim.state !== before?.claim.state) run.log.info({ uid: claim.uid, state: claim.state }, "claim changed state");
+  const writers = writersBehind(partiesAlone(record, run.config), run.clock.now());
+  // A deletion makes room once a writer has done its part, and that writer then says so.
+  run.wake(...(claim.state === "active" || writers.length === 0 ? [task("placement")] : []), ...writers);
+  return record;
+}
+
+async function report(run: Run, record: ServiceRecord, live: Service | undefined): Promise<number | undefined> {
+  const { config, cluster, clock } = run;
+  const { forget, patch, news, report: next } = planService(record, live, config, clock.now());
+  if (forget && record.etag === "") return clock.now();
+  // Conditional, so that it fails if a writer has just put something on record.
+  if (forget) await run.remove(rowKey("service", record.name), record.etag);
+  if (live && patch) await cluster.patchService(live, patch);
+  if (live) await announce(run, live, news);
+  if (!forget && !equal(next, record.report)) {
+    await run.commit([mergeRecord(record.name, { report: next })]);
+    // Publishing an address is what lets the old side of a flip go.
+    run.wake(...writersBehind(partiesAlone({ ...record, report: next }, config), clock.now()));
+  }
+  const { state, lookup, heldUntil } = record.claim;
+  const waits = state === "active" ? [lookup?.notBefore] : state === "held" ? [heldUntil, record.hold?.until] : [];
+  return earliest(waits.filter((time) => time !== undefined && time > clock.now()));
+}
+
+async function announce(
+  { cluster, log }: Run,
+  { metadata }: Service,
+  notices: readonly KubernetesEvent[],
+): Promise<void> {
+  for (const { type, reason, message } of notices) {
+    log[type === "Warning" ? "warn" : "info"]({ reason }, message);
+    try {
+      await cluster.recordEvent("Service", metadata, { type, reason, message });
+    } catch (error) {
+      // A terminating namespace takes no new Events, and must not hold up its Services' deletion.
+      if (!(error instanceof ClusterError) || error.status < 400 || error.status >= 429) throw error;
+      log.info({ error: messageOf(error) }, "an Event was refused");
+    }
+  }
+}

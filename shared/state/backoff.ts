@@ -1,0 +1,26 @@
+// What is remembered of failures and repairs. runner/backoff.ts decides how long each waits.
+import type { Failure } from "../azure/failure.ts";
+
+export interface Backoff {
+  failure: Failure;
+  attempts: number;
+  notBefore: number;
+  /** A fingerprint of what was attempted. */
+  inputs: string;
+  /** The latest deletion or manual retry that the attempt already answered. */
+  urgedAt: number;
+}
+
+export type Attempt = Pick<Backoff, "inputs" | "urgedAt">;
+
+/** Something put back after another tool changed it. Putting the same thing back again waits longer each time. */
+export interface Repair {
+  what: string;
+  /** A fingerprint of what is wanted there, so that an edit is never taken for the same fight. */
+  inputs: string;
+  at: number;
+  count: number;
+  notBefore: number;
+}
+
+export type Drift = Pick<Repair, "what" | "inputs">;

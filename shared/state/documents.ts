@@ -1,0 +1,39 @@
+// What Berth remembers about a cluster as a whole. Each of these is one row, with one writer.
+import type { Backoff } from "./backoff.ts";
+
+/** Written by `nodes`: which node backs which configuration. */
+export interface Backends {
+  nodes: Record<string, { configuration?: string | undefined; IPv4?: string | undefined; IPv6?: string | undefined }>;
+  /** The configurations that nodes were shared among. */
+  active: string[];
+  /** For each Service's own pool, the nodes with an endpoint, or all of them while no slice is known. */
+  local: Record<string, string[] | "all">;
+}
+
+/** Written by `adopt`: which cluster these records belong to. */
+export interface Registration {
+  identity?: Record<string, string> | undefined;
+  backoff?: Backoff | undefined;
+}
+
+/** Written by `drift`. */
+export interface DriftReport {
+  at: number;
+  /** Public IPs that are not as their records say. */
+  suspects: string[];
+  orphans: string[];
+  backoff?: Backoff | undefined;
+}
+
+/** Written by `sweep`. */
+export interface Heartbeat {
+  at: number;
+  driftAt: number;
+  services: number;
+  pending: number;
+  failing: number;
+  oldestPendingSeconds: number;
+  /** Why the latest sweep did not complete. The other fields are then from the last one that did. */
+  trouble?: string | undefined;
+  triedAt?: number | undefined;
+}

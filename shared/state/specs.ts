@@ -1,0 +1,121 @@
+// What a Service asks of Azure: validated, normalised, and with every name worked out.
+import { type Failure, refusal } from "../azure/failure.ts";
+import { SHARED_PROBE, type Side } from "../azure/names.ts";
+import type { ProbeSettings, RuleSettings } from "../azure/resources.ts";
+import type { ClusterConfig } from "../config/config.ts";
+import { sum } from "../util/lists.ts";
+import type { Family } from "../util/values.ts";
+
+export interface Rule extends RuleSettings {
+  name: string;
+  pool: string | undefined;
+  probe: string | undefined;
+}
+
+export interface Probe extends ProbeSettings {
+  name: string;
+}
+
+export interface Frontend {
+  /** Used if it has to be made. One that already has the address is joined, whatever it is called. */
+  name: string;
+  family: Family;
+  /** Public side: `group/name`. */
+  publicIp?: string | undefined;
+  /** Internal side: the subnet's id, and the address if the Service pins one. */
+  subnet?: string | undefined;
+  pinned?: string | undefined;
+  rules: Rule[];
+}
+
+/** One Service's part of one load balancer. */
+export interface LoadBalancerSpec {
+  frontends: Frontend[];
+  probes: Probe[];
+}
+
+/** One Service's use of one public IP. */
+export interface PublicIpSpec {
+  ref: string;
+  family: Family;
+  /** Berth chose the name and may create it. Otherwise it must exist. */
+  generated: boolean;
+  ipPrefix?: string | undefined;
+  dnsLabel?: string | undefined;
+  tags?: Record<string, string> | undefined;
+  ipTags?: Record<string, string> | undefined;
+}
+
+/** Who may connect. */
+export interface Access {
+  /** No source was named, not even an unreadable one. */
+  open: boolean;
+  ranges: string[];
+  tags: string[];
+  deny: boolean;
+}
+
+export interface Intent {
+  side: Side;
+  holding: LoadBalancerSpec;
+  addresses: PublicIpSpec[];
+  /** Absent when the Service wants no security rules. */
+  access: Access | undefined;
+  additional: string[];
+  /** For HA ports, whose one rule names no port: the ports to open. */
+  haPorts: { protocol: string; port: number }[] | undefined;
+}
+
+/** One Service's part of one security rule. */
+export interface SecurityRuleSpec {
+  access: "Allow" | "Deny";
+  family: Family;
+  protocol: string;
+  sources: string[];
+  ports: string[];
+  addresses: string[];
+  /** Without floating IP, traffic arrives at the members of this pool. */
+  pool?: { balancer: string; name: string } | undefined;
+  /** Needed only while another Service on the same address denies everything else. */
+  ifDenied?: boolean | undefined;
+}
+
+export function rulesOf(holding: LoadBalancerSpec | undefined): Rule[] {
+  return holding?.frontends.flatMap(({ rules }) => rules) ?? [];
+}
+
+export function countRules(holding: LoadBalancerSpec | undefined): number {
+  return sum(holding?.frontends.map(({ rules }) => rules.length) ?? []);
+}
+
+/** HA ports (port 0) take a whole frontend, and protocol All takes both protocols. */
+export function portsClash(
+  a: Pick<Rule, "protocol" | "frontendPort">,
+  b: Pick<Rule, "protocol" | "frontendPort">,
+): boolean {
+  const protocols = a.protocol === b.protocol || a.protocol === "All" || b.protocol === "All";
+  return protocols && (a.frontendPort === b.frontendPort || a.frontendPort === 0 || b.frontendPort === 0);
+}
+
+export function sharedProbeOf({ azure: { sharedProbe: shared } }: ClusterConfig): Probe | undefined {
+  if (shared === undefined) return undefined;
+  return {
+    name: SHARED_PROBE,
+    protocol: "Http",
+    port: shared.port,
+    requestPath: shared.path,
+    intervalInSeconds: 5,
+    probeThreshold: 2,
+  };
+}
+
+export function portConflict(
+  { protocol, frontendPort }: { protocol: string; frontendPort: number },
+  holder: string,
+): Failure {
+  const port =
+    frontendPort === 0
+      ? "HA ports need the whole address, but it"
+      : `Port ${protocol.toUpperCase()} ${frontendPort} of the address`;
+  return refusal("PortConflict", `${port} is used by ${holder}. Change spec.ports, or use another address.`);
+}

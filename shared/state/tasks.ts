@@ -1,0 +1,69 @@
+// Keys say which step to run on what. They are all that events and queue messages carry.
+import * as z from "zod";
+import { RESOURCE_NAME } from "../util/values.ts";
+
+const OBJECT = /^[a-z\d][a-z\d-]{0,62}\/[a-z\d][a-z\d.-]{0,252}$/;
+const NONE = /^$/;
+
+const NAMES = {
+  serviceSet: OBJECT,
+  confirmDeletion: OBJECT,
+  service: OBJECT,
+  placement: NONE,
+  nodes: NONE,
+  address: NONE,
+  balancer: RESOURCE_NAME,
+  firewall: NONE,
+  adopt: NONE,
+  drift: NONE,
+  sweep: NONE,
+} as const;
+
+export type StepName = keyof typeof NAMES;
+
+/** A step and its subject within one cluster: `namespace/name`, a load balancer's name, or "". */
+export interface Task {
+  step: StepName;
+  name: string;
+}
+
+export function task(step: StepName, name = ""): Task {
+  return { step, name };
+}
+
+export function describeTask({ step, name }: Task): string {
+  return name === "" ? step : `${step}/${name}`;
+}
+
+export function isTask({ step, name }: { step: string; name: string }): boolean {
+  return Object.hasOwn(NAMES, step) && NAMES[step as StepName].test(name);
+}
+
+export const MAX_TASKS_PER_MESSAGE = 32;
+
+const messageSchema = z.object({
+  v: z.literal(1, "must be 1; a newer Berth may have sent this"),
+  cluster: z.string().max(63),
+  tasks: z
+    .array(
+      z
+        .object({ step: z.enum(Object.keys(NAMES) as StepName[]), name: z.string() })
+        .refine(isTask, "has a name that its step cannot have"),
+    )
+    .min(1),
+  /** A reminder: run only if the task's row says that it is due. */
+  ifDue: z.boolean().optional(),
+});
+
+export type Message = z.output<typeof messageSchema>;
+
+export function parseMessage(body: unknown): Message {
+  const tasks = (body as Partial<Message> | null | undefined)?.tasks;
+  if (Array.isArray(tasks) && tasks.length > MAX_TASKS_PER_MESSAGE) {
+    throw new Error(`tasks: has more than ${MAX_TASKS_PER_MESSAGE} entries`);
+  }
+  const parsed = messageSchema.safeParse(body);
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  throw new Error(`${issue?.path.join(".") || "message"}: ${issue?.message}`);
+}

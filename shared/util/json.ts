@@ -1,0 +1,37 @@
+import { hash } from "node:crypto";
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** JSON with sorted keys and no undefined members, so equal values give equal text. */
+export function canonical(value: unknown): string {
+  return JSON.stringify(sorted(value)) ?? "null";
+}
+
+function sorted(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(sorted);
+  if (!isRecord(value)) return value;
+  const copy: Record<string, unknown> = {};
+  for (const key of Object.keys(value).sort()) copy[key] = sorted(value[key]);
+  return copy;
+}
+
+export function fingerprint(value: unknown): string {
+  return hash("sha1", canonical(value)).slice(0, 16);
+}
+
+/** As JSON would have it: an undefined member is no member, and undefined is null. */
+export function equal(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
+  if (!isRecord(a) || !isRecord(b)) return (a ?? null) === (b ?? null);
+  for (const key in a) if (!equal(a[key], b[key])) return false;
+  for (const key in b) if (a[key] === undefined && (b[key] ?? null) !== null) return false;
+  return true;
+}
+
+/** Looks up someone's key without finding `constructor` and its kin. */
+export function own<T>(map: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
+  return map !== undefined && Object.hasOwn(map, key) ? map[key] : undefined;
+}

@@ -1,0 +1,28 @@
+// Comparing names, and making text fit in a message.
+
+/** Azure compares names and ids ignoring case, and does not keep their case reliably. */
+export function sameName(a: string | undefined, b: string | undefined): boolean {
+  return a?.toLowerCase() === b?.toLowerCase();
+}
+
+export function startsWithName(name: string, prefix: string): boolean {
+  return sameName(name.slice(0, prefix.length), prefix);
+}
+
+export function clip(text: string, length: number): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1)}…`;
+}
+
+/** Someone's text, made short and safe to stand in a message. */
+export function quote(text: string): string {
+  return JSON.stringify(clip(text, 80));
+}
+
+export function listSome(items: readonly string[], most = 5): string {
+  const rest = items.length - most;
+  return items.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || error.name : String(error);
+}
