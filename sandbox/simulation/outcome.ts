@@ -109,7 +109,7 @@ function unserved(scene: Scene, actor: Actor): string | undefined {
 function isHaunted({ world, tableLost }: Scene, { site }: Actor, address: string): boolean {
   const others = [...world.clusters.keys()].filter((name) => tableLost && name !== site);
   return others.some((name) =>
-    world.state(name).survey?.orphans?.some((one) => one.startsWith(`destination ${address} `)),
+    world.state(name).driftReport?.orphans?.some((one) => one.startsWith(`destination ${address} `)),
   );
 }
 
@@ -128,7 +128,7 @@ export function leaked(scene: Scene): string | undefined {
   const survivor = [...world.clusters.values()].flatMap(({ services }) => [...services.keys()])[0];
   const record = states
     .flatMap(({ services }) => [...services.values()])
-    .find((one) => !scene.tableLost || Object.values(one.balancers).some(({ applied }) => applied));
+    .find((one) => !scene.tableLost || Object.values(one.balancers).some(({ spec: applied }) => applied));
   if (survivor ?? record) return `${survivor ?? `the record of ${record?.name}`} is still there`;
 
   const parts = world.arm
@@ -143,7 +143,7 @@ export function leaked(scene: Scene): string | undefined {
         .peek("loadBalancers")
         .flatMap((balancer) => ["probes", "backendAddressPools"].flatMap((list) => children(balancer, list)));
   const reported = states
-    .flatMap(({ survey, services }) => [
+    .flatMap(({ driftReport: survey, services }) => [
       ...(survey?.orphans ?? []),
       ...[...services.values()].map((one) => JSON.stringify(one)),
     ])

@@ -36,6 +36,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     // Links come from responses and from the table, and the token goes to the configured endpoint alone.
     if (URL.parse(url)?.origin !== new URL(endpoint).origin) {
       throw new CloudError({
+        type: "response",
         status: 502,
         code: "ForeignLink",
         text: `A link leads away from ${endpoint}, and is not followed.`,
@@ -44,7 +45,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     try {
       return await transport({ method, url, headers, body });
     } catch (error) {
-      throw new CloudError({ status: 0, code: "NoAnswer", text: messageOf(error) });
+      throw new CloudError({ type: "noAnswer", code: "NoAnswer", text: messageOf(error) });
     }
   }
 
@@ -56,6 +57,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     // The real cause of a 429 may be named only in the details.
     const busy = details.some((detail) => detail.startsWith("RetryableErrorDueToAnotherOperation"));
     const fault: AzureFault = {
+      type: "response",
       status,
       code: busy ? "RetryableErrorDueToAnotherOperation" : String(error.code ?? `Http${status}`),
       text: [error.message ?? `HTTP ${status}`, ...details].join(" "),
@@ -72,7 +74,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     const error = errorOf(response);
     if (response.status === 404 && error.fault.code.endsWith("NotFound") && error.fault.code !== "SubscriptionNotFound")
       return undefined;
-    throw response.status === 200 ? new CloudError({ ...error.fault, status: 502 }) : error;
+    throw response.status === 200 ? new CloudError({ ...error.fault, type: "response", status: 502 }) : error;
   }
 
   function pending(operation: Omit<Operation, "pollAt">, { headers }: ArmResponse): Operation {
@@ -110,7 +112,12 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
         const page = await read(url);
         if (page === undefined && first) break;
         if (!Array.isArray(page?.value))
-          throw new CloudError({ status: 502, code: "BrokenList", text: `A page of ${collection} is missing.` });
+          throw new CloudError({
+            type: "response",
+            status: 502,
+            code: "BrokenList",
+            text: `A page of ${collection} is missing.`,
+          });
         items.push(...(page.value.map(withProperties) as T[]));
         url = page.nextLink;
       }
@@ -139,9 +146,15 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       const state = operation.via === "status" ? said : response.status === 202 ? "running" : "succeeded";
       if (state === "succeeded") return undefined;
       if (state !== "failed" && state !== "canceled") return pending(operation, response);
-      const { fault } = errorOf(response);
+      const { code, text, requestId, retryAt } = errorOf(response).fault;
       const unnamed = state === "canceled" ? "Canceled" : "InternalOperationError";
-      throw new CloudError({ ...fault, status: 200, code: fault.code.startsWith("Http") ? unnamed : fault.code });
+      throw new CloudError({
+        type: "operationFailed",
+        code: code.startsWith("Http") ? unnamed : code,
+        text,
+        requestId,
+        retryAt,
+      });
     },
 
     async zones() {

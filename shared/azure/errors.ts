@@ -1,6 +1,6 @@
 // What each of Azure's errors means, and what a user can do about it.
 import { clip } from "../util/text.ts";
-import type { AzureFault, Failure, FailureKind } from "./failure.ts";
+import { type AzureFault, type Failure, type FailureKind, httpStatusOf } from "./failure.ts";
 
 const BUSY =
   /^(AnotherOperationInProgress|RetryableError|Canceled|Conflict$|PreconditionFailed|ReferencedResourceNotProvisioned)/i;
@@ -10,13 +10,14 @@ const DOWN =
 
 const ABOUT_THE_REQUEST = /^(LinkedAuthorizationFailed|RequestDisallowedByPolicy)/i;
 
-export function failureKindOf({ status, code }: AzureFault): Exclude<FailureKind, "invalid"> {
+export function failureKindOf(fault: AzureFault): Exclude<FailureKind, "invalid"> {
+  const { code } = fault;
+  const status = httpStatusOf(fault);
   if (status === 429) return /AnotherOperation|^RetryableError$/i.test(code) ? "contended" : "throttled";
   if (status === 412 || BUSY.test(code)) return "contended";
   if (status === 403) return ABOUT_THE_REQUEST.test(code) ? "rejected" : "unavailable";
-  return status === 0 || status === 401 || status === 408 || status >= 500 || DOWN.test(code)
-    ? "unavailable"
-    : "rejected";
+  const isOutage = fault.type === "noAnswer" || status === 401 || status === 408 || (status ?? 0) >= 500;
+  return isOutage || DOWN.test(code) ? "unavailable" : "rejected";
 }
 
 export function isAddressTaken(failure: Failure | undefined): boolean {

@@ -1,4 +1,10 @@
-export type FailureKind = "invalid" | "rejected" | "unavailable" | "throttled" | "contended";
+/**
+ * `invalid`: only an edit can help. `rejected`: Azure or Berth refuses the change as things stand. `unavailable`:
+ * Azure cannot serve Berth. `throttled`: Azure asks for a wait. `contended`: something else is writing the resource.
+ */
+export const FAILURE_KINDS = ["invalid", "rejected", "unavailable", "throttled", "contended"] as const;
+
+export type FailureKind = (typeof FAILURE_KINDS)[number];
 
 /** Every reason that the LoadBalancerReady condition can carry. */
 export const REASONS = [
@@ -28,16 +34,23 @@ export interface Failure {
   /** The same for the same cause: it reaches status and Events. */
   message: string;
   /** Azure's own words, for the log and `berth explain`. Absent when Berth refused without asking. */
-  azure?: AzureFault;
+  azure?: AzureFault | undefined;
 }
 
-export interface AzureFault {
-  /** 0 when no answer came; 200 when an accepted operation failed later. */
-  status: number;
+export interface FaultDetail {
   code: string;
   text: string;
   requestId?: string | undefined;
+  /** From Retry-After. */
   retryAt?: number | undefined;
+}
+
+/** How a request failed: with an error response, with no answer at all, or later, in the operation that it started. */
+export type AzureFault = FaultDetail &
+  ({ type: "response"; status: number } | { type: "noAnswer" } | { type: "operationFailed" });
+
+export function httpStatusOf(fault: AzureFault): number | undefined {
+  return fault.type === "response" ? fault.status : undefined;
 }
 
 export class CloudError extends Error {

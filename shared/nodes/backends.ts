@@ -4,9 +4,8 @@ import type { ClusterConfig, Configuration } from "../config/config.ts";
 import { type EndpointSlice, nameOf, type Node, SERVICE_NAME_LABEL } from "../kubernetes/objects.ts";
 import { matches } from "../kubernetes/selector.ts";
 import { targetOf } from "../rollout/target.ts";
-import type { Backends } from "../state/documents.ts";
+import type { Backends, State } from "../state/documents.ts";
 import { assignmentOf, occupies } from "../state/records.ts";
-import type { State } from "../state/rows.ts";
 import { equal, own } from "../util/json.ts";
 import { sortedSet } from "../util/lists.ts";
 import { sameName } from "../util/text.ts";
@@ -24,7 +23,7 @@ export function demandOf(
   config: ClusterConfig,
 ): Demand {
   const active = new Set(
-    [...balancers].filter(([, memo]) => memo.outlook?.hasClusterPool).map(([name]) => configurationOf(name)),
+    [...balancers].filter(([, memo]) => memo.foreignUsage?.hasClusterPool).map(([name]) => configurationOf(name)),
   );
   const local = new Map<string, string[]>();
   for (const record of services.values()) {
@@ -33,7 +32,7 @@ export function demandOf(
     const entries = Object.entries(record.balancers).filter(([, entry]) => occupies(entry));
     for (const [name] of entries) active.add(configurationOf(name));
 
-    const holdings = [targetOf(record)?.intent.holding, ...entries.map(([, entry]) => entry.applied)];
+    const holdings = [targetOf(record)?.intent.loadBalancer, ...entries.map(([, entry]) => entry.spec)];
     for (const { family, rules } of holdings.flatMap((holding) => holding?.frontends ?? [])) {
       const pool = rules[0]?.pool?.toLowerCase();
       if (pool === undefined || pool !== localPoolName(config, record.name, record.claim.prefix, family)) continue;

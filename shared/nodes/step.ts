@@ -1,7 +1,7 @@
 // The sole writer of which node backs which pool. It is apart from `placement` so that a burst of Services lists no nodes.
 import type { Step } from "../ports.ts";
 import { readState, verifyCluster, wakeNext } from "../runner/records.ts";
-import { putDocument } from "../state/rows.ts";
+import { putDocument } from "../state/codec/documents.ts";
 import { equal } from "../util/json.ts";
 import { demandOf, shareNodes } from "./backends.ts";
 

@@ -1,8 +1,8 @@
 // How many rules each configuration's nodes carry, counting both sides and all that is promised.
 import { balancerName, configurationOf, sharedPoolKind, type Side } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
+import type { State } from "../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../state/records.ts";
-import type { State } from "../state/rows.ts";
 import { countRules, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
 
 type Counts = Map<string, number>;
@@ -18,10 +18,10 @@ export class Capacity {
 
   constructor(config: ClusterConfig, { services, balancers }: Pick<State, "services" | "balancers">) {
     this.#config = config;
-    for (const [balancer, { outlook }] of balancers) {
-      if (outlook === undefined) continue;
-      add(this.#byBalancer, balancer, outlook.foreignRules);
-      add(this.#byConfiguration, configurationOf(balancer), outlook.foreignRules);
+    for (const [balancer, { foreignUsage }] of balancers) {
+      if (foreignUsage === undefined) continue;
+      add(this.#byBalancer, balancer, foreignUsage.foreignRules);
+      add(this.#byConfiguration, configurationOf(balancer), foreignUsage.foreignRules);
     }
     for (const record of services.values()) this.#count(record, 1);
   }
@@ -84,11 +84,11 @@ function footprint(record: ServiceRecord): Map<string, LoadBalancerSpec> {
     if (holding !== undefined && countRules(holding) >= countRules(holdings.get(balancer)))
       holdings.set(balancer, holding);
   };
-  for (const [balancer, entry] of Object.entries(record.balancers)) note(balancer, entry.applied);
+  for (const [balancer, entry] of Object.entries(record.balancers)) note(balancer, entry.spec);
   const assignment = assignmentOf(record);
   for (const place of [assignment, assignment?.from]) {
     if (place?.configuration !== undefined && place.intent !== undefined)
-      note(balancerName(place.configuration, place.intent.side), place.intent.holding);
+      note(balancerName(place.configuration, place.intent.side), place.intent.loadBalancer);
   }
   return holdings;
 }

@@ -8,12 +8,12 @@ import type { Labels } from "../kubernetes/selector.ts";
 import { narrowAccess } from "../rollout/access.ts";
 import { isAtTarget, knowsAddresses, type Target, targetOf } from "../rollout/target.ts";
 import { mayAttempt, type Moment } from "../runner/backoff.ts";
-import { type Assignment, assignmentOf, type Claim, type ServiceRecord } from "../state/records.ts";
-import type { State } from "../state/rows.ts";
+import { claimFingerprint } from "../state/codec/service-row.ts";
+import type { State } from "../state/documents.ts";
+import { appliedSecurityRules, type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Intent } from "../state/specs.ts";
-import { equal, fingerprint } from "../util/json.ts";
+import { equal } from "../util/json.ts";
 import { earliest } from "../util/lists.ts";
-import { memoize } from "../util/memoize.ts";
 import { Capacity } from "./capacity.ts";
 import { objections } from "./eligibility.ts";
 import { bySeniority, keysHeld, keysWanted, Sharing } from "./sharing.ts";
@@ -27,15 +27,11 @@ export interface Placed {
   againAt: number | undefined;
 }
 
-const digestOf = memoize(({ uid, intent, labels, allowed, paused, urgedAt }: Claim) =>
-  fingerprint({ uid, intent, labels, allowed, paused: paused !== undefined, urgedAt }),
-);
-
 export function awaitsPlacement(record: ServiceRecord): boolean {
   return (
     record.claim.state === "active" &&
     record.claim.intent !== undefined &&
-    assignmentOf(record)?.seen !== digestOf(record.claim)
+    assignmentOf(record)?.seen !== claimFingerprint(record.claim)
   );
 }
 
@@ -63,7 +59,7 @@ export function place(
     if (assignment !== undefined && !equal(assignment, state.services.get(name)?.assignment))
       assignments.set(name, assignment);
   }
-  const retries = [...board.records.values()].map((record) => assignmentOf(record)?.setback?.notBefore);
+  const retries = [...board.records.values()].map((record) => assignmentOf(record)?.moveBackoff?.notBefore);
   return { assignments, againAt: earliest(retries.filter((time) => time !== undefined && time > moment.now)) };
 }
 
@@ -120,8 +116,8 @@ class Board {
     const { now, timing } = this.#moment;
     for (const { member, from } of movers) {
       // Every try interrupts traffic, so the gaps start where ordinary backoff ends.
-      const attempts = (member.assignment?.setback?.attempts ?? 0) + 1;
-      const setback = failure && {
+      const attempts = (member.assignment?.moveBackoff?.attempts ?? 0) + 1;
+      const moveBackoff = failure && {
         failure: {
           ...failure,
           message: `The move to ${member.assignment?.configuration} was undone. ${failure.message}`,
@@ -129,12 +125,12 @@ class Board {
         attempts,
         notBefore: now + 1000 * Math.min(timing.backoffMaxSeconds * 2 ** (attempts - 1), 86_400),
         inputs: member.assignment?.seen ?? "",
-        urgedAt: member.claim.urgedAt,
+        retryRequestedAt: member.claim.retryRequestedAt,
       };
       this.#update(member, {
         ...(failure && { ...from, why: "Azure rejected a move away from it" }),
         from: undefined,
-        setback,
+        moveBackoff,
       });
     }
   }
@@ -145,15 +141,19 @@ class Board {
     if (record?.claim.state !== "active" || intent === undefined) return;
     // A list that lacks the namespace is stale, and decides nothing.
     if (this.#namespaces?.has(splitName(name).namespace) === false) return;
-    const seen = digestOf(record.claim);
+    const seen = claimFingerprint(record.claim);
     const verdict = this.#judge({ record, intent });
-    const { configuration: current, setback } = assignmentOf(record) ?? {};
+    const { configuration: current, moveBackoff } = assignmentOf(record) ?? {};
     const moving = !("kind" in verdict) && current !== undefined && current !== verdict.configuration;
     // What was asked before a pause still goes ahead, but a paused Service never moves.
     if (record.claim.paused !== undefined && moving) return this.#update(record, { seen, refusal: undefined });
     if ("kind" in verdict) return this.#refuse(record, seen, verdict);
-    if (moving && setback && !mayAttempt(setback, { inputs: seen, urgedAt: record.claim.urgedAt }, this.#moment.now)) {
-      return this.#refuse(record, seen, setback.failure);
+    if (
+      moving &&
+      moveBackoff &&
+      !mayAttempt(moveBackoff, { inputs: seen, retryRequestedAt: record.claim.retryRequestedAt }, this.#moment.now)
+    ) {
+      return this.#refuse(record, seen, moveBackoff.failure);
     }
     for (const mover of verdict.movers) this.#admit(mover, verdict, mover.record === record ? seen : undefined);
   }
@@ -162,17 +162,17 @@ class Board {
     const { record, intent } = applicant;
     const current = assignmentOf(record)?.configuration;
     const keys = keysWanted(record, intent);
-    const mates = this.#sharing.sharers(record, keys);
-    const objection = this.#sharing.objection(record, intent, mates, this.#config);
+    const sharers = this.#sharing.sharers(record, keys);
+    const objection = this.#sharing.objection(record, intent, sharers, this.#config);
     if (objection !== undefined) return objection;
-    const stuck = mates.find((mate) => mate.assignment?.from !== undefined && hindrance(mate) !== undefined);
+    const stuck = sharers.find((sharer) => sharer.assignment?.from !== undefined && hindrance(sharer) !== undefined);
     if (stuck !== undefined)
       return refusal(
         "AddressInUse",
         `The address is to move with Service ${stuck.name}, which is failing. Mend that Service, or use another address.`,
       );
 
-    const homes = new Set(mates.map((mate) => mate.assignment?.configuration));
+    const homes = new Set(sharers.map((sharer) => sharer.assignment?.configuration));
     if (homes.size > 1)
       return refusal(
         "AddressInUse",
@@ -190,30 +190,30 @@ class Board {
     const joining = tied !== undefined && (tied !== current || keys.some((key) => !keysHeld(record).includes(key)));
     if (joining)
       return unplaceable([[tied, `the pinned address is there, but ${reasons.get(tied) ?? "it is being drained"}`]]);
-    const ballast = this.#sharing.moveBlocker(record, keys, mates);
-    if (current !== undefined && ballast !== undefined) {
+    const blocker = this.#sharing.moveBlocker(record, keys, sharers);
+    if (current !== undefined && blocker !== undefined) {
       const reason = reasons.get(current) ?? "it is being drained";
-      return unplaceable([[current, `${reason}, but ${ballast} uses the address there`]]);
+      return unplaceable([[current, `${reason}, but ${blocker} uses the address there`]]);
     }
-    return this.#choose(applicant, mates, reasons);
+    return this.#choose(applicant, sharers, reasons);
   }
 
   #choose(
     applicant: Mover,
-    mates: readonly ServiceRecord[],
+    sharers: readonly ServiceRecord[],
     reasons: Map<string, string | undefined>,
   ): PlacementDecision {
     const movers = [applicant];
-    for (const mate of mates) {
-      const intent = mate.claim.paused === undefined ? targetOf(mate)?.intent : undefined;
-      if (intent !== undefined) movers.push({ record: mate, intent });
-      for (const [name, reason] of this.#objections(mate)) {
+    for (const sharer of sharers) {
+      const intent = sharer.claim.paused === undefined ? targetOf(sharer)?.intent : undefined;
+      if (intent !== undefined) movers.push({ record: sharer, intent });
+      for (const [name, reason] of this.#objections(sharer)) {
         const barred =
           intent === undefined ||
           reason !== undefined ||
-          (hindrance(mate) ?? hindrance(applicant.record)) !== undefined;
+          (hindrance(sharer) ?? hindrance(applicant.record)) !== undefined;
         if (barred && reasons.get(name) === undefined)
-          reasons.set(name, `${mate.name} shares the address and cannot move there`);
+          reasons.set(name, `${sharer.name} shares the address and cannot move there`);
       }
     }
     for (const [name, reason] of reasons) reasons.set(name, reason ?? this.#overflow(name, movers));
@@ -234,7 +234,7 @@ class Board {
   #overflow(home: string, movers: readonly Mover[]): string | undefined {
     const full = this.#capacity.overflow(
       home,
-      movers.map(({ record, intent }) => ({ record, holding: intent.holding })),
+      movers.map(({ record, intent }) => ({ record, holding: intent.loadBalancer })),
     );
     return full === undefined ? undefined : `no room within maxRules${full === home ? "" : ` of ${full}`}`;
   }
@@ -247,10 +247,10 @@ class Board {
     const before = assignmentOf(record);
     const admitted = { intent, uid: record.claim.uid, ...(seen !== undefined && { seen, refusal: undefined }) };
     if (before?.configuration === configuration)
-      return this.#update(record, { ...admitted, setback: before.from && before.setback });
+      return this.#update(record, { ...admitted, moveBackoff: before.from && before.moveBackoff });
 
     const served = Object.entries(record.balancers).some(
-      ([name, { applied }]) => applied !== undefined && configurationOf(name) === before?.configuration,
+      ([name, { spec: applied }]) => applied !== undefined && configurationOf(name) === before?.configuration,
     );
     const from =
       before?.from ??
@@ -268,7 +268,7 @@ class Board {
   /** The edit waits, but whatever would leave a door open that should be shut takes effect at once. */
   #refuse(record: ServiceRecord, seen: string, failure: Failure): void {
     const last = assignmentOf(record)?.intent;
-    const wanted = record.claim.shortfall && record.claim.intent?.access;
+    const wanted = record.claim.unreadableSources && record.claim.intent?.access;
     const theirs = last === undefined ? [] : this.#sharing.trespasses(record, last, this.#config);
     const intent = last && {
       ...last,
@@ -291,24 +291,24 @@ class Board {
 
 /** What a move goes back to must be something that Azure has accepted, which the latest edit may not be. */
 function proven(record: ServiceRecord, configuration: string, intent: Intent | undefined): Intent | undefined {
-  const holding = intent && record.balancers[balancerName(configuration, intent.side)]?.applied;
+  const holding = intent && record.balancers[balancerName(configuration, intent.side)]?.spec;
   if (intent === undefined || holding === undefined || countRules(holding) === 0) return intent;
   const addresses = holding.frontends.flatMap(
-    ({ publicIp = "" }) => record.addresses[publicIp.toLowerCase()]?.applied ?? [],
+    ({ publicIp = "" }) => record.publicIps[publicIp.toLowerCase()]?.spec ?? [],
   );
-  return { ...intent, holding, addresses };
+  return { ...intent, loadBalancer: holding, publicIps: addresses };
 }
 
 /** If its own address was taken on the way, it would be refused at home too, so it stays for the balancer to deal with. */
 function reasonToGoBack(record: ServiceRecord, target: Target): Failure | undefined {
-  const { backoff, forsaken } = record.balancers[target.balancer] ?? {};
-  const robbed = isAddressTaken(backoff?.failure) && (Boolean(forsaken?.length) || knowsAddresses(record, target));
+  const { backoff, abandoned } = record.balancers[target.balancer] ?? {};
+  const robbed = isAddressTaken(backoff?.failure) && (Boolean(abandoned?.length) || knowsAddresses(record, target));
   return backoff?.failure.kind === "rejected" && !robbed ? backoff.failure : undefined;
 }
 
 /** A Service in such trouble would not let go of a shared address, and leave the others waiting for it. */
-function hindrance({ firewall, addresses }: ServiceRecord): Failure | undefined {
-  return [firewall, ...Object.values(addresses)]
+function hindrance(record: ServiceRecord): Failure | undefined {
+  return [appliedSecurityRules(record), ...Object.values(record.publicIps)]
     .map((entry) => entry?.backoff?.failure)
     .find((failure) => failure?.kind === "rejected");
 }

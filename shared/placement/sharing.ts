@@ -3,9 +3,10 @@ import { type Failure, refusal } from "../azure/failure.ts";
 import { balancerName, configurationOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { splitName } from "../kubernetes/objects.ts";
-import { addressKey, addressKeys, isAttached, traced } from "../rollout/target.ts";
+import { addressKey, addressKeys, isAttached } from "../rollout/target.ts";
+import type { State } from "../state/documents.ts";
+import { ownedNames } from "../state/owned-parts.ts";
 import { appliedStatesOf, assignmentOf, type ServiceRecord } from "../state/records.ts";
-import type { State } from "../state/rows.ts";
 import { type Intent, type LoadBalancerSpec, portConflict, portsClash } from "../state/specs.ts";
 
 interface Place {
@@ -19,11 +20,11 @@ function tenancy(record: ServiceRecord): Place[] {
   if (configuration === undefined) return [];
   return intent === undefined
     ? inAzure(record)
-    : [{ balancer: balancerName(configuration, intent.side), holding: intent.holding }];
+    : [{ balancer: balancerName(configuration, intent.side), holding: intent.loadBalancer }];
 }
 
 function inAzure({ balancers }: ServiceRecord): Place[] {
-  return Object.entries(balancers).flatMap(([balancer, { applied }]) =>
+  return Object.entries(balancers).flatMap(([balancer, { spec: applied }]) =>
     applied ? [{ balancer, holding: applied }] : [],
   );
 }
@@ -31,7 +32,7 @@ function inAzure({ balancers }: ServiceRecord): Place[] {
 /** What it returns to if Azure rejects its move. */
 function wayBack(record: ServiceRecord): Place[] {
   const { configuration = "", intent } = assignmentOf(record)?.from ?? {};
-  return intent ? [{ balancer: balancerName(configuration, intent.side), holding: intent.holding }] : [];
+  return intent ? [{ balancer: balancerName(configuration, intent.side), holding: intent.loadBalancer }] : [];
 }
 
 export function keysHeld(record: ServiceRecord): string[] {
@@ -46,7 +47,7 @@ function keysAttached(record: ServiceRecord, configuration: string | undefined):
 }
 
 export function keysWanted(record: ServiceRecord, intent: Intent): string[] {
-  return addressKeys(record, balancerName(assignmentOf(record)?.configuration ?? "", intent.side), intent.holding);
+  return addressKeys(record, balancerName(assignmentOf(record)?.configuration ?? "", intent.side), intent.loadBalancer);
 }
 
 export class Sharing {
@@ -60,20 +61,25 @@ export class Sharing {
 
   constructor({ services, balancers }: Pick<State, "services" | "balancers">) {
     this.#records = services;
-    this.#tiedDown = new Set([...balancers.values()].flatMap(({ outlook }) => outlook?.foreignAddresses ?? []));
-    for (const [balancer, { outlook }] of balancers) {
-      for (const key of outlook?.foreignAddresses ?? [])
+    this.#tiedDown = new Set(
+      [...balancers.values()].flatMap(({ foreignUsage }) => foreignUsage?.foreignAddresses ?? []),
+    );
+    for (const [balancer, { foreignUsage }] of balancers) {
+      for (const key of foreignUsage?.foreignAddresses ?? [])
         this.#anchors.set(key, { configuration: configurationOf(balancer) });
     }
     for (const record of services.values()) {
       this.replace(record, record);
       const intents = [record.claim.intent, record.assignment?.intent];
-      const holdings = [...intents.map((intent) => intent?.holding), ...inAzure(record).map(({ holding }) => holding)];
+      const holdings = [
+        ...intents.map((intent) => intent?.loadBalancer),
+        ...inAzure(record).map(({ holding }) => holding),
+      ];
       for (const { pinned } of holdings.flatMap((holding) => holding?.frontends ?? [])) this.#pinned.add(pinned);
       for (const { balancer, holding } of wayBack(record))
         this.#attach(record, balancer, addressKeys(record, balancer, holding));
       for (const [balancer, entry] of record.claim.state === "gone" ? [] : Object.entries(record.balancers))
-        if (isAttached(entry) && entry.applied) this.#attach(record, balancer, traced(entry, "address"));
+        if (isAttached(entry) && entry.spec) this.#attach(record, balancer, ownedNames(entry, "address"));
     }
   }
 
@@ -114,10 +120,10 @@ export class Sharing {
   }
 
   /** What would not move with these addresses: a foreign rule, a Private Link service, or a Service that has yet to leave. */
-  moveBlocker(record: ServiceRecord, keys: readonly string[], mates: readonly ServiceRecord[]): string | undefined {
+  moveBlocker(record: ServiceRecord, keys: readonly string[], sharers: readonly ServiceRecord[]): string | undefined {
     if (keys.some((key) => this.#tiedDown.has(key))) return "something that is not Berth's";
     const home = assignmentOf(record)?.configuration;
-    const moving = [record, ...mates].map(({ name }) => name);
+    const moving = [record, ...sharers].map(({ name }) => name);
     const stays = (key: string): ServiceRecord[] =>
       (this.#attached.get(key) ?? []).filter(
         (one) => !moving.includes(one.name) && keysAttached(one, home).includes(key),
@@ -138,10 +144,10 @@ export class Sharing {
   objection(
     record: ServiceRecord,
     intent: Intent,
-    mates: readonly ServiceRecord[],
+    sharers: readonly ServiceRecord[],
     config: ClusterConfig,
   ): Failure | undefined {
-    const intruding = !config.policy.shareAcrossNamespaces && intrudes(record, intent, mates);
+    const intruding = !config.policy.shareAcrossNamespaces && intrudes(record, intent, sharers);
     if (intruding || this.trespasses(record, intent, config).length > 0) {
       return refusal(
         "PolicyViolation",
@@ -153,7 +159,9 @@ export class Sharing {
       .filter((key) => this.#isShared(key))
       .flatMap((key) => this.#attached.get(key) ?? [])
       .filter(({ name }) => name !== record.name);
-    return [...mates, ...holders].map((mate) => portClash(record, intent, mate)).find((clash) => clash !== undefined);
+    return [...sharers, ...holders]
+      .map((sharer) => portClash(record, intent, sharer))
+      .find((clash) => clash !== undefined);
   }
 
   /** An additional address gets security rules, which would open or close its real owner. */
@@ -170,17 +178,17 @@ function areStrangers(a: ServiceRecord, b: ServiceRecord): boolean {
 }
 
 /** When the policy is tightened, it is the later of two users who is flagged. */
-function intrudes(record: ServiceRecord, intent: Intent, mates: readonly ServiceRecord[]): boolean {
+function intrudes(record: ServiceRecord, intent: Intent, sharers: readonly ServiceRecord[]): boolean {
   const held = keysHeld(record);
   const joining = keysWanted(record, intent).some((key) => !held.includes(key));
-  return mates.some((mate) => areStrangers(record, mate) && (joining || bySeniority(mate, record) < 0));
+  return sharers.some((sharer) => areStrangers(record, sharer) && (joining || bySeniority(sharer, record) < 0));
 }
 
 export function bySeniority(a: ServiceRecord, b: ServiceRecord): number {
   return a.claim.createdAt - b.claim.createdAt || (a.name < b.name ? -1 : 1);
 }
 
-function portClash(record: ServiceRecord, intent: Intent, mate: ServiceRecord): Failure | undefined {
+function portClash(record: ServiceRecord, intent: Intent, sharer: ServiceRecord): Failure | undefined {
   const portsOf = (
     owner: ServiceRecord,
     places: Place[],
@@ -191,12 +199,12 @@ function portClash(record: ServiceRecord, intent: Intent, mate: ServiceRecord): 
       ),
     );
   const balancer = balancerName(assignmentOf(record)?.configuration ?? "", intent.side);
-  const theirs = portsOf(mate, [...tenancy(mate), ...inAzure(mate), ...wayBack(mate)]);
+  const theirs = portsOf(sharer, [...tenancy(sharer), ...inAzure(sharer), ...wayBack(sharer)]);
   const held = portsOf(record, [...inAzure(record), ...wayBack(record)]);
   const isHeld = ({ key, protocol, frontendPort }: (typeof theirs)[number]): boolean =>
     held.some((one) => one.key === key && one.protocol === protocol && one.frontendPort === frontendPort);
-  const clash = portsOf(record, [{ balancer, holding: intent.holding }]).find(
+  const clash = portsOf(record, [{ balancer, holding: intent.loadBalancer }]).find(
     (mine) => theirs.some((other) => mine.key === other.key && portsClash(mine, other)) && !isHeld(mine),
   );
-  return clash && portConflict(clash, `Service ${mate.name}`);
+  return clash && portConflict(clash, `Service ${sharer.name}`);
 }

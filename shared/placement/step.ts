@@ -2,7 +2,8 @@
 import { selectsNamespaces } from "../config/config.ts";
 import type { Run, Step } from "../ports.ts";
 import { momentOf, readState, verifyCluster, wakeNext } from "../runner/records.ts";
-import { mergeRecord, type State } from "../state/rows.ts";
+import { mergeRecord } from "../state/codec/service-row.ts";
+import type { State } from "../state/documents.ts";
 import { type Namespaces, place } from "./placement.ts";
 
 export const placementStep: Step = async (run) => {

@@ -21,7 +21,8 @@ import { destinationsOf, isManaged, securityRuleName, shapeOf } from "../resourc
 import { distinctRules } from "../rollout/security-rules.ts";
 import { addressesOf, isServing } from "../rollout/target.ts";
 import { blankClaim } from "../service/claim.ts";
-import type { AppliedState, ServiceRecord } from "../state/records.ts";
+import { mergeParts } from "../state/owned-parts.ts";
+import { type AppliedState, SECURITY_GROUP, type ServiceRecord } from "../state/records.ts";
 import { type LoadBalancerSpec, type PublicIpSpec, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
 import { sortedSet } from "../util/lists.ts";
 import { sameName } from "../util/text.ts";
@@ -87,9 +88,9 @@ export class Adoption {
       etag: "",
       claim,
       balancers,
-      addresses,
+      publicIps: addresses,
       assignment: undefined,
-      firewall: undefined,
+      securityGroups: {},
       report: undefined,
       hold: undefined,
     };
@@ -97,6 +98,7 @@ export class Adoption {
     const side = new AnnotationReader(service).get(ANNOTATIONS.internal) ? "internal" : "public";
     const rank = (name: string): number => 2 * Number(isServing(balancers[name])) + Number(sideOf(name) === side);
     const [home] = Object.keys(balancers).sort((a, b) => rank(b) - rank(a));
+    const securityRules = this.#config.securityRules === "managed" ? this.#openings(record, service) : undefined;
     const shown = privateIngressOf(service);
     const reclaim =
       shown.length > 0 && !Object.keys(balancers).some((name) => sideOf(name) === "internal") ? shown : undefined;
@@ -114,7 +116,7 @@ export class Adoption {
               configuration: configurationOf(home),
               why: "it was found there in Azure",
             },
-      firewall: this.#config.securityRules === "managed" ? this.#openings(record, service) : undefined,
+      securityGroups: securityRules ? { [SECURITY_GROUP]: securityRules } : {},
     };
   }
 
@@ -126,7 +128,7 @@ export class Adoption {
     return Object.fromEntries(
       Object.entries(record.balancers).map(([name, entry]) => [
         name,
-        entry.applied === undefined || isProven(name, entry.applied) ? entry : { ...entry, applied: undefined },
+        entry.spec === undefined || isProven(name, entry.spec) ? entry : { ...entry, spec: undefined },
       ]),
     );
   }
@@ -180,9 +182,9 @@ export class Adoption {
       [
         live.name,
         {
-          applied: holding,
+          spec: holding,
           writing: true,
-          traces: ownedPartsOf(prefix, holding, frontends),
+          owned: ownedPartsOf(prefix, holding, frontends),
           addresses: addresses.length > 0 ? addresses : undefined,
         },
       ],
@@ -195,7 +197,7 @@ export class Adoption {
     entries: readonly AppliedState<LoadBalancerSpec>[],
   ): Record<string, AppliedState<PublicIpSpec>> {
     const attached = entries
-      .flatMap(({ applied }) => applied?.frontends ?? [])
+      .flatMap(({ spec: applied }) => applied?.frontends ?? [])
       .flatMap(({ publicIp }) => this.#inventory.ips.get(publicIp?.toLowerCase() ?? "") ?? []);
     // One that lists only this name, under another prefix, may be a predecessor's. That is an orphan, not ours to delete.
     const tagged = (this.#ipsByService.get(nameOf(service)) ?? [])
@@ -219,7 +221,12 @@ export class Adoption {
         };
         return [
           ref.toLowerCase(),
-          { applied, writing: true, traces: [], addresses: address === undefined ? undefined : [{ family, address }] },
+          {
+            spec: applied,
+            writing: true,
+            owned: {},
+            addresses: address === undefined ? undefined : [{ family, address }],
+          },
         ];
       }),
     );
@@ -231,13 +238,13 @@ export class Adoption {
     const managed = (this.#inventory.securityGroup?.properties.securityRules ?? []).filter((rule) =>
       isManaged(this.#config, rule),
     );
-    const traces = Object.values(record.addresses)
+    const traces = Object.values(record.publicIps)
       .flatMap(({ addresses }) => addresses ?? [])
       .map(({ address }) => address);
     // Its frontend may be gone already, and a rule left behind would bind whoever gets the address next.
     traces.push(...privateIngressOf(service));
     const openings: SecurityRuleSpec[] = [];
-    for (const [balancer, { applied }] of Object.entries(record.balancers)) {
+    for (const [balancer, { spec: applied }] of Object.entries(record.balancers)) {
       const own = [...addressesOf(record, balancer, applied), ...additional];
       const ports = new Set(rulesOf(applied).map(({ backendPort }) => String(backendPort)));
       const pools = sortedSet(
@@ -268,9 +275,9 @@ export class Adoption {
     return traces.length === 0
       ? undefined
       : {
-          applied: openings.length > 0 ? distinctRules(openings) : undefined,
+          spec: openings.length > 0 ? distinctRules(openings) : undefined,
           writing: true,
-          traces: sortedSet(traces),
+          owned: mergeParts({ destination: traces }),
         };
   }
 

@@ -5,8 +5,9 @@ import { stateOf } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { managedFor, planPublicIp } from "../resources/public-ip/plan.ts";
 import { destinationsOf, isManaged } from "../resources/security-group/rules.ts";
-import { trace } from "../rollout/target.ts";
-import type { State } from "../state/rows.ts";
+import type { State } from "../state/documents.ts";
+import { mergeParts, ownedNames } from "../state/owned-parts.ts";
+import { appliedSecurityRules } from "../state/records.ts";
 import { equal } from "../util/json.ts";
 import { partiesOf } from "../writer/items.ts";
 import type { Inventory } from "./inventory.ts";
@@ -32,11 +33,11 @@ export function findOrphans(
 ): Orphan[] {
   const records = [...services.values()];
   const onBalancers = balancers.flatMap(({ name: resource, properties }): Orphan[] => {
-    const traces = new Set(records.flatMap((record) => record.balancers[resource]?.traces ?? []));
+    const owned = mergeParts(...records.map((record) => record.balancers[resource]?.owned));
     const stray = ({ name }: { name: string }): boolean =>
       prefixIn(name) !== undefined &&
-      !traces.has(trace("prefix", prefixIn(name) ?? "")) &&
-      !traces.has(trace("frontend", name));
+      !owned.prefix?.includes(prefixIn(name) ?? "") &&
+      !owned.frontend?.includes(name.toLowerCase());
     return [
       ...(properties.frontendIPConfigurations ?? [])
         .filter(stray)
@@ -46,8 +47,8 @@ export function findOrphans(
         .map(({ name }): Orphan => ({ kind: "rule", resource, part: name })),
     ];
   });
-  const used = new Set(records.flatMap(({ addresses }) => Object.keys(addresses)));
-  const destinations = new Set(records.flatMap(({ firewall }) => firewall?.traces ?? []));
+  const used = new Set(records.flatMap(({ publicIps: addresses }) => Object.keys(addresses)));
+  const destinations = new Set(records.flatMap((record) => ownedNames(appliedSecurityRules(record), "destination")));
   const rules = (securityGroup?.properties.securityRules ?? []).filter((rule) => isManaged(config, rule));
   return [
     ...onBalancers,
@@ -81,7 +82,7 @@ export function findSuspects(
       return (
         differences.length > 0 ||
         stateOf(ips.get(key)) === "failed" ||
-        !equal([facts?.addresses, facts?.traces], [entry?.addresses, entry?.traces])
+        !equal([facts?.addresses, facts?.owned], [entry?.addresses, entry?.owned])
       );
     });
   });

@@ -1,6 +1,6 @@
 // Makes records for Services that Azure may already serve. Nothing is placed until its first run is complete.
 import { failureOf } from "../azure/errors.ts";
-import { faultOf } from "../azure/failure.ts";
+import { faultOf, httpStatusOf } from "../azure/failure.ts";
 import { prefixOf } from "../azure/names.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { Run, Step } from "../ports.ts";
@@ -9,8 +9,14 @@ import { backOff } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
 import { hasPast } from "../service/claim.ts";
 import { isServed } from "../service/read-service.ts";
+import { putDocument } from "../state/codec/documents.ts";
+import { flatFault } from "../state/codec/failures.ts";
+import { insertRecord } from "../state/codec/service-row.ts";
+import { stateFrom } from "../state/codec/state.ts";
+import type { State } from "../state/documents.ts";
 import { checkIdentity, identityOf } from "../state/identity.ts";
-import { type Change, fieldsOf, putDocument, rowKey, type State, STATE_ROWS, stateFrom } from "../state/rows.ts";
+import { mergeParts } from "../state/owned-parts.ts";
+import { type Change, STATE_ROWS } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import { Adoption } from "./adoption.ts";
 import { addressGroups, adoptNodes } from "./inventory.ts";
@@ -43,10 +49,10 @@ export const adoptStep: Step = async (run) => {
     const failure = failureOf(
       faultOf(error),
       `resource group ${config.azure.resourceGroup}`,
-      faultOf(error).status === 429 ? "throttled" : "unavailable",
+      httpStatusOf(faultOf(error)) === 429 ? "throttled" : "unavailable",
     );
-    const next = backOff(backoff, failure, { inputs: "", urgedAt: 0 }, momentOf(run));
-    run.log.warn({ attempts: next.attempts, azure: failure.azure }, failure.message);
+    const next = backOff(backoff, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
+    run.log.warn({ attempts: next.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
     await run.commit([putDocument("registration", { identity, backoff: next })]);
     return next.notBefore;
   }
@@ -71,20 +77,16 @@ async function recordsFor(
     ...known.map(({ claim }) => claim.prefix),
   ]);
   const records = orphaned.map((service) => adoption.recordFor(service, run.clock.now()));
-  const inserts = records.map((record): Change => ({
-    op: "insert",
-    key: rowKey("service", record.name),
-    fields: fieldsOf(record),
-  }));
+  const inserts = records.map(insertRecord);
   if (state.registration?.identity !== undefined) return inserts;
 
-  const outlooks = inventory.balancers.map((live) => {
-    const traces = new Set([...known, ...records].flatMap(({ balancers }) => balancers[live.name]?.traces ?? []));
-    return putDocument("balancer", { outlook: foreignUsageOf(live, config, traces) }, live.name);
+  const foreignUsages = inventory.balancers.map((live) => {
+    const traces = mergeParts(...[...known, ...records].map(({ balancers }) => balancers[live.name]?.owned));
+    return putDocument("balancer", { foreignUsage: foreignUsageOf(live, config, traces) }, live.name);
   });
   return [
     ...inserts,
-    ...outlooks,
+    ...foreignUsages,
     putDocument("backends", adoptNodes(config, inventory.balancers, await run.cluster.listNodes())),
   ];
 }

@@ -1,6 +1,6 @@
 // Reads all that Azure holds for a cluster, in as many requests as there are pages.
 import { failureKindOf } from "../azure/errors.ts";
-import { faultOf } from "../azure/failure.ts";
+import { faultOf, httpStatusOf } from "../azure/failure.ts";
 import { balancersId, collectionId, lastName, publicIpsId, securityGroupId } from "../azure/ids.ts";
 import type { LoadBalancer, PrivateLinkService, PublicIp, SecurityGroup } from "../azure/resources.ts";
 import type { ClusterClients } from "../ports.ts";
@@ -32,7 +32,8 @@ export async function takeInventory(
       for (const [key, ip] of await listIps(site, group)) ips.set(key, ip);
       groups.push(group);
     } catch (error) {
-      if (![400, 403].includes(faultOf(error).status) || sameName(group, config.azure.resourceGroup)) throw error;
+      if (![400, 403].includes(httpStatusOf(faultOf(error)) ?? 0) || sameName(group, config.azure.resourceGroup))
+        throw error;
     }
   }
   return { balancers, securityGroup, ips, groups };
@@ -53,7 +54,7 @@ export async function linkedFrontends({ cloud, config: { azure } }: Azure, id: s
         .map((frontend) => lastName(frontend.id).toLowerCase());
     } catch (error) {
       const fault = faultOf(error);
-      if (failureKindOf(fault) !== "rejected" && ![403, 501].includes(fault.status)) throw error;
+      if (failureKindOf(fault) !== "rejected" && ![403, 501].includes(httpStatusOf(fault) ?? 0)) throw error;
     }
   }
   return [];

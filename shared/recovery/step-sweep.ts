@@ -8,8 +8,8 @@ import { hasPast, isWanted } from "../service/claim.ts";
 import { needsServiceStep } from "../service/plan.ts";
 import { progressOf } from "../service/progress.ts";
 import { hasStrayCondition } from "../service/status.ts";
-import type { Heartbeat } from "../state/documents.ts";
-import { putDocument, type State } from "../state/rows.ts";
+import { putDocument } from "../state/codec/documents.ts";
+import type { Heartbeat, State } from "../state/documents.ts";
 import { task, type Task } from "../state/tasks.ts";
 import { clip, messageOf } from "../util/text.ts";
 import { partiesOf } from "../writer/items.ts";
@@ -83,7 +83,7 @@ function setsBehind(run: Run, state: State, sets: readonly ServiceSet[], service
 
 function countsOf({ config, clock }: Run, state: State): Omit<Heartbeat, "at" | "driftAt"> {
   const all = [...state.services.values()].map((record) => ({ claim: record.claim, ...progressOf(record, config) }));
-  const failing = all.filter(({ claim, trouble }) => trouble ?? (claim.state === "active" && claim.shortfall));
+  const failing = all.filter(({ claim, trouble }) => trouble ?? (claim.state === "active" && claim.unreadableSources));
   const pending = all.filter(
     ({ claim, trouble, waitingFor }) => trouble === undefined && waitingFor.length > 0 && claim.paused === undefined,
   );

@@ -2,8 +2,8 @@
 import type { ClusterConfig } from "../config/config.ts";
 import { demandOf, meetsDemand } from "../nodes/backends.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
-import { assignmentOf, type ServiceRecord } from "../state/records.ts";
-import type { State } from "../state/rows.ts";
+import type { State } from "../state/documents.ts";
+import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
 import type { WriterState } from "../state/writer-state.ts";
 import { fingerprint } from "../util/json.ts";
@@ -27,16 +27,16 @@ function isUndecided(record: ServiceRecord): boolean {
 export function dueTasks(state: State, parties: Parties, config: ClusterConfig, now: number): Task[] {
   const records = [...state.services.values()];
   const backends = fingerprint(state.backends);
-  const unfinished = (memo: WriterState | undefined): boolean => memo?.flight !== undefined || memo?.review === true;
-  const followsNodes = records.some(({ firewall }) => firewall?.applied?.some(({ pool }) => pool));
-  const { ips = {}, recheck = [], surveyAt } = state.address ?? {};
-  const suspected = Boolean(state.survey?.suspects.length) && state.survey?.at !== surveyAt;
+  const unfinished = (memo: WriterState | undefined): boolean => memo?.pending !== undefined || memo?.review === true;
+  const followsNodes = records.some((record) => appliedSecurityRules(record)?.spec?.some(({ pool }) => pool));
+  const { ips = {}, recheck = [], driftReportAt: surveyAt } = state.address ?? {};
+  const suspected = Boolean(state.driftReport?.changed.length) && state.driftReport?.at !== surveyAt;
   return [
     ...(records.some(isUndecided) ? [task("placement")] : []),
     ...(meetsDemand(state.backends, demandOf(state, config)) ? [] : [task("nodes")]),
     ...writersBehind(parties, now),
     ...[...state.balancers]
-      .filter(([, memo]) => unfinished(memo) || (memo.outlook && memo.backends !== backends))
+      .filter(([, memo]) => unfinished(memo) || (memo.foreignUsage && memo.backends !== backends))
       .map(([name]) => task("balancer", name)),
     ...(unfinished(state.firewall) || (followsNodes && state.firewall?.backends !== backends)
       ? [task("firewall")]

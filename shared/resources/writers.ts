@@ -1,6 +1,6 @@
 // How the three writers differ when something goes wrong. ledger.ts and batch.ts do the rest.
 import { failureKindOf, failureOf, isAddressTaken } from "../azure/errors.ts";
-import type { AzureFault, Failure } from "../azure/failure.ts";
+import { type AzureFault, type Failure, httpStatusOf } from "../azure/failure.ts";
 import { lastName } from "../azure/ids.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { addressToKeep } from "../rollout/target.ts";
@@ -76,12 +76,13 @@ export function addressWriter(
   key: string,
   parties: readonly BatchItem<PublicIpSpec>[],
 ): Writer<PublicIpSpec> {
-  const use = parties.map(({ want, entry }) => want ?? entry?.applied).find((one) => one !== undefined);
+  const use = parties.map(({ want, entry }) => want ?? entry?.spec).find((one) => one !== undefined);
   const resource = `public IP ${lastName(use?.ref ?? key)}`;
   const named = use?.generated === false || !sameName(key.split("/")[0], config.azure.resourceGroup);
   return {
     resource,
-    failureOf: (fault) => failureOf(fault, resource, fault.status === 403 && named ? "rejected" : failureKindOf(fault)),
+    failureOf: (fault) =>
+      failureOf(fault, resource, httpStatusOf(fault) === 403 && named ? "rejected" : failureKindOf(fault)),
     clues: () => [],
     isTheAddress: true,
   };

@@ -2,9 +2,10 @@
 import { sideOf } from "../azure/names.ts";
 import { MAX_BRIEF_FAILURES } from "../runner/backoff.ts";
 import type { Backoff } from "../state/backoff.ts";
-import type { ServiceRecord } from "../state/records.ts";
+import { ownedNames } from "../state/owned-parts.ts";
+import { appliedSecurityRules, type ServiceRecord } from "../state/records.ts";
 import type { LoadBalancerSpec } from "../state/specs.ts";
-import { addressKeys, isAttached, type Target, targetOf, traced } from "./target.ts";
+import { addressKeys, isAttached, type Target, targetOf } from "./target.ts";
 
 /** What one Service's order depends on in the others' records. */
 export interface AddressLocks {
@@ -26,13 +27,13 @@ export function addressLocksOf(records: Iterable<ServiceRecord>): AddressLocks {
   let allocating = false;
   for (const record of records) {
     for (const [balancer, entry] of Object.entries(record.balancers)) {
-      for (const key of isAttached(entry) ? traced(entry, "address") : []) {
+      for (const key of isAttached(entry) ? ownedNames(entry, "address") : []) {
         attached.set(key, (attached.get(key) ?? new Set()).add(balancer));
         if (!entry.writing) steady.add(key);
       }
-      for (const frontend of entry.applied?.frontends ?? []) pinned.add(frontend.pinned);
+      for (const frontend of entry.spec?.frontends ?? []) pinned.add(frontend.pinned);
     }
-    for (const frontend of targetOf(record)?.intent.holding.frontends ?? []) pinned.add(frontend.pinned);
+    for (const frontend of targetOf(record)?.intent.loadBalancer.frontends ?? []) pinned.add(frontend.pinned);
     travelling.push(...addressesInTransit(record));
     allocating ||= isAllocating(record);
   }
@@ -43,8 +44,10 @@ export function addressLocksOf(records: Iterable<ServiceRecord>): AddressLocks {
 }
 
 /** A passing failure is worth the others' wait, since the address would be lost for good. */
-function isLasting(setback: Pick<Backoff, "failure" | "attempts"> | undefined): boolean {
-  return setback !== undefined && (setback.failure.kind === "rejected" || setback.attempts > MAX_BRIEF_FAILURES);
+function isLasting(moveBackoff: Pick<Backoff, "failure" | "attempts"> | undefined): boolean {
+  return (
+    moveBackoff !== undefined && (moveBackoff.failure.kind === "rejected" || moveBackoff.attempts > MAX_BRIEF_FAILURES)
+  );
 }
 
 function addressesInTransit(record: ServiceRecord): string[] {
@@ -53,10 +56,11 @@ function addressesInTransit(record: ServiceRecord): string[] {
   const entry = record.balancers[target.balancer];
   // One that is failing must hold up no other, unless it is about to go back.
   const returning = record.assignment?.from !== undefined && entry?.backoff?.failure.kind === "rejected";
-  const failing = !returning && [entry?.backoff, entry?.stalled, record.firewall?.backoff].some(isLasting);
-  if (failing || entry?.applied?.frontends.length) return [];
+  const failing =
+    !returning && [entry?.backoff, entry?.resourceError, appliedSecurityRules(record)?.backoff].some(isLasting);
+  if (failing || entry?.spec?.frontends.length) return [];
   return Object.values(record.balancers)
-    .filter((one) => !one.applied?.frontends.length || (one.writing && one !== entry))
+    .filter((one) => !one.spec?.frontends.length || (one.writing && one !== entry))
     .flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
 }
 
@@ -65,13 +69,13 @@ function isAllocating(record: ServiceRecord): boolean {
   if (target?.intent.side !== "internal") return false;
   const { balancer, intent } = target;
   const entry = record.balancers[balancer];
-  if (!entry?.writing || entry.backoff !== undefined || entry.stalled !== undefined) return false;
-  return addressKeys(record, balancer, intent.holding).length < intent.holding.frontends.length;
+  if (!entry?.writing || entry.backoff !== undefined || entry.resourceError !== undefined) return false;
+  return addressKeys(record, balancer, intent.loadBalancer).length < intent.loadBalancer.frontends.length;
 }
 
 /** It is about to detach a private address, while Azure may still pick that one for another Service. */
-export function mustWaitToDetach(record: ServiceRecord, target: Target, traffic: AddressLocks): boolean {
-  if (!traffic.allocating || target.intent.side !== "internal" || isAllocating(record)) return false;
+export function mustWaitToDetach(record: ServiceRecord, target: Target, locks: AddressLocks): boolean {
+  if (!locks.allocating || target.intent.side !== "internal" || isAllocating(record)) return false;
   const left = Object.entries(record.balancers).filter(
     ([name]) => name !== target.balancer && sideOf(name) === "internal",
   );
@@ -79,11 +83,10 @@ export function mustWaitToDetach(record: ServiceRecord, target: Target, traffic:
 }
 
 /** One of its addresses is still attached to another load balancer. */
-export function mustWaitToAttach(record: ServiceRecord, target: Target, traffic: AddressLocks): boolean {
+export function mustWaitToAttach(record: ServiceRecord, target: Target, locks: AddressLocks): boolean {
   const { balancer, intent } = target;
-  const elsewhere = (key: string): boolean =>
-    [...(traffic.attached.get(key) ?? [])].some((other) => other !== balancer);
-  return addressKeys(record, balancer, intent.holding).some(elsewhere);
+  const elsewhere = (key: string): boolean => [...(locks.attached.get(key) ?? [])].some((other) => other !== balancer);
+  return addressKeys(record, balancer, intent.loadBalancer).some(elsewhere);
 }
 
 /** Azure could give this holding the private address of a Service that is moving. */
@@ -91,9 +94,9 @@ export function couldTakeAddress(
   record: ServiceRecord,
   balancer: string,
   want: LoadBalancerSpec | null,
-  traffic: AddressLocks,
+  locks: AddressLocks,
 ): boolean {
-  if (!traffic.addressInTransit || want === null || addressesInTransit(record).length > 0) return false;
+  if (!locks.addressInTransit || want === null || addressesInTransit(record).length > 0) return false;
   return addressKeys(record, balancer, want).length < want.frontends.length;
 }
 
@@ -101,9 +104,9 @@ type Records = ReadonlyMap<string, ServiceRecord>;
 
 /** Whether one of these changed Services may have got out of another's way, or now waits for another. */
 export function concernsOthers(before: Records, after: Records, changed: readonly string[]): boolean {
-  const traffic = addressLocksOf(after.values());
-  const attached = (record: ServiceRecord | undefined): string[] =>
-    Object.values(record?.balancers ?? {}).flatMap((entry) => (isAttached(entry) ? traced(entry, "address") : []));
+  const locks = addressLocksOf(after.values());
+  const attached = (record: ServiceRecord | undefined): readonly string[] =>
+    Object.values(record?.balancers ?? {}).flatMap((entry) => (isAttached(entry) ? ownedNames(entry, "address") : []));
   return changed.some((name) => {
     const [was, is] = [before.get(name), after.get(name)];
     const target = is && targetOf(is);
@@ -115,7 +118,7 @@ export function concernsOthers(before: Records, after: Records, changed: readonl
       frees ||
       (is &&
         target &&
-        (traffic.addressInTransit || mustWaitToAttach(is, target, traffic) || mustWaitToDetach(is, target, traffic)))
+        (locks.addressInTransit || mustWaitToAttach(is, target, locks) || mustWaitToDetach(is, target, locks)))
     );
   });
 }

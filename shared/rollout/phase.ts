@@ -2,7 +2,8 @@
 // Writers only apply that and report back, which moves the answer on.
 import { sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import { occupies, type ServiceRecord } from "../state/records.ts";
+import { ownedNames } from "../state/owned-parts.ts";
+import { appliedSecurityRules, occupies, type ServiceRecord } from "../state/records.ts";
 import { type LoadBalancerSpec, type PublicIpSpec, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
 import { memoize } from "../util/memoize.ts";
 import { type AddressLocks, mustWaitToAttach, mustWaitToDetach } from "./address-locks.ts";
@@ -18,7 +19,6 @@ import {
   knowsAddresses,
   type Target,
   targetOf,
-  traced,
 } from "./target.ts";
 
 /** Null means that the resource should hold nothing for this Service. */
@@ -37,10 +37,10 @@ interface Hindrance {
 /** Detached, but the entry stays to remember its private addresses. */
 const PARKED: LoadBalancerSpec = { frontends: [], probes: [] };
 
-export function orderOf(record: ServiceRecord, config: ClusterConfig, traffic: AddressLocks): Orders {
+export function orderOf(record: ServiceRecord, config: ClusterConfig, locks: AddressLocks): Orders {
   const target = targetOf(record);
-  const yields = target !== undefined && mustWaitToAttach(record, target, traffic);
-  const lingers = target !== undefined && mustWaitToDetach(record, target, traffic);
+  const yields = target !== undefined && mustWaitToAttach(record, target, locks);
+  const lingers = target !== undefined && mustWaitToDetach(record, target, locks);
   return yields || lingers ? order(record, config, { yields, lingers }) : unhindered(record, config);
 }
 
@@ -56,7 +56,7 @@ function order(record: ServiceRecord, config: ClusterConfig, hindrance: Hindranc
   return {
     addresses,
     firewall,
-    balancers: towardTarget(record, target, isSettled(record.firewall, firewall), hindrance),
+    balancers: towardTarget(record, target, isSettled(appliedSecurityRules(record), firewall), hindrance),
   };
 }
 
@@ -83,7 +83,7 @@ function withoutTarget(record: ServiceRecord): Orders["balancers"] {
       : applied;
   };
   return Object.fromEntries(
-    Object.entries(record.balancers).map(([balancer, entry]) => [balancer, orderFor(entry.applied)]),
+    Object.entries(record.balancers).map(([balancer, entry]) => [balancer, orderFor(entry.spec)]),
   );
 }
 
@@ -94,7 +94,7 @@ function towardTarget(
   { yields, lingers }: Hindrance,
 ): Orders["balancers"] {
   const arrived = isAtTarget(record, target) && !record.balancers[target.balancer]?.writing;
-  const addresses = addressesOf(record, target.balancer, target.intent.holding);
+  const addresses = addressesOf(record, target.balancer, target.intent.loadBalancer);
   const shown = addresses.some((address) => record.report?.ingress.includes(address));
   const published = shown && (arrived || isServing(record.balancers[target.balancer]));
   const allocated = target.intent.side === "internal" || knowsAddresses(record, target);
@@ -103,11 +103,11 @@ function towardTarget(
   let blocked = false;
   for (const [balancer, entry] of Object.entries(record.balancers)) {
     if (balancer === target.balancer) continue;
-    if (entry.applied === undefined) orders[balancer] = null;
+    if (entry.spec === undefined) orders[balancer] = null;
     // A flip: the old side serves until the new one is in status.
-    else if (sideOf(balancer) !== target.intent.side) orders[balancer] = published ? null : entry.applied;
+    else if (sideOf(balancer) !== target.intent.side) orders[balancer] = published ? null : entry.spec;
     // A move: an address can be in one place only, so it is detached first, once all else is ready.
-    else orders[balancer] = arrived ? null : allocated && guarded && !lingers ? PARKED : entry.applied;
+    else orders[balancer] = arrived ? null : allocated && guarded && !lingers ? PARKED : entry.spec;
     blocked ||= sideOf(balancer) === target.intent.side && isAttached(entry);
   }
   orders[target.balancer] = targetOrder(record, target, {
@@ -122,21 +122,21 @@ function targetOrder(
   target: Target,
   { guarded, waits }: { guarded: boolean; waits: boolean },
 ): LoadBalancerSpec | null {
-  const { holding, access } = target.intent;
+  const { loadBalancer: holding, access } = target.intent;
   const entry = record.balancers[target.balancer];
   if (isAtTarget(record, target)) return holding;
-  if (waits) return entry?.applied ?? null;
+  if (waits) return entry?.spec ?? null;
 
   const denies = access?.deny === true;
   if (!knowsAddresses(record, target)) return denies ? frontendsFirst(record, target) : holding;
   // Rules wait for security rules when going first would expose the Service, or cut it off.
-  return guarded || !(denies || isServing(entry)) ? holding : (entry?.applied ?? null);
+  return guarded || !(denies || isServing(entry)) ? holding : (entry?.spec ?? null);
 }
 
 /** A private address is known only once its frontend exists, and the deny rule needs it. */
 function frontendsFirst(record: ServiceRecord, { balancer, intent }: Target): LoadBalancerSpec {
-  const applied = record.balancers[balancer]?.applied;
-  const frontends = intent.holding.frontends.map((frontend) => {
+  const applied = record.balancers[balancer]?.spec;
+  const frontends = intent.loadBalancer.frontends.map((frontend) => {
     const known = addressOf(record, balancer, frontend) !== undefined;
     return (
       (known ? applied?.frontends.find(({ family }) => family === frontend.family) : undefined) ?? {
@@ -151,25 +151,27 @@ function frontendsFirst(record: ServiceRecord, { balancer, intent }: Target): Lo
 
 function addressOrders(record: ServiceRecord, target: Target | undefined): Orders["addresses"] {
   const attached = Object.values(record.balancers).flatMap((entry) =>
-    occupies(entry) ? traced(entry, "address") : [],
+    occupies(entry) ? ownedNames(entry, "address") : [],
   );
   const waiting = target === undefined && record.claim.state !== "gone";
   const orders: Orders["addresses"] = {};
-  for (const [key, entry] of Object.entries(record.addresses)) {
+  for (const [key, entry] of Object.entries(record.publicIps)) {
     // It is released last, so that no rule ever names an address that Azure has given to someone else.
-    const named = entry.addresses?.some(({ address }) => record.firewall?.traces.includes(address));
-    orders[key] = waiting || named || attached.includes(key) ? (entry.applied ?? null) : null;
+    const named = entry.addresses?.some(({ address }) =>
+      ownedNames(appliedSecurityRules(record), "destination").includes(address),
+    );
+    orders[key] = waiting || named || attached.includes(key) ? (entry.spec ?? null) : null;
   }
-  for (const use of target?.intent.addresses ?? []) {
+  for (const use of target?.intent.publicIps ?? []) {
     const key = use.ref.toLowerCase();
     // A DNS label passes to a new address only when the old one has let go of it.
-    const taken = Object.entries(record.addresses).some(
-      ([other, { applied, writing }]) =>
+    const taken = Object.entries(record.publicIps).some(
+      ([other, { spec: applied, writing }]) =>
         other !== key &&
         (applied === undefined ? writing : applied.family === use.family && applied.dnsLabel === use.dnsLabel),
     );
     orders[key] =
-      taken && use.dnsLabel && record.addresses[key]?.applied?.dnsLabel !== use.dnsLabel
+      taken && use.dnsLabel && record.publicIps[key]?.spec?.dnsLabel !== use.dnsLabel
         ? { ...use, dnsLabel: undefined }
         : use;
   }

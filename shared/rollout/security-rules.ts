@@ -1,12 +1,13 @@
 // What one Service needs of the security group.
 import { type Side, sideOf } from "../azure/names.ts";
-import { occupies, type ServiceRecord } from "../state/records.ts";
+import { ownedNames } from "../state/owned-parts.ts";
+import { appliedSecurityRules, occupies, type ServiceRecord } from "../state/records.ts";
 import { type Access, type Frontend, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
 import { canonical, equal } from "../util/json.ts";
 import { sortedSet } from "../util/lists.ts";
 import { familyOf, isPrivate } from "../util/values.ts";
 import { isRange, narrowAccess } from "./access.ts";
-import { addressesOf, addressOf, isAtTarget, type Target, traced } from "./target.ts";
+import { addressesOf, addressOf, isAtTarget, type Target } from "./target.ts";
 
 export const INTERNET = "Internet";
 /** Where Azure's probes come from. */
@@ -17,16 +18,17 @@ type Destination = Omit<SecurityRuleSpec, "access" | "sources" | "ifDenied">;
 /** The target's openings, plus those that what is still being served depends on. */
 export function securityRulesFor(record: ServiceRecord, target: Target | undefined): SecurityRuleSpec[] {
   const wanted =
-    target?.intent.holding.frontends.flatMap((frontend) => frontendSecurityRules(record, target, frontend)) ?? [];
+    target?.intent.loadBalancer.frontends.flatMap((frontend) => frontendSecurityRules(record, target, frontend)) ?? [];
   return distinctRules([...wanted, ...carried(record, target, wanted)]);
 }
 
 /** For a Service that was found in Azure, and has had no spec accepted. */
-export function securityRulesAsFound({ firewall, claim }: ServiceRecord): SecurityRuleSpec[] {
-  const found = firewall?.applied ?? [];
-  return claim.closeTo === undefined
+export function securityRulesAsFound(record: ServiceRecord): SecurityRuleSpec[] {
+  const { claim } = record;
+  const found = appliedSecurityRules(record)?.spec ?? [];
+  return claim.accessLimit === undefined
     ? found
-    : distinctRules(found.flatMap((opening) => narrowed(opening, claim.closeTo, "public")));
+    : distinctRules(found.flatMap((opening) => narrowed(opening, claim.accessLimit, "public")));
 }
 
 export function admitsNobody(openings: readonly SecurityRuleSpec[]): boolean {
@@ -104,15 +106,16 @@ function carried(
     // Even with no rule yet, a deny stays: the load balancer's writer may have just decided to add one.
     if (replaced || !occupies(entry)) return [];
     const held = [
-      ...addressesOf(record, balancer, entry.applied),
+      ...addressesOf(record, balancer, entry.spec),
       ...(entry.addresses ?? []).map(({ address }) => address),
-      ...traced(entry, "address"),
+      ...ownedNames(entry, "address"),
     ];
-    const rules = rulesOf(entry.applied);
+    const rules = rulesOf(entry.spec);
     // The other side has other guests, so the new sources bind it only when one of them cannot be read.
-    const next = sideOf(balancer) === target?.intent.side || record.claim.shortfall ? target?.intent : undefined;
+    const next =
+      sideOf(balancer) === target?.intent.side || record.claim.unreadableSources ? target?.intent : undefined;
 
-    return (record.firewall?.applied ?? []).flatMap((applied) => {
+    return (appliedSecurityRules(record)?.spec ?? []).flatMap((applied) => {
       const opening = { ...applied, addresses: applied.addresses.filter((address) => held.includes(address)) };
       if (opening.pool === undefined ? opening.addresses.length === 0 : opening.pool.balancer !== balancer) return [];
       if (opening.ports.includes("*"))

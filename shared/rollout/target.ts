@@ -25,32 +25,32 @@ export function isDormant(record: ServiceRecord): boolean {
 }
 
 export function isAttached(entry: AppliedState<LoadBalancerSpec> | undefined): boolean {
-  return entry?.writing === true || (entry?.applied?.frontends.length ?? 0) > 0;
+  return entry?.writing === true || (entry?.spec?.frontends.length ?? 0) > 0;
 }
 
 export function isServing(entry: AppliedState<LoadBalancerSpec> | undefined): boolean {
-  return countRules(entry?.applied) > 0;
+  return countRules(entry?.spec) > 0;
 }
 
 /** The address that Azure has confirmed for a frontend, here or on the load balancer that it is leaving. */
 export function addressOf(record: ServiceRecord, balancer: string, frontend: Frontend): string | undefined {
   if (frontend.publicIp !== undefined)
-    return record.addresses[frontend.publicIp.toLowerCase()]?.addresses?.[0]?.address;
+    return record.publicIps[frontend.publicIp.toLowerCase()]?.addresses?.[0]?.address;
   const here = record.balancers[balancer];
   return [here, ...Object.values(record.balancers)]
     .flatMap((entry) => entry?.addresses ?? [])
     .find(({ family, address, subnet, borrowed }) => {
       const wanted =
-        frontend.pinned === undefined ? !borrowed && !here?.forsaken?.includes(address) : address === frontend.pinned;
+        frontend.pinned === undefined ? !borrowed && !here?.abandoned?.includes(address) : address === frontend.pinned;
       return wanted && family === frontend.family && sameName(subnet, frontend.subnet);
     })?.address;
 }
 
 /** The private address to ask for when a frontend has to be made again. */
 export function addressToKeep(record: ServiceRecord, balancer: string, frontend: Frontend): string | undefined {
-  const forsaken = record.balancers[balancer]?.forsaken ?? [];
+  const abandoned = record.balancers[balancer]?.abandoned ?? [];
   const reclaim = record.claim.reclaim?.find(
-    (address) => familyOf(address) === frontend.family && !forsaken.includes(address),
+    (address) => familyOf(address) === frontend.family && !abandoned.includes(address),
   );
   return addressOf(record, balancer, frontend) ?? reclaim;
 }
@@ -60,11 +60,11 @@ export function addressesOf(record: ServiceRecord, balancer: string, holding: Lo
 }
 
 export function knowsAddresses(record: ServiceRecord, { balancer, intent }: Target): boolean {
-  return addressesOf(record, balancer, intent.holding).length === intent.holding.frontends.length;
+  return addressesOf(record, balancer, intent.loadBalancer).length === intent.loadBalancer.frontends.length;
 }
 
 export function isAtTarget(record: ServiceRecord, target: Target): boolean {
-  return equal(record.balancers[target.balancer]?.applied, target.intent.holding) && knowsAddresses(record, target);
+  return equal(record.balancers[target.balancer]?.spec, target.intent.loadBalancer) && knowsAddresses(record, target);
 }
 
 /** What two Services have in common when they share a frontend. */
@@ -76,16 +76,6 @@ export function addressKey(record: ServiceRecord, balancer: string, frontend: Fr
   return frontend.publicIp?.toLowerCase() ?? frontend.pinned ?? addressOf(record, balancer, frontend);
 }
 
-type TraceKind = "prefix" | "frontend" | "probe" | "pool" | "address";
-
-export function trace(kind: TraceKind, name: string): string {
-  return `${kind}:${name.toLowerCase()}`;
-}
-
-export function traced(entry: AppliedState<LoadBalancerSpec> | undefined, kind: TraceKind): string[] {
-  return entry?.traces.filter((one) => one.startsWith(`${kind}:`)).map((one) => one.slice(kind.length + 1)) ?? [];
-}
-
 export function isSettled<T>(entry: AppliedState<T> | undefined, want: T | null): boolean {
-  return !entry?.writing && !entry?.backoff && !entry?.stalled && equal(entry?.applied ?? null, want);
+  return !entry?.writing && !entry?.backoff && !entry?.resourceError && equal(entry?.spec ?? null, want);
 }

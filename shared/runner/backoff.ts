@@ -16,7 +16,8 @@ export function mayAttempt(backoff: Backoff | undefined, attempt: Attempt, now: 
   if (backoff === undefined || now >= backoff.notBefore) return true;
   if (backoff.failure.kind === "throttled") return false;
   return (
-    attempt.urgedAt > backoff.urgedAt || (backoff.failure.kind === "rejected" && attempt.inputs !== backoff.inputs)
+    attempt.retryRequestedAt > backoff.retryRequestedAt ||
+    (backoff.failure.kind === "rejected" && attempt.inputs !== backoff.inputs)
   );
 }
 
@@ -29,7 +30,7 @@ export function delayAfter(attempts: number, { timing, random }: Omit<Moment, "n
 }
 
 export function backOff(previous: Backoff | undefined, failure: Failure, attempt: Attempt, moment: Moment): Backoff {
-  const { inputs, urgedAt } = attempt;
+  const { inputs, retryRequestedAt } = attempt;
   // A collision or a throttle says nothing about the request: it neither shortens nor lengthens a real failure's count.
   const passing = failure.kind === "contended" || failure.kind === "throttled";
   const counted = previous?.failure.kind === "rejected" || previous?.failure.kind === "unavailable";
@@ -51,7 +52,7 @@ export function backOff(previous: Backoff | undefined, failure: Failure, attempt
     attempts,
     notBefore: retryAt ?? moment.now + delay,
     inputs,
-    urgedAt,
+    retryRequestedAt,
   };
 }
 

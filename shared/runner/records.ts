@@ -3,10 +3,13 @@ import type { Run } from "../ports.ts";
 import { dueTasks } from "../recovery/wakes.ts";
 import { concernsOthers } from "../rollout/address-locks.ts";
 import { newsOf } from "../service/status.ts";
-import type { Registration } from "../state/documents.ts";
+import { documentFrom, documentKey, type Documents } from "../state/codec/documents.ts";
+import { recordFrom, recordKey } from "../state/codec/service-row.ts";
+import { stateFrom } from "../state/codec/state.ts";
+import type { Registration, State } from "../state/documents.ts";
 import { checkIdentity } from "../state/identity.ts";
 import type { ServiceRecord } from "../state/records.ts";
-import { type Documents, recordFrom, rowKey, type State, STATE_ROWS, stateFrom } from "../state/rows.ts";
+import { STATE_ROWS } from "../state/rows.ts";
 import { task, type Task } from "../state/tasks.ts";
 import { type Parties, partiesOf } from "../writer/items.ts";
 import type { Moment } from "./backoff.ts";
@@ -20,11 +23,11 @@ export async function readDocument<K extends keyof Documents>(
   kind: K,
   name = "",
 ): Promise<Documents[K] | undefined> {
-  return (await run.get(rowKey(kind, name)))?.fields.value as Documents[K] | undefined;
+  return documentFrom(kind, await run.get(documentKey(kind, name)));
 }
 
 export async function readRecord(run: Run, service: string): Promise<ServiceRecord | undefined> {
-  const row = await run.get(rowKey("service", service));
+  const row = await run.get(recordKey(service));
   return row && recordFrom(row);
 }
 
@@ -71,7 +74,7 @@ export async function wakeNext(run: Run, before: State, changed: readonly string
   // One that is waiting to ask after its write will read the records then.
   const willLook = ({ step, name }: Task): boolean => {
     const memo = step === "balancer" ? after.balancers.get(name) : step === "firewall" ? after.firewall : undefined;
-    return (step === run.step && name === run.name) || (memo?.flight?.operation?.pollAt ?? 0) > now + SKEW_MS;
+    return (step === run.step && name === run.name) || (memo?.pending?.operation?.pollAt ?? 0) > now + SKEW_MS;
   };
   run.wake(...dueTasks(after, parties, run.config, now).filter((next) => !willLook(next)));
   for (const name of changed) {

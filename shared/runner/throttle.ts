@@ -3,6 +3,8 @@ import { failureKindOf } from "../azure/errors.ts";
 import { type AzureFault, CloudError } from "../azure/failure.ts";
 import type { Timing } from "../config/schema.ts";
 import { type Clock, type Cloud, Conflict, type Store } from "../ports.ts";
+import { STORED_FAULT } from "../state/codec/failures.ts";
+import { decodeValue, encodeValue, NUMBER, storedObject } from "../state/codec/fields.ts";
 import type { Row } from "../state/rows.ts";
 import { delayAfter } from "./backoff.ts";
 
@@ -13,6 +15,12 @@ interface Throttle {
   until: number;
   attempts: number;
   fault: AzureFault;
+}
+
+const STORED_THROTTLE = storedObject<Throttle>({ until: NUMBER, attempts: NUMBER, fault: STORED_FAULT });
+
+function throttleFrom(row: Row | undefined): Throttle | undefined {
+  return row && decodeValue(STORED_THROTTLE, row.fields.value, `The throttle of subscription ${row.key}`);
 }
 
 interface Parts {
@@ -33,7 +41,7 @@ export function throttled(cloud: Cloud, subscription: string, parts: Parts): Clo
   async function guard<T>(call: () => Promise<T>): Promise<T> {
     if (look === undefined || clock.now() - look.at >= FRESH_MS)
       look = { at: clock.now(), row: store.get(THROTTLE_PARTITION, subscription) };
-    const stored = (await look.row)?.fields.value as Throttle | undefined;
+    const stored = throttleFrom(await look.row);
     if (stored !== undefined && stored.until > (known?.until ?? 0)) known = stored;
     if (known !== undefined && known.until > clock.now())
       throw new CloudError({ ...known.fault, retryAt: known.until });
@@ -59,10 +67,15 @@ export function throttled(cloud: Cloud, subscription: string, parts: Parts): Clo
     known = throttle;
     for (;;) {
       const row = await store.get(THROTTLE_PARTITION, subscription);
-      if (((row?.fields.value as Throttle | undefined)?.until ?? 0) >= throttle.until) return throttle.until;
+      if ((throttleFrom(row)?.until ?? 0) >= throttle.until) return throttle.until;
       try {
         await store.write(THROTTLE_PARTITION, [
-          { op: row ? "replace" : "insert", key: subscription, etag: row?.etag, fields: { value: throttle } },
+          {
+            op: row ? "replace" : "insert",
+            key: subscription,
+            etag: row?.etag,
+            fields: { value: encodeValue(STORED_THROTTLE, throttle) },
+          },
         ]);
         return throttle.until;
       } catch (error) {

@@ -126,13 +126,16 @@ function changeOf({ set }: SetFacts, { recreation }: SetState, live: Service, ma
 /** Any edit to the set, and any new value of its retry annotation, makes it a new attempt. */
 export function setAttemptOf({ set: { metadata } }: SetFacts, write: SetWrite): Attempt {
   const uid = write.do === "create" ? undefined : write.live.metadata.uid;
-  return { inputs: fingerprint([metadata.generation, metadata.annotations?.[RETRY], write.do, uid]), urgedAt: 0 };
+  return {
+    inputs: fingerprint([metadata.generation, metadata.annotations?.[RETRY], write.do, uid]),
+    retryRequestedAt: 0,
+  };
 }
 
 export function moveFor(scene: SetFacts, memo: SetState, name: string, now: number): SetWrite | Rest {
   const need = needOf(scene, memo, name);
   if (need.do === "nothing") return need;
-  const [setback, repair] = [own(memo.setbacks, name), own(memo.repairs, name)];
+  const [setback, repair] = [own(memo.backoffs, name), own(memo.repairs, name)];
   if (setback && !mayAttempt(setback, setAttemptOf(scene, need), now))
     return { ...rest(setback.state, setback.failure.message), until: setback.notBefore };
   if (need.do === "update" && need.damage && !mayRepair(repair, need.damage, now)) {
@@ -162,13 +165,13 @@ export function tidy(scene: SetFacts, memo: SetState, now: number, timing: Timin
   const truce = 1000 * timing.backoffMaxSeconds;
   return {
     ...memo,
-    setbacks: Object.fromEntries(Object.entries(memo.setbacks).filter(([name]) => needsWrite(name))),
+    backoffs: Object.fromEntries(Object.entries(memo.backoffs).filter(([name]) => needsWrite(name))),
     repairs: Object.fromEntries(Object.entries(memo.repairs).filter(([, { notBefore }]) => now < notBefore + truce)),
   };
 }
 
 export function blankSetState(uid: string): SetState {
-  return { uid, setbacks: {}, repairs: {} };
+  return { uid, backoffs: {}, repairs: {} };
 }
 
 export function linesOf(scene: SetFacts, name: string, verdict: LineStatus | undefined): Line[] {

@@ -50,7 +50,7 @@ export function flawOf(
   config: ClusterConfig,
   place: { namespaceLabels: Labels; current: string | undefined },
 ): string | undefined {
-  const failure = claim.problem ?? claim.shortfall ?? claim.lookup?.failure;
+  const failure = claim.problem ?? claim.unreadableSources ?? claim.lookupBackoff?.failure;
   if (failure) return failure.message;
   if (claim.paused) return "berth.dev/paused is set on it.";
   const reasons = [...objections(config, { claim, ...place })];

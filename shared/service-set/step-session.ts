@@ -3,8 +3,10 @@ import { type KubernetesEvent, splitName } from "../kubernetes/objects.ts";
 import type { ServiceSet } from "../kubernetes/service-set.ts";
 import { ClusterError, type Run } from "../ports.ts";
 import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
+import { documentFrom, putDocument } from "../state/codec/documents.ts";
+import { mergeRecord } from "../state/codec/service-row.ts";
 import type { Hold } from "../state/records.ts";
-import { type Change, mergeRecord, putDocument, type Row, rowKey } from "../state/rows.ts";
+import { type Change, type Row, rowKey } from "../state/rows.ts";
 import type { SetState } from "../state/service-set.ts";
 import { task } from "../state/tasks.ts";
 import { equal } from "../util/json.ts";
@@ -19,7 +21,7 @@ export class SetSession {
 
   constructor(run: Run, row: Row | undefined) {
     this.run = run;
-    this.#stored = row && { memo: row.fields.value as SetState, etag: row.etag };
+    this.#stored = row && { memo: documentFrom("set", row)!, etag: row.etag };
     this.memo = this.#stored?.memo ?? blankSetState("");
   }
 

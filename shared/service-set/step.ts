@@ -104,10 +104,10 @@ async function attempt(session: SetSession, scene: SetFacts, name: string, write
   }
 
   const inputs = setAttemptOf(scene, write);
-  const last = own(session.memo.setbacks, name);
+  const last = own(session.memo.backoffs, name);
   const fail = async (state: LineState, message: string, code?: number): Promise<Outcome> => {
     const setback = { ...backOff(last, refusal("InvalidSpec", message), inputs, momentOf(run)), state, code };
-    session.memo = { ...session.memo, setbacks: { ...session.memo.setbacks, [name]: setback } };
+    session.memo = { ...session.memo, backoffs: { ...session.memo.backoffs, [name]: setback } };
     await session.save();
     return { verdict: { state, message }, until: setback.notBefore };
   };

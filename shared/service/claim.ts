@@ -50,7 +50,7 @@ export function blankClaim(service: Service, now: number, prefix = prefixOf(serv
     inputs: "",
     createdAt,
     changedAt: now,
-    urgedAt: 0,
+    retryRequestedAt: 0,
   };
 }
 
@@ -80,7 +80,7 @@ export function lifeOf(
       ...blankClaim(wanted, now, claim.prefix),
       epoch: claim.epoch,
       createdAt: claim.createdAt,
-      urgedAt: claim.urgedAt,
+      retryRequestedAt: claim.retryRequestedAt,
     };
   }
   const recreating =
@@ -90,7 +90,7 @@ export function lifeOf(
   // The old Service keeps serving for as long as somebody else's finalizer keeps it in being.
   if (recreating && same && claim.state === "active") return claim;
   const state = recreating || (heldUntil ?? 0) > now ? "held" : "gone";
-  return state === claim.state ? claim : { ...claim, state, heldUntil, changedAt: now, urgedAt: now };
+  return state === claim.state ? claim : { ...claim, state, heldUntil, changedAt: now, retryRequestedAt: now };
 }
 
 function labelsOf({ metadata }: Service, config: ClusterConfig): Labels | undefined {
@@ -133,13 +133,14 @@ export function inputsOf(service: Service, config: ClusterConfig): string {
   ]);
 }
 
-export function retryRequestOf(claim: Claim, service: Service, now: number): Pick<Claim, "retry" | "urgedAt"> {
+export function retryRequestOf(claim: Claim, service: Service, now: number): Pick<Claim, "retry" | "retryRequestedAt"> {
   const text = new AnnotationReader(service).get(ANNOTATIONS.retry);
   const retry = text === undefined ? claim.retry : fingerprint(text);
   // A value that was there from the start asks for nothing.
   return {
     retry,
-    urgedAt: retry === claim.retry || claim.inputs === "" ? claim.urgedAt : Math.max(now, claim.urgedAt + 1),
+    retryRequestedAt:
+      retry === claim.retry || claim.inputs === "" ? claim.retryRequestedAt : Math.max(now, claim.retryRequestedAt + 1),
   };
 }
 
@@ -155,7 +156,7 @@ export interface ClaimSource {
 export function revise(
   claim: Claim,
   { service, config, record, find, now }: ClaimSource,
-  lookup?: Claim["lookup"],
+  lookup?: Claim["lookupBackoff"],
 ): Claim {
   const reader = new AnnotationReader(service);
   const reading = readService(service, config, claim.prefix, find);
@@ -168,7 +169,7 @@ export function revise(
     changedAt: inputs === claim.inputs ? claim.changedAt : now,
     warnings: reading.warnings.length > 0 ? reading.warnings : undefined,
     problem: reading.problem,
-    lookup,
+    lookupBackoff: lookup,
     retainSeconds,
     paused: undefined,
     reclaim: record && appliedStatesOf(record).some(({ addresses }) => addresses) ? undefined : claim.reclaim,
@@ -176,9 +177,9 @@ export function revise(
   const intent = lookup ? undefined : reading.intent && keepAddressNames(reading.intent, claim, record);
   const wish = { intent, labels: labelsOf(service, config), allowed: reading.allowed };
   const { unreadable } = reading;
-  const shortfall = unreadable && invalid("InvalidSource", unreadable.message);
+  const unreadableSources = unreadable && invalid("InvalidSource", unreadable.message);
   const paused = reader.get(ANNOTATIONS.paused) === true;
-  if (intent !== undefined && !paused) return { ...base, ...wish, shortfall, closeTo: undefined };
+  if (intent !== undefined && !paused) return { ...base, ...wish, unreadableSources, accessLimit: undefined };
 
   // The edit is refused, or waits. A source that cannot be read closes all the same.
   const last = claim.intent;
@@ -188,8 +189,8 @@ export function revise(
   return {
     ...base,
     intent: closed,
-    shortfall,
-    closeTo: last ? undefined : unreadable?.access,
+    unreadableSources,
+    accessLimit: last ? undefined : unreadable?.access,
     paused: paused ? pause : undefined,
   };
 }
@@ -197,8 +198,8 @@ export function revise(
 /** Adding or dropping a family changes the usual name of the other's public IP, but must not change its address. */
 function keepAddressNames(intent: Intent, claim: Claim, record: ServiceRecord | undefined): Intent {
   const known = [
-    ...Object.values(record?.addresses ?? {}).flatMap(({ applied }) => applied ?? []),
-    ...(claim.intent?.addresses ?? []),
+    ...Object.values(record?.publicIps ?? {}).flatMap(({ spec: applied }) => applied ?? []),
+    ...(claim.intent?.publicIps ?? []),
   ];
   const stem = (ref: string): string => ref.slice(ref.toLowerCase().indexOf(claim.prefix)).replace(/-IPv[46]$/i, "");
   const rename = (use: PublicIpSpec): PublicIpSpec => {
@@ -213,9 +214,9 @@ function keepAddressNames(intent: Intent, claim: Claim, record: ServiceRecord | 
     if (before !== undefined) return sameName(before.ref, use.ref) ? use : { ...use, ref: before.ref };
     return kin.some(({ ref }) => sameName(ref, use.ref)) ? { ...use, ref: `${use.ref}-${use.family}` } : use;
   };
-  const addresses = intent.addresses.map(rename);
-  const frontends = intent.holding.frontends.map((frontend, i) =>
+  const addresses = intent.publicIps.map(rename);
+  const frontends = intent.loadBalancer.frontends.map((frontend, i) =>
     frontend.publicIp === undefined ? frontend : { ...frontend, publicIp: addresses[i]?.ref },
   );
-  return { ...intent, addresses, holding: { ...intent.holding, frontends } };
+  return { ...intent, publicIps: addresses, loadBalancer: { ...intent.loadBalancer, frontends } };
 }

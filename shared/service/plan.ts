@@ -69,7 +69,7 @@ export function needsServiceStep(
   const { claim } = record;
   if (lifeOf(record, service, config, now) !== claim) return true;
   if (claim.state === "active" && isWanted(service, config)) {
-    const stale = claim.inputs !== inputsOf(service, config) || (claim.lookup?.notBefore ?? Infinity) <= now;
+    const stale = claim.inputs !== inputsOf(service, config) || (claim.lookupBackoff?.notBefore ?? Infinity) <= now;
     if (stale || !hasFinalizer(service, config)) return true;
   }
   const { forget, patch, news, report } = planService(record, service, config, now);

@@ -49,7 +49,7 @@ function readProgress(record: ServiceRecord, config: ClusterConfig): Progress {
   const guarded =
     firewall === undefined ||
     isSettled(firewall.entry, firewall.want) ||
-    (!record.report?.ingress.length && firewall.entry?.applied && firewall.entry.backoff);
+    (!record.report?.ingress.length && firewall.entry?.spec && firewall.entry.backoff);
   const through = isAtTarget(record, target) && guarded;
   const leaving = Object.entries(record.balancers).some(([name, entry]) => name !== balancer && occupies(entry));
   if (waitingFor.length === 0 && (leaving || !through)) waitingFor.push(task("service", record.name));
@@ -58,30 +58,30 @@ function readProgress(record: ServiceRecord, config: ClusterConfig): Progress {
     trouble,
     balancer,
     addresses: through
-      ? [...new Set([...addressesOf(record, balancer, intent.holding), ...intent.additional])]
+      ? [...new Set([...addressesOf(record, balancer, intent.loadBalancer), ...intent.additional])]
       : undefined,
   };
 }
 
 function ownTrouble(record: ServiceRecord): Trouble | undefined {
-  const { state, problem, lookup } = record.claim;
+  const { state, problem, lookupBackoff: lookup } = record.claim;
   if (state !== "active") return undefined;
   const service = task("service", record.name);
   if (problem !== undefined) return { task: service, failure: problem, attempts: 0 };
   if (lookup !== undefined) return { task: service, ...lookup };
-  const { refusal, setback } = (awaitsPlacement(record) ? undefined : assignmentOf(record)) ?? {};
+  const { refusal, moveBackoff } = (awaitsPlacement(record) ? undefined : assignmentOf(record)) ?? {};
   return (
     refusal && {
       task: task("placement"),
       failure: refusal,
-      attempts: setback?.attempts ?? 0,
-      notBefore: setback?.notBefore,
+      attempts: moveBackoff?.attempts ?? 0,
+      notBefore: moveBackoff?.notBefore,
     }
   );
 }
 
 function writersTrouble(writer: Task, party: BatchItem<unknown>): Trouble | undefined {
-  const { backoff, stalled } = party.entry ?? {};
+  const { backoff, resourceError: stalled } = party.entry ?? {};
   // A rejection of what is no longer asked for is not this spec's failure.
   const current = backoff?.failure.kind !== "rejected" || backoff.inputs === attemptOf(party).inputs;
   // A rejection of the whole resource names the cause, where an earlier failure of its own does not.

@@ -107,8 +107,8 @@ function readIntent(context: Context, access: Access): Intent {
   const probes = new Map(halves.flatMap((half) => half.probes).map((probe) => [probe.name, probe]));
   return {
     side: internal ? "internal" : "public",
-    holding: { frontends: halves.map(({ frontend }) => frontend), probes: [...probes.values()] },
-    addresses: halves.flatMap(({ address }) => address ?? []),
+    loadBalancer: { frontends: halves.map(({ frontend }) => frontend), probes: [...probes.values()] },
+    publicIps: halves.flatMap(({ address }) => address ?? []),
     access: reader.get(ANNOTATIONS.noSecurityRules) ? undefined : access,
     additional: reader.get(ANNOTATIONS.additional) ?? [],
     haPorts: haPorts ? ports.map((port) => ({ protocol: protocolOf(port), port: port.port })) : undefined,
@@ -151,12 +151,12 @@ function againstPolicy(service: Service, intent: Intent, { policy, azure }: Clus
   const { namespace } = splitName(nameOf(service));
   const outside = (values: string[], allowed: string[] | undefined, usual: string): string | undefined =>
     allowed && values.find((value) => ![usual, ...allowed].some((one) => sameName(one, value)));
-  const groups = intent.addresses
+  const groups = intent.publicIps
     .flatMap(({ ref, ipPrefix }) => (ipPrefix === undefined ? [ref] : [ref, refOf(ipPrefix)]))
     .map(groupOfRef);
   const group = outside(groups, policy.addressResourceGroups, azure.resourceGroup);
   const subnet = outside(
-    intent.holding.frontends.flatMap((frontend) => frontend.subnet ?? []).map(lastName),
+    intent.loadBalancer.frontends.flatMap((frontend) => frontend.subnet ?? []).map(lastName),
     policy.subnets,
     azure.subnetName,
   );

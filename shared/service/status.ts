@@ -14,7 +14,8 @@ import {
 import { describeSecurityRule } from "../resources/security-group/rules.ts";
 import { admitsNobody, securityRulesFor } from "../rollout/security-rules.ts";
 import { isServing, targetOf } from "../rollout/target.ts";
-import { appliedStatesOf, type Report, type ServiceRecord } from "../state/records.ts";
+import { releasedIntent } from "../state/codec/specs.ts";
+import { appliedSecurityRules, appliedStatesOf, type Report, type ServiceRecord } from "../state/records.ts";
 import { equal, fingerprint } from "../util/json.ts";
 import { clip } from "../util/text.ts";
 import { isBeingRecreated, isVacated } from "./claim.ts";
@@ -59,10 +60,10 @@ export function desiredStatusOf(
   const announcements = active ? [...warningsOf(record, config), ...repairsOf(record)] : [];
   const standing = { ingress, announcements, served: report?.served };
 
-  const failure = trouble?.failure ?? (active && waitingFor.length === 0 ? claim.shortfall : undefined);
+  const failure = trouble?.failure ?? (active && waitingFor.length === 0 ? claim.unreadableSources : undefined);
   if (failure !== undefined && !(active && claim.paused === "editWaiting")) {
     const serving = active && ingress.length > 0 && Object.values(record.balancers).some(isServing);
-    const state = admitsNobody(record.firewall?.applied ?? []) ? "Closed to all sources" : "Still serving";
+    const state = admitsNobody(appliedSecurityRules(record)?.spec ?? []) ? "Closed to all sources" : "Still serving";
     const verdict = {
       reason: failure.reason,
       message: failure.message + (serving ? ` ${state} at ${ingress.join(", ")}.` : ""),
@@ -92,7 +93,7 @@ export function desiredStatusOf(
     type: "Normal",
     reason: "EnsuredLoadBalancer",
     message,
-    occasion: [claim.uid, claim.intent],
+    occasion: [claim.uid, releasedIntent(claim.intent)],
   };
   return {
     ingress,
@@ -144,7 +145,7 @@ function warningsOf(record: ServiceRecord, config: ClusterConfig): Announcement[
       ? securityRulesFor(record, targetOf(record)).filter(({ ifDenied }) => !ifDenied)
       : [];
   return [
-    ...[...warnings, ...Object.values(record.addresses).flatMap(({ warning }) => warning ?? [])].map((message) =>
+    ...[...warnings, ...Object.values(record.publicIps).flatMap(({ warning }) => warning ?? [])].map((message) =>
       warn("AnnotationIgnored", message),
     ),
     ...Object.values(record.balancers).flatMap(({ warning }) =>
@@ -163,9 +164,9 @@ function warningsOf(record: ServiceRecord, config: ClusterConfig): Announcement[
 
 function repairsOf(record: ServiceRecord): Announcement[] {
   const places = [
-    ...Object.values(record.addresses).map((entry) => [`public IP ${entry.applied?.ref}`, entry] as const),
+    ...Object.values(record.publicIps).map((entry) => [`public IP ${entry.spec?.ref}`, entry] as const),
     ...Object.entries(record.balancers).map(([name, entry]) => [`load balancer ${name}`, entry] as const),
-    ["the security group", record.firewall] as const,
+    ["the security group", appliedSecurityRules(record)] as const,
   ];
   return places.flatMap(([where, entry]): Announcement[] =>
     entry?.repair && !entry.writing
@@ -187,13 +188,13 @@ export function reportOf(
   before: Report | undefined,
 ): { report: Report | undefined; news: KubernetesEvent[] } {
   const ids = standing.announcements.map(fingerprint);
-  const news = standing.announcements.filter((_, i) => !before?.notices.includes(ids[i]!));
+  const news = standing.announcements.filter((_, i) => !before?.events.includes(ids[i]!));
   // While it is pending, what was said stays said. After a failure, success is news again.
   const pending = standing.verdict === undefined || standing.verdict.reason === "Provisioning";
-  const notices = [...new Set([...(pending ? (before?.notices ?? []) : []), ...ids])].slice(-50);
+  const notices = [...new Set([...(pending ? (before?.events ?? []) : []), ...ids])].slice(-50);
   const blank =
     before === undefined && standing.verdict === undefined && notices.length + standing.ingress.length === 0;
-  return { report: blank ? undefined : { ingress: standing.ingress, notices, served: standing.served }, news };
+  return { report: blank ? undefined : { ingress: standing.ingress, events: notices, served: standing.served }, news };
 }
 
 /** The status to write, or undefined if the live one already says this. A null verdict removes the condition. */

@@ -1,12 +1,13 @@
 // Revises a claim, asking Azure for the name of any public IP that is pinned by its address.
 import { failureOf } from "../azure/errors.ts";
-import { type Failure, faultOf, refusal } from "../azure/failure.ts";
+import { type Failure, faultOf, httpStatusOf, refusal } from "../azure/failure.ts";
 import { groupOfRef, lastName } from "../azure/ids.ts";
 import type { Service } from "../kubernetes/objects.ts";
 import type { Run } from "../ports.ts";
 import { listIps } from "../recovery/step-inventory.ts";
 import { backOff, mayAttempt } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
+import { flatFault } from "../state/codec/failures.ts";
 import type { Claim, ServiceRecord } from "../state/records.ts";
 import { sameName } from "../util/text.ts";
 import { readAddress } from "../util/values.ts";
@@ -21,9 +22,12 @@ export async function reviseClaim(
 ): Promise<Claim> {
   const { config } = run;
   const now = run.clock.now();
-  const attempt = { inputs: inputsOf(service, config), urgedAt: retryRequestOf(claim, service, now).urgedAt };
-  const mayAsk = mayAttempt(claim.lookup, attempt, now);
-  if (attempt.inputs === claim.inputs && !(claim.lookup && mayAsk)) return claim;
+  const attempt = {
+    inputs: inputsOf(service, config),
+    retryRequestedAt: retryRequestOf(claim, service, now).retryRequestedAt,
+  };
+  const mayAsk = mayAttempt(claim.lookupBackoff, attempt, now);
+  if (attempt.inputs === claim.inputs && !(claim.lookupBackoff && mayAsk)) return claim;
 
   const names = new Map<string, string>();
   const missing: Lookup[] = [];
@@ -36,21 +40,23 @@ export async function reviseClaim(
   const draft = revise(claim, revision);
   // An invalid Service costs Azure nothing, not even a read.
   if (missing.length === 0 || draft.problem !== undefined) return draft;
-  if (!mayAsk) return revise(claim, revision, claim.lookup);
+  if (!mayAsk) return revise(claim, revision, claim.lookupBackoff);
 
   for (const lookup of missing.splice(0)) {
     const found = await search(run, lookup);
-    if (typeof found !== "string") return revise(claim, revision, backOff(claim.lookup, found, attempt, momentOf(run)));
+    if (typeof found !== "string")
+      return revise(claim, revision, backOff(claim.lookupBackoff, found, attempt, momentOf(run)));
     names.set(lookup.address, found);
   }
   return revise(claim, revision);
 }
 
 function knownName(record: ServiceRecord | undefined, { group, address }: Lookup): string | undefined {
-  const entries = Object.values(record?.addresses ?? {});
+  const entries = Object.values(record?.publicIps ?? {});
   const ref = entries.find(
-    ({ addresses, applied }) => addresses?.[0]?.address === address && sameName(groupOfRef(applied?.ref ?? ""), group),
-  )?.applied?.ref;
+    ({ addresses, spec: applied }) =>
+      addresses?.[0]?.address === address && sameName(groupOfRef(applied?.ref ?? ""), group),
+  )?.spec?.ref;
   return ref && lastName(ref);
 }
 
@@ -70,9 +76,9 @@ async function search(run: Run, { group, address }: Lookup): Promise<string | Fa
     const failure = failureOf(
       fault,
       `the public IPs of resource group ${group}`,
-      fault.status === 403 ? "rejected" : undefined,
+      httpStatusOf(fault) === 403 ? "rejected" : undefined,
     );
-    run.log.warn({ azure: failure.azure }, failure.message);
+    run.log.warn({ azure: failure.azure && flatFault(failure.azure) }, failure.message);
     return failure;
   }
 }

@@ -3,9 +3,9 @@ import { ingressOf, type KubernetesEvent, type Service } from "../kubernetes/obj
 import { ClusterError, type Run, type Step } from "../ports.ts";
 import { writersBehind } from "../recovery/wakes.ts";
 import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
+import { insertRecord, mergeRecord, recordKey } from "../state/codec/service-row.ts";
 import type { Registration } from "../state/documents.ts";
-import type { Claim, ServiceRecord } from "../state/records.ts";
-import { mergeRecord, recordFrom, rowKey } from "../state/rows.ts";
+import { blankRecord, type Claim, type ServiceRecord } from "../state/records.ts";
 import { task } from "../state/tasks.ts";
 import { equal } from "../util/json.ts";
 import { earliest } from "../util/lists.ts";
@@ -66,12 +66,12 @@ async function awaitAdoption(
 }
 
 async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Claim): Promise<ServiceRecord> {
-  const key = rowKey("service", run.name);
   const fields =
     before?.claim.epoch === claim.epoch && before.claim.uid === claim.uid ? { claim } : { claim, report: undefined };
   // Reading it back would cost a request. Without its ETag it cannot be forgotten in this run, which then runs again.
-  const [etag = ""] = await run.commit([{ op: before ? "merge" : "insert", key, fields }]);
-  const record = before ? { ...before, ...fields, etag: "" } : recordFrom({ key, etag, fields });
+  const record = { ...(before ?? blankRecord(run.name, claim)), ...fields };
+  const [etag = ""] = await run.commit([before ? mergeRecord(run.name, fields) : insertRecord(record)]);
+  record.etag = before ? "" : etag;
   if (claim.state !== before?.claim.state) run.log.info({ uid: claim.uid, state: claim.state }, "claim changed state");
   const writers = writersBehind(partiesAlone(record, run.config), run.clock.now());
   // A deletion makes room once a writer has done its part, and that writer then says so.
@@ -84,7 +84,7 @@ async function report(run: Run, record: ServiceRecord, live: Service | undefined
   const { forget, patch, news, report: next } = planService(record, live, config, clock.now());
   if (forget && record.etag === "") return clock.now();
   // Conditional, so that it fails if a writer has just put something on record.
-  if (forget) await run.remove(rowKey("service", record.name), record.etag);
+  if (forget) await run.remove(recordKey(record.name), record.etag);
   if (live && patch) await cluster.patchService(live, patch);
   if (live) await announce(run, live, news);
   if (!forget && !equal(next, record.report)) {
@@ -92,7 +92,7 @@ async function report(run: Run, record: ServiceRecord, live: Service | undefined
     // Publishing an address is what lets the old side of a flip go.
     run.wake(...writersBehind(partiesAlone({ ...record, report: next }, config), clock.now()));
   }
-  const { state, lookup, heldUntil } = record.claim;
+  const { state, lookupBackoff: lookup, heldUntil } = record.claim;
   const waits = state === "active" ? [lookup?.notBefore] : state === "held" ? [heldUntil, record.hold?.until] : [];
   return earliest(waits.filter((time) => time !== undefined && time > clock.now()));
 }

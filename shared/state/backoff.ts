@@ -8,10 +8,10 @@ export interface Backoff {
   /** A fingerprint of what was attempted. */
   inputs: string;
   /** The latest deletion or manual retry that the attempt already answered. */
-  urgedAt: number;
+  retryRequestedAt: number;
 }
 
-export type Attempt = Pick<Backoff, "inputs" | "urgedAt">;
+export type Attempt = Pick<Backoff, "inputs" | "retryRequestedAt">;
 
 /** Something put back after another tool changed it. Putting the same thing back again waits longer each time. */
 export interface Repair {

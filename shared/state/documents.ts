@@ -1,5 +1,8 @@
 // What Berth remembers about a cluster as a whole. Each of these is one row, with one writer.
 import type { Backoff } from "./backoff.ts";
+import type { ServiceRecord } from "./records.ts";
+import type { SetState } from "./service-set.ts";
+import type { WaveState, WriterState } from "./writer-state.ts";
 
 /** Written by `nodes`: which node backs which configuration. */
 export interface Backends {
@@ -20,7 +23,7 @@ export interface Registration {
 export interface DriftReport {
   at: number;
   /** Public IPs that are not as their records say. */
-  suspects: string[];
+  changed: string[];
   orphans: string[];
   backoff?: Backoff | undefined;
 }
@@ -36,4 +39,17 @@ export interface Heartbeat {
   /** Why the latest sweep did not complete. The other fields are then from the last one that did. */
   trouble?: string | undefined;
   triedAt?: number | undefined;
+}
+
+export interface State {
+  services: Map<string, ServiceRecord>;
+  balancers: Map<string, WriterState>;
+  /** Only the sets that have something to remember. */
+  sets: Map<string, SetState>;
+  registration: Registration | undefined;
+  backends: Backends | undefined;
+  driftReport: DriftReport | undefined;
+  heartbeat: Heartbeat | undefined;
+  address: WaveState | undefined;
+  firewall: WriterState | undefined;
 }

@@ -1,62 +1,136 @@
-// What Berth remembers. Each field of a row has one writer, so steps can work on a Service side by side.
+// What Berth remembers about one Service. Each field has one writer, so steps can work on a Service side by side.
 import type { Failure } from "../azure/failure.ts";
 import type { Labels } from "../kubernetes/selector.ts";
 import type { Family } from "../util/values.ts";
 import type { Backoff, Repair } from "./backoff.ts";
+import type { OwnedParts } from "./owned-parts.ts";
 import type { Access, Intent, LoadBalancerSpec, PublicIpSpec, SecurityRuleSpec } from "./specs.ts";
 
-/** Written by `service`: what the Service asks for. */
+export interface ServiceRecord extends AppliedStates {
+  /** `namespace/name` */
+  name: string;
+  etag: string;
+  claim: Claim;
+  assignment: Assignment | undefined;
+  report: Report | undefined;
+  hold: Hold | undefined;
+}
+
+/** Written by the `service` step: what the Service asks for. */
 export interface Claim {
   uid: string;
-  /** Starts its resources' names. A successor inherits it. */
+  /** The start of its Azure resources' names. A Service that takes over a hold inherits it. */
   prefix: string;
-  /** Tells this life of the record from an earlier one under the same name. */
+  /** Tells this record from an earlier one under the same Service name. */
   epoch: string;
-  /** `held`: deleted, but its address and place wait for a successor. `gone`: a tombstone. */
+  /** `held`: deleted, but its address and place are kept for a successor. `gone`: its resources are to be removed. */
   state: "active" | "held" | "gone";
-  /** A fingerprint of the inputs that the rest was read from. */
+  /** A fingerprint of the parts of the Service and of the configuration that this claim was read from. */
   inputs: string;
   createdAt: number;
   changedAt: number;
-  /** The last good one. */
+  /** The last valid one. An invalid edit leaves it in force. */
   intent?: Intent | undefined;
   /** The labels that some configuration selects by. */
   labels?: Labels | undefined;
+  /** The configurations that the Service's annotation names, in lower case. */
   allowed?: string[] | undefined;
+  /** Why the latest spec is invalid. */
   problem?: Failure | undefined;
-  /** A failed search for a pinned public IP. */
-  lookup?: Backoff | undefined;
-  /** Served, but not quite as asked. */
-  shortfall?: Failure | undefined;
-  /** With a shortfall and no intent: the most that the security rules found in Azure may still admit. */
-  closeTo?: Access | undefined;
+  /** Set while the public IP with the address that the Service pins cannot be found. */
+  lookupBackoff?: Backoff | undefined;
+  /** Set when some source range or service tag cannot be read. The Service is served without it. */
+  unreadableSources?: Failure | undefined;
+  /** With unreadable sources and no intent: the most that the security rules found in Azure may still admit. */
+  accessLimit?: Access | undefined;
   warnings?: string[] | undefined;
   paused?: "idle" | "editWaiting" | undefined;
+  /** A fingerprint of the retry annotation's last value. */
   retry?: string | undefined;
-  /** When it was last deleted or retried by hand, which overrides backoff. */
-  urgedAt: number;
+  /** When the Service was last deleted or retried by hand. Either overrides backoff once. */
+  retryRequestedAt: number;
   retainSeconds?: number | undefined;
   heldUntil?: number | undefined;
   /** Private addresses that status showed when the record was rebuilt, though Azure held none. */
   reclaim?: string[] | undefined;
 }
 
-/** Written by `placement`: where the Service lives, and the intent that was let in there. */
+/** Written by the `placement` step: where the Service lives, and the intent that was admitted there. */
 export interface Assignment {
   epoch: string;
   /** A fingerprint of the claim that was last considered. */
   seen: string;
-  /** Names a configuration, never a side. */
+  /** Names a configuration, never one of its two load balancers, so a flip cannot lose it. */
   configuration?: string | undefined;
   why?: string | undefined;
   uid?: string | undefined;
   intent?: Intent | undefined;
-  /** Why the latest claim was not let in. */
+  /** Why the latest claim was not admitted. */
   refusal?: Failure | undefined;
-  /** During a move: what to go back to. */
+  /** During a move: what to return to if Azure rejects it. */
   from?: { configuration: string; intent: Intent | undefined } | undefined;
-  /** A move that Azure rejected. */
-  setback?: Backoff | undefined;
+  /** Set after Azure rejected a move. */
+  moveBackoff?: Backoff | undefined;
+}
+
+/** Written by the `service` step: what it has told Kubernetes. */
+export interface Report {
+  ingress: string[];
+  /** Fingerprints of the Events that have been recorded, so that none is recorded twice. */
+  events: string[];
+  /** The claim's `inputs` when the Service was last ready. */
+  served?: string | undefined;
+}
+
+/** Written by the `serviceSet` step before it deletes a Service to recreate it. */
+export interface Hold {
+  uid: string;
+  /** Unset while the recreation is under way. */
+  until?: number | undefined;
+}
+
+/** For each kind of resource that Services use, what one Service asks of one such resource. */
+export interface Specs {
+  /** Keyed by lower-case `group/name`. */
+  publicIps: PublicIpSpec;
+  /** Keyed by name. */
+  balancers: LoadBalancerSpec;
+  /** Keyed by SECURITY_GROUP. */
+  securityGroups: SecurityRuleSpec[];
+}
+
+export type Collection = keyof Specs;
+
+export const COLLECTIONS: readonly Collection[] = ["publicIps", "balancers", "securityGroups"];
+
+/** A cluster has one security group, so its key needs no name. */
+export const SECURITY_GROUP = "";
+
+export type AppliedStates = { [C in Collection]: Record<string, AppliedState<Specs[C]>> };
+
+/** Written by the resource's writer: what one Azure resource holds for one Service. */
+export interface AppliedState<Spec = unknown> {
+  /** What was last read back as Succeeded. */
+  spec?: Spec | undefined;
+  /** Set before a write and cleared by the read-back, so that no crash can hide a write. */
+  writing?: boolean | undefined;
+  owned: OwnedParts;
+  addresses?: HeldAddress[] | undefined;
+  /** A failure that this Service's spec caused. */
+  backoff?: ItemBackoff | undefined;
+  /** A failure of the whole resource, which this Service waits for. */
+  resourceError?: Pick<Backoff, "failure" | "attempts"> | undefined;
+  /** Until then, a worker that lost its lease might still create something for this Service. */
+  watchUntil?: number | undefined;
+  /** Values that Azure refused and Berth does without: a private address that it could not have back, or a source. */
+  abandoned?: string[] | undefined;
+  repair?: Repair | undefined;
+  warning?: string | undefined;
+}
+
+export interface ItemBackoff extends Backoff {
+  /** Level 0 is the desired spec. Each higher level is a safer one to try after Azure rejects the last. */
+  fallbackLevel?: number | undefined;
 }
 
 export interface HeldAddress {
@@ -64,74 +138,33 @@ export interface HeldAddress {
   address: string;
   /** For a private address. */
   subnet?: string | undefined;
-  /** It is another Service's, which this one pinned. */
+  /** It is another Service's address, which this one pinned. */
   borrowed?: boolean | undefined;
 }
 
-/** Written by `address`, `balancer` or `firewall`: one Service's account with one Azure resource. */
-export interface AppliedState<T> {
-  /** What was last read back as Succeeded. */
-  applied?: T | undefined;
-  /** Set before a write and cleared by the read-back, so that no crash can hide a write. */
-  writing?: boolean | undefined;
-  /** All that Berth may have put there for this Service, and so may remove. */
-  traces: string[];
-  addresses?: HeldAddress[] | undefined;
-  /** The Service's own failure. `rung` says how far down its fallbacks it has had to go. */
-  backoff?: (Backoff & { rung?: number }) | undefined;
-  /** A failure of the whole resource, which this Service waits for. */
-  stalled?: Pick<Backoff, "failure" | "attempts"> | undefined;
-  /** A stalled worker might still create the resource until then. */
-  watchUntil?: number | undefined;
-  /** What Azure refused and Berth does without: a private address that it could not have back, or a source. */
-  forsaken?: string[] | undefined;
-  repair?: Repair | undefined;
-  warning?: string | undefined;
+export function blankRecord(name: string, claim: Claim): ServiceRecord {
+  const unset = { assignment: undefined, report: undefined, hold: undefined };
+  return { name, etag: "", claim, ...unset, ...byCollection(() => ({})) };
 }
 
-/** Written by `service`: what it has told Kubernetes. */
-export interface Report {
-  ingress: string[];
-  notices: string[];
-  /** The claim's `inputs` when it was last ready. */
-  served?: string | undefined;
+export function byCollection<T>(make: (collection: Collection) => T): Record<Collection, T> {
+  return Object.fromEntries(COLLECTIONS.map((collection) => [collection, make(collection)])) as Record<Collection, T>;
 }
 
-/** Written by `serviceSet` before it deletes a Service to recreate it. */
-export interface Hold {
-  uid: string;
-  /** Unset while the recreation is under way. */
-  until?: number | undefined;
+/** Whether the resource holds something for the Service, or may. */
+export function occupies(applied: AppliedState | undefined): boolean {
+  return applied !== undefined && (applied.spec !== undefined || applied.writing === true);
 }
 
-export interface ServiceRecord {
-  /** `namespace/name` */
-  name: string;
-  etag: string;
-  claim: Claim;
-  assignment: Assignment | undefined;
-  /** By lower-case `group/name`. */
-  addresses: Record<string, AppliedState<PublicIpSpec>>;
-  /** By load balancer name. */
-  balancers: Record<string, AppliedState<LoadBalancerSpec>>;
-  firewall: AppliedState<SecurityRuleSpec[]> | undefined;
-  report: Report | undefined;
-  hold: Hold | undefined;
+export function appliedStatesOf(record: ServiceRecord): AppliedState[] {
+  return COLLECTIONS.flatMap((collection) => Object.values<AppliedState>(record[collection]));
 }
 
-export function occupies(entry: AppliedState<unknown> | undefined): boolean {
-  return entry !== undefined && (entry.applied !== undefined || entry.writing === true);
+export function appliedSecurityRules(record: ServiceRecord): AppliedState<SecurityRuleSpec[]> | undefined {
+  return record.securityGroups[SECURITY_GROUP];
 }
 
-export function appliedStatesOf(record: ServiceRecord): AppliedState<unknown>[] {
-  return [
-    ...Object.values(record.addresses),
-    ...Object.values(record.balancers),
-    ...(record.firewall ? [record.firewall] : []),
-  ];
-}
-
-/** An assignment left over from the record's earlier life counts for nothing. */
+/** An assignment left over from an earlier record of the same name counts for nothing. */
 export function assignmentOf({ claim, assignment }: ServiceRecord): Assignment | undefined {
   return assignment?.epoch === claim.epoch && claim.state !== "gone" ? assignment : undefined;
 }

@@ -27,6 +27,6 @@ export interface SetState {
   uid: string;
   recreation?: Recreation | undefined;
   /** By Service name. */
-  setbacks: Record<string, SetBackoff>;
+  backoffs: Record<string, SetBackoff>;
   repairs: Record<string, Repair>;
 }

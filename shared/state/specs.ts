@@ -57,8 +57,8 @@ export interface Access {
 
 export interface Intent {
   side: Side;
-  holding: LoadBalancerSpec;
-  addresses: PublicIpSpec[];
+  loadBalancer: LoadBalancerSpec;
+  publicIps: PublicIpSpec[];
   /** Absent when the Service wants no security rules. */
   access: Access | undefined;
   additional: string[];

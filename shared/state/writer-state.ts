@@ -7,7 +7,7 @@ export interface PendingWrite {
   /** What `If-Match` carried. Absent for a creation. */
   etag?: string | undefined;
   operation?: Operation | undefined;
-  riders: SentItem[];
+  items: SentItem[];
   /** Set when it writes a pool, not the resource itself. */
   pool?: string | undefined;
   /** For a pool, a fingerprint of its members. */
@@ -19,21 +19,21 @@ export interface PendingWrite {
 export interface SentItem {
   service: string;
   inputs: string;
-  urgedAt: number;
-  rung: number;
+  retryRequestedAt: number;
+  fallbackLevel: number;
 }
 
 /** What `balancer` or `firewall` remembers of its resource. */
 export interface WriterState {
-  flight?: PendingWrite | undefined;
+  pending?: PendingWrite | undefined;
   /** The ETag under which an unanswered write could still land. */
-  doubt?: string | undefined;
+  unconfirmedEtag?: string | undefined;
   /** Backoff for `read`, for `write`, and for each `pool:<name>`, so that none waits on another. */
-  gates?: Record<string, Backoff | undefined> | undefined;
+  backoffs?: Record<string, Backoff | undefined> | undefined;
   /** One of these Services had a batch rejected. */
   suspects?: string[] | undefined;
   /** How many earlier culprits may retry together. */
-  stride?: number | undefined;
+  retryBatchSize?: number | undefined;
   /** A write was refused, so the resource needs another look even if nobody may retry yet. */
   review?: boolean | undefined;
   /** A fingerprint of the backends last seen, and of each pool as last left. */
@@ -41,7 +41,7 @@ export interface WriterState {
   pools?: Record<string, string> | undefined;
   /** Repairs that are no one Service's, under the same keys as `gates`. */
   repairs?: Record<string, Repair | undefined> | undefined;
-  outlook?: ForeignUsage | undefined;
+  foreignUsage?: ForeignUsage | undefined;
 }
 
 /** What placement needs to know of an existing load balancer, beyond Berth's own entries. */
@@ -55,7 +55,7 @@ export interface WaveState {
   /** Only those with a write in flight, or in trouble. */
   ips?: Record<string, WriterState> | undefined;
   /** The survey that `recheck` was last filled from. */
-  surveyAt?: number | undefined;
+  driftReportAt?: number | undefined;
   recheck?: string[] | undefined;
   /** What ARM last said was left in its token bucket. */
   budget?: { remaining: number; at: number } | undefined;

@@ -18,7 +18,7 @@ export interface Batch<T, Body> {
 /** A party, and what is being planned for it. Rung 0 is its wish; the higher ones are fallbacks. */
 export interface Seat<T> {
   party: BatchItem<T>;
-  rung: number;
+  fallbackLevel: number;
   want: T | null | undefined;
 }
 
@@ -36,11 +36,11 @@ export class Seating<T, Body extends Resource> {
   constructor(ledger: Ledger<T>, batch: Batch<T, Body>) {
     this.#ledger = ledger;
     this.#batch = batch;
-    this.unproven = stateOf(batch.live) === "failed" || ledger.memo.doubt !== undefined;
-    const gate = ledger.memo.gates?.write;
+    this.unproven = stateOf(batch.live) === "failed" || ledger.memo.unconfirmedEtag !== undefined;
+    const gate = ledger.memo.backoffs?.write;
     this.allIn = stateOf(batch.live) === "failed" && gate?.failure.kind === "rejected" && gate.attempts % 2 === 0;
     this.seats = ledger.parties.map((party) =>
-      this.allIn ? { party, rung: 0, want: party.want } : seatOf(ledger, party),
+      this.allIn ? { party, fallbackLevel: 0, want: party.want } : seatOf(ledger, party),
     );
     this.plan = planWithoutRefusals(ledger, batch, this.seats);
   }
@@ -67,7 +67,7 @@ export class Seating<T, Body extends Resource> {
         seat.want = wants.get(seat);
       }
       for (const seat of waiting)
-        seat.want = restore && seat.party.entry?.writing ? (seat.party.entry.applied ?? null) : undefined;
+        seat.want = restore && seat.party.entry?.writing ? (seat.party.entry.spec ?? null) : undefined;
       if (waiting.size > 0 || !first) this.plan = planWithoutRefusals(this.#ledger, this.#batch, this.seats);
       // The riders' changes may vanish while another sits out. Then that one must not be kept waiting.
       unpicked = this.changing().length > 0 ? [] : unpicked.filter((seat) => waiting.has(seat));
@@ -79,14 +79,15 @@ export class Seating<T, Body extends Resource> {
 function seatOf<T>(ledger: Ledger<T>, party: BatchItem<T>): Seat<T> {
   const backoff = party.entry?.backoff;
   // Berth's own refusals cost Azure nothing to reconsider.
-  const rung = backoff?.failure.azure !== undefined && isBackingOff(party, ledger.moment.now) ? (backoff.rung ?? 1) : 0;
-  return { party, rung, want: wantAt(ledger, party, rung) };
+  const fallbackLevel =
+    backoff?.failure.azure !== undefined && isBackingOff(party, ledger.moment.now) ? (backoff.fallbackLevel ?? 1) : 0;
+  return { party, fallbackLevel, want: wantAt(ledger, party, fallbackLevel) };
 }
 
-function wantAt<T>(ledger: Ledger<T>, party: BatchItem<T>, rung: number): T | null | undefined {
-  if (rung === 0) return party.want;
-  const ladder = [party.want, ...(ledger.writer.fallbacks?.(party) ?? []), party.entry?.applied ?? null];
-  return ladder.filter((want, i) => ladder.findIndex((other) => equal(other, want)) === i)[rung];
+function wantAt<T>(ledger: Ledger<T>, party: BatchItem<T>, fallbackLevel: number): T | null | undefined {
+  if (fallbackLevel === 0) return party.want;
+  const ladder = [party.want, ...(ledger.writer.fallbacks?.(party) ?? []), party.entry?.spec ?? null];
+  return ladder.filter((want, i) => ladder.findIndex((other) => equal(other, want)) === i)[fallbackLevel];
 }
 
 function planWithoutRefusals<T, Body>(ledger: Ledger<T>, batch: Batch<T, Body>, seats: Seat<T>[]): Plan<Body> {
@@ -98,9 +99,9 @@ function planWithoutRefusals<T, Body>(ledger: Ledger<T>, batch: Batch<T, Body>, 
       const { party } = seat;
       const { refusal, lost } = plan.outcomes.get(party.record.name)!;
       const known = isBackingOff(party, ledger.moment.now) && equal(party.entry?.backoff?.failure, refusal);
-      if (seat.rung === 0 && !known) ledger.blame(party, { ...attemptOf(party), rung: 0 }, refusal!);
+      if (seat.fallbackLevel === 0 && !known) ledger.blame(party, { ...attemptOf(party), fallbackLevel: 0 }, refusal!);
       if (lost) ledger.amend(party, { addresses: undefined });
-      seat.want = wantAt(ledger, party, ++seat.rung);
+      seat.want = wantAt(ledger, party, ++seat.fallbackLevel);
     }
   }
 }
@@ -109,13 +110,13 @@ function planWithoutRefusals<T, Body>(ledger: Ledger<T>, batch: Batch<T, Body>, 
 function chooseRiders<T>({ memo }: Ledger<T>, ready: readonly Seat<T>[]): Seat<T>[] {
   const suspects = ready.filter(({ party }) => memo.suspects?.includes(party.record.name));
   if (suspects.length > 0) return suspects.slice(0, Math.ceil(suspects.length / 2));
-  const setback = ({ party, rung }: Seat<T>): Backoff | undefined =>
-    rung === 0 && party.want !== null ? party.entry?.backoff : undefined;
-  const fresh = ready.filter((seat) => setback(seat) === undefined);
+  const moveBackoff = ({ party, fallbackLevel }: Seat<T>): Backoff | undefined =>
+    fallbackLevel === 0 && party.want !== null ? party.entry?.backoff : undefined;
+  const fresh = ready.filter((seat) => moveBackoff(seat) === undefined);
   const since = (seat: Seat<T>): number =>
-    setback(seat)?.inputs === attemptOf(seat.party).inputs ? (setback(seat)?.notBefore ?? 0) : 0;
-  const retries = ready.filter((seat) => setback(seat)?.failure.azure).sort((a, b) => since(a) - since(b));
+    moveBackoff(seat)?.inputs === attemptOf(seat.party).inputs ? (moveBackoff(seat)?.notBefore ?? 0) : 0;
+  const retries = ready.filter((seat) => moveBackoff(seat)?.failure.azure).sort((a, b) => since(a) - since(b));
   // One that Berth itself refused may fit only thanks to a retry, so it joins any write and displaces none.
-  const unblocked = ready.filter((seat) => setback(seat) && !setback(seat)?.failure.azure);
-  return [...(fresh.length > 0 ? fresh : retries.slice(0, memo.stride ?? 1)), ...unblocked];
+  const unblocked = ready.filter((seat) => moveBackoff(seat) && !moveBackoff(seat)?.failure.azure);
+  return [...(fresh.length > 0 ? fresh : retries.slice(0, memo.retryBatchSize ?? 1)), ...unblocked];
 }

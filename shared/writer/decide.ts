@@ -2,9 +2,9 @@
 import { type Resource, stateOf } from "../azure/resources.ts";
 import { mayRepair, repairAgain } from "../runner/backoff.ts";
 import type { Drift } from "../state/backoff.ts";
+import { includesParts, mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import { occupies } from "../state/records.ts";
 import { equal, fingerprint } from "../util/json.ts";
-import { sortedSet } from "../util/lists.ts";
 import { listSome } from "../util/text.ts";
 import { type Batch, type Seat, Seating } from "./batch.ts";
 import { attemptOf, type BatchItem } from "./items.ts";
@@ -46,7 +46,7 @@ export function decideBatch<T, Body extends Resource>(
   for (const party of fighting) showFight(ledger, party);
   ledger.showStalls(fighting);
   memo.review = (!mayWrite && candidates.length > 0) || undefined;
-  if (candidates.length === 0) Object.assign(memo, { suspects: undefined, stride: undefined });
+  if (candidates.length === 0) Object.assign(memo, { suspects: undefined, retryBatchSize: undefined });
   if (!open) return undefined;
 
   // Deleting a Failed resource gains nothing if the next attempt makes it again, and fails there.
@@ -54,7 +54,7 @@ export function decideBatch<T, Body extends Resource>(
     failed &&
     plan.body === null &&
     moving.size > 0 &&
-    [...moving].every(({ party, rung }) => rung > 0 && party.want !== null && failedLate(party));
+    [...moving].every(({ party, fallbackLevel }) => fallbackLevel > 0 && party.want !== null && failedLate(party));
   // One that sits out, or needs no change there, still waits for the resource to be sound.
   const depends = (seat: Seat<T>): boolean =>
     (occupies(seat.party.entry) || Boolean(seat.want)) &&
@@ -65,13 +65,17 @@ export function decideBatch<T, Body extends Resource>(
   }
   const aboard = [...moving].filter((seat) => !waiting.has(seat));
   for (const seat of moving) mark(ledger, seat, plan, live);
-  memo.flight = {
+  memo.pending = {
     etag: live?.etag,
-    riders: aboard.map(({ party, rung }) => ({ service: party.record.name, ...attemptOf(party), rung })),
+    items: aboard.map(({ party, fallbackLevel }) => ({
+      service: party.record.name,
+      ...attemptOf(party),
+      fallbackLevel,
+    })),
     restoring:
       seating.allIn ||
       (failed &&
-        aboard.every(({ rung }) => rung > 0) &&
+        aboard.every(({ fallbackLevel }) => fallbackLevel > 0) &&
         !aboard.some(({ party }) => ledger.writer.fallbacks?.(party).length)) ||
       undefined,
   };
@@ -86,21 +90,21 @@ export function decideBatch<T, Body extends Resource>(
 
 /** Azure accepted its last write, and the operation failed. */
 function failedLate({ entry }: BatchItem<unknown>): boolean {
-  return entry?.backoff?.failure.azure?.status === 200;
+  return entry?.backoff?.failure.azure?.type === "operationFailed";
 }
 
-function confirm<T>(ledger: Ledger<T>, { party, rung, want }: Seat<T>, { facts }: PlanOutcome): void {
+function confirm<T>(ledger: Ledger<T>, { party, fallbackLevel, want }: Seat<T>, { facts }: PlanOutcome): void {
   const { entry } = party;
   const watching = ledger.isWatching(party);
   const next = {
     ...facts,
-    applied: want ?? undefined,
-    traces: watching ? sortedSet([...facts.traces, ...(entry?.traces ?? [])]) : facts.traces,
+    spec: want ?? undefined,
+    owned: watching ? mergeParts(facts.owned, entry?.owned) : facts.owned,
     watchUntil: watching ? entry?.watchUntil : undefined,
     repair: entry?.repair,
-    ...(rung > 0 && { backoff: entry?.backoff, forsaken: entry?.forsaken }),
+    ...(fallbackLevel > 0 && { backoff: entry?.backoff, abandoned: entry?.abandoned }),
   };
-  const empty = next.applied === undefined && next.traces.length === 0 && rung === 0 && !watching;
+  const empty = next.spec === undefined && ownsNothing(next.owned) && fallbackLevel === 0 && !watching;
   ledger.set(party, empty ? undefined : next);
 }
 
@@ -109,10 +113,10 @@ function mark<T, Body>(ledger: Ledger<T>, seat: Seat<T>, plan: Plan<Body>, live:
   const damage = damageTo(ledger, seat, plan);
   ledger.amend(party, {
     writing: true,
-    traces: sortedSet([...(party.entry?.traces ?? []), ...(plan.outcomes.get(party.record.name)?.facts.traces ?? [])]),
+    owned: mergeParts(party.entry?.owned, plan.outcomes.get(party.record.name)?.facts.owned),
     repair: damage ? repairAgain(party.entry?.repair, damage, ledger.moment) : party.entry?.repair,
     ...(ledger.writer.isTheAddress && (live === undefined || plan.body === null) && { addresses: undefined }),
-    ...(ledger.writer.isTheAddress && plan.body === null && { applied: undefined }),
+    ...(ledger.writer.isTheAddress && plan.body === null && { spec: undefined }),
   });
 }
 
@@ -123,16 +127,15 @@ function damageTo<T>(ledger: Ledger<T>, { party, want }: Seat<T>, plan: Plan<unk
   if (entry === undefined || !outcome?.differences.length) return undefined;
   const inputs = fingerprint(want);
   const intact =
-    want !== null &&
-    !entry.writing &&
-    equal(entry.applied, want) &&
-    outcome.facts.traces.every((one) => entry.traces.includes(one));
-  const sameReach = entry.watchUntil !== undefined || entry.traces.length === outcome.facts.traces.length;
+    want !== null && !entry.writing && equal(entry.spec, want) && includesParts(entry.owned, outcome.facts.owned);
+  const sameReach = entry.watchUntil !== undefined || equal(entry.owned, outcome.facts.owned);
   const undone =
     ledger.landed?.pool === undefined &&
-    ledger.landed?.riders.some((rider) => rider.service === record.name && rider.rung === 0 && rider.inputs === inputs);
-  const resumed = entry.stalled?.failure.reason === "AzureBusy" && entry.repair?.inputs === inputs;
-  return (intact && sameReach) || (undone && outcome.facts.traces.every((one) => entry.traces.includes(one))) || resumed
+    ledger.landed?.items.some(
+      (rider) => rider.service === record.name && rider.fallbackLevel === 0 && rider.inputs === inputs,
+    );
+  const resumed = entry.resourceError?.failure.reason === "AzureBusy" && entry.repair?.inputs === inputs;
+  return (intact && sameReach) || (undone && includesParts(entry.owned, outcome.facts.owned)) || resumed
     ? { what: listSome(outcome.differences.map(({ what }) => what)), inputs }
     : undefined;
 }
@@ -143,29 +146,30 @@ function isFighting<T>(ledger: Ledger<T>, seat: Seat<T>, plan: Plan<unknown>): b
   return (
     damage !== undefined &&
     !mayRepair(entry?.repair, damage, ledger.moment.now) &&
-    record.claim.urgedAt <= (entry?.repair?.at ?? 0)
+    record.claim.retryRequestedAt <= (entry?.repair?.at ?? 0)
   );
 }
 
 function showFight<T>(ledger: Ledger<T>, party: BatchItem<T>): void {
   const failure = ledger.writer.failureOf({
+    type: "response",
     status: 409,
     code: "Conflict",
     text: `Changed again after Berth put back ${party.entry?.repair?.what}.`,
   });
-  ledger.amend(party, { stalled: { failure, attempts: party.entry?.repair?.count ?? 0 } });
+  ledger.amend(party, { resourceError: { failure, attempts: party.entry?.repair?.count ?? 0 } });
 }
 
 /** A write for no Service in particular: to mend the Failed state or tags, or to shut out a slow writer. */
 function needsUpkeep<T, Body extends Resource>(ledger: Ledger<T>, plan: Plan<Body>, live: Body | undefined): boolean {
   const { memo, moment } = ledger;
   if (live === undefined) return false;
-  if (memo.doubt !== undefined) return true;
+  if (memo.unconfirmedEtag !== undefined) return true;
   const what =
     stateOf(live) === "failed" ? "the Failed state" : listSome(plan.common.map((difference) => difference.what));
   if (what === "") return false;
   // While writes fail, the gate does the backing off.
-  if (memo.gates?.write !== undefined) return true;
+  if (memo.backoffs?.write !== undefined) return true;
   const damage = { what, inputs: "" };
   if (!mayRepair(memo.repairs?.write, damage, moment.now)) return false;
   memo.repairs = { ...memo.repairs, write: repairAgain(memo.repairs?.write, damage, moment) };

@@ -3,8 +3,10 @@ import type { Resource } from "../azure/resources.ts";
 import type { Run } from "../ports.ts";
 import type { Writer } from "../resources/writers.ts";
 import { momentOf, readDocument, readState, wakeNext } from "../runner/records.ts";
+import { documentFrom, putDocument } from "../state/codec/documents.ts";
+import type { State } from "../state/documents.ts";
 import type { AppliedState } from "../state/records.ts";
-import { type Fields, mergeRecord, putDocument, rowKey, type State } from "../state/rows.ts";
+import { type Change, rowKey } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import type { WriterState } from "../state/writer-state.ts";
 import { equal } from "../util/json.ts";
@@ -18,7 +20,7 @@ export interface BatchStep<T, Live extends Resource> {
   id: string;
   writer: Writer<T>;
   partiesIn(parties: Parties): BatchItem<T>[];
-  fieldsFor(entry: AppliedState<T> | undefined): Fields;
+  change(service: string, entry: AppliedState<T> | undefined): Change;
   /** May read more from Azure. Returns the write, and where it goes if not to the resource itself. */
   decide(
     ledger: Ledger<T>,
@@ -32,7 +34,7 @@ export async function runBatchStep<T, Live extends Resource>(
   step: BatchStep<T, Live>,
 ): Promise<number | undefined> {
   const memo = await readDocument(run, step.kind, run.name);
-  const pollAt = memo?.flight?.operation?.pollAt ?? 0;
+  const pollAt = memo?.pending?.operation?.pollAt ?? 0;
   // Whatever arrives during a write rides the next one.
   if (pollAt > run.clock.now()) return pollAt;
   const state = await readState(run);
@@ -42,13 +44,13 @@ export async function runBatchStep<T, Live extends Resource>(
   const ledger = new Ledger(step.writer, memo, parties, momentOf(run));
   const books = new Books(run, step, ledger, memo);
   const decided = await act(run, step, ledger, state, books);
-  if (decided ? ledger.failures.length > 0 : ledger.memo.flight?.operation === undefined) ledger.showStalls();
+  if (decided ? ledger.failures.length > 0 : ledger.memo.pending?.operation === undefined) ledger.showStalls();
   // A public IP that is missing or Failed is `address`'s to mend, once `drift` has found it.
   if (ledger.failures.some(({ backoff }) => /Reference/i.test(backoff.failure.azure?.code ?? "")))
     run.wake(task("drift"));
   logFailures(run, ledger);
   await books.close();
-  if (books.touched.size === 0 && equal(memo?.outlook, ledger.memo.outlook)) return ledger.againAt();
+  if (books.touched.size === 0 && equal(memo?.foreignUsage, ledger.memo.foreignUsage)) return ledger.againAt();
 
   const own =
     step.kind === "balancer"
@@ -60,7 +62,7 @@ export async function runBatchStep<T, Live extends Resource>(
   const moved = after.some(
     (party) => isBehind(party, run.clock.now()) && !equal(party.want, wanted.get(party.record.name)),
   );
-  return moved && ledger.memo.flight?.operation === undefined ? run.clock.now() : ledger.againAt();
+  return moved && ledger.memo.pending?.operation === undefined ? run.clock.now() : ledger.againAt();
 }
 
 /** Follows the last write, reads the resource, and makes the next write if there is one. False if it got no usable read. */
@@ -72,7 +74,7 @@ async function act<T, Live extends Resource>(
   books: Books<T>,
 ): Promise<boolean> {
   // A load balancer's cluster pool follows the nodes even while no Service is on it.
-  const needed = ledger.parties.length > 0 || step.kind === "balancer" || ledger.memo.flight !== undefined;
+  const needed = ledger.parties.length > 0 || step.kind === "balancer" || ledger.memo.pending !== undefined;
   if (!needed || !ledger.isOpen("read") || !(await follow(run, ledger))) return false;
   const found = await reading(ledger, async () => {
     const live = await run.cloud.get<Live>(step.id);
@@ -89,13 +91,13 @@ async function act<T, Live extends Resource>(
 class Books<T> {
   readonly touched = new Set<string>();
   readonly #run: Run;
-  readonly #step: Pick<BatchStep<T, Resource>, "kind" | "fieldsFor">;
+  readonly #step: Pick<BatchStep<T, Resource>, "kind" | "change">;
   readonly #ledger: Ledger<T>;
   #stored: WriterState;
 
   constructor(
     run: Run,
-    step: Pick<BatchStep<T, Resource>, "kind" | "fieldsFor">,
+    step: Pick<BatchStep<T, Resource>, "kind" | "change">,
     ledger: Ledger<T>,
     stored: WriterState = {},
   ) {
@@ -107,7 +109,7 @@ class Books<T> {
 
   async save(): Promise<void> {
     const { changed, memo } = this.#ledger;
-    const entries = [...changed].map(([service, entry]) => mergeRecord(service, this.#step.fieldsFor(entry)));
+    const entries = [...changed].map(([service, entry]) => this.#step.change(service, entry));
     // The memo goes last: a write counts as on record only once every rider is marked.
     await this.#run.commit([
       ...entries,
@@ -124,6 +126,7 @@ class Books<T> {
     if (this.#step.kind !== "balancer" || !equal({ ...this.#stored, backends: undefined, repairs: undefined }, {}))
       return;
     const row = await this.#run.get(rowKey("balancer", this.#run.name));
-    if (row !== undefined && equal(row.fields.value, this.#stored)) await this.#run.remove(row.key, row.etag);
+    if (row !== undefined && equal(documentFrom("balancer", row), this.#stored))
+      await this.#run.remove(row.key, row.etag);
   }
 }

@@ -5,7 +5,7 @@ import { orderOf } from "../rollout/phase.ts";
 import { isSettled } from "../rollout/target.ts";
 import { mayAttempt } from "../runner/backoff.ts";
 import type { Attempt } from "../state/backoff.ts";
-import type { AppliedState, ServiceRecord } from "../state/records.ts";
+import { appliedSecurityRules, type AppliedState, type ServiceRecord } from "../state/records.ts";
 import type { LoadBalancerSpec, PublicIpSpec, SecurityRuleSpec } from "../state/specs.ts";
 import { fingerprint } from "../util/json.ts";
 
@@ -33,21 +33,21 @@ export function partiesAlone(record: ServiceRecord, config: ClusterConfig): Part
   return gather([record], config, NO_LOCKS);
 }
 
-function gather(records: readonly ServiceRecord[], config: ClusterConfig, traffic: AddressLocks): Parties {
+function gather(records: readonly ServiceRecord[], config: ClusterConfig, locks: AddressLocks): Parties {
   const parties: Parties = { addresses: new Map(), balancers: new Map(), firewall: [] };
   for (const record of records) {
-    const orders = orderOf(record, config, traffic);
+    const orders = orderOf(record, config, locks);
     for (const [key, want] of Object.entries(orders.addresses))
-      add(parties.addresses, key, { record, want, entry: record.addresses[key] });
+      add(parties.addresses, key, { record, want, entry: record.publicIps[key] });
     for (const [name, want] of Object.entries(orders.balancers))
       add(parties.balancers, name, {
         record,
         want,
         entry: record.balancers[name],
-        deferred: couldTakeAddress(record, name, want, traffic),
+        deferred: couldTakeAddress(record, name, want, locks),
       });
-    if (orders.firewall !== null || record.firewall !== undefined)
-      parties.firewall.push({ record, want: orders.firewall, entry: record.firewall });
+    if (orders.firewall !== null || appliedSecurityRules(record) !== undefined)
+      parties.firewall.push({ record, want: orders.firewall, entry: appliedSecurityRules(record) });
   }
   return parties;
 }
@@ -60,7 +60,7 @@ function add<T>(map: Map<string, BatchItem<T>[]>, key: string, party: BatchItem<
 }
 
 export function attemptOf(party: BatchItem<unknown>): Attempt {
-  return { inputs: fingerprint(party.want), urgedAt: party.record.claim.urgedAt };
+  return { inputs: fingerprint(party.want), retryRequestedAt: party.record.claim.retryRequestedAt };
 }
 
 export function isBackingOff(party: BatchItem<unknown>, now: number): boolean {

@@ -18,7 +18,7 @@ export interface Difference {
 export interface PlanOutcome {
   differences: Difference[];
   /** What the entry should say once Azure matches. */
-  facts: Pick<AppliedState<unknown>, "traces" | "addresses" | "forsaken" | "warning">;
+  facts: Pick<AppliedState<unknown>, "owned" | "addresses" | "abandoned" | "warning">;
   /** It cannot be done, so the plan's body is void. */
   refusal?: Failure | undefined;
   /** With a refusal: the addresses on record are no longer the Service's. */

@@ -3,25 +3,26 @@ import { failureKindOf } from "../azure/errors.ts";
 import { faultOf } from "../azure/failure.ts";
 import type { Resource } from "../azure/resources.ts";
 import type { Receipt, Run } from "../ports.ts";
+import { flatFault } from "../state/codec/failures.ts";
 import { listSome } from "../util/text.ts";
 import type { Write } from "./decide.ts";
 import type { Ledger } from "./writer.ts";
 
 /** Asks after the write in flight. False while there is nothing to do but wait. */
 export async function follow<T>(run: Run, ledger: Ledger<T>): Promise<boolean> {
-  const { flight } = ledger.memo;
+  const { pending: flight } = ledger.memo;
   if (flight?.operation === undefined) return true;
   try {
     const operation = await run.cloud.poll(flight.operation);
-    ledger.memo.flight = { ...flight, operation };
+    ledger.memo.pending = { ...flight, operation };
     if (operation !== undefined) return false;
     ledger.succeed();
   } catch (error) {
     const fault = faultOf(error);
-    if (fault.status === 200) ledger.fail(fault);
+    if (fault.type === "operationFailed") ledger.fail(fault);
     else if (failureKindOf(fault) === "throttled") ledger.close("read", ledger.writer.failureOf(fault));
     // The operation cannot be read, so the resource itself will have to tell.
-    else ledger.memo.flight = { ...flight, operation: undefined };
+    else ledger.memo.pending = { ...flight, operation: undefined };
   }
   return ledger.isOpen("read");
 }
@@ -44,15 +45,15 @@ export async function send<T>(
   write: Write<object>,
   etag: Resource["etag"],
 ): Promise<Receipt | undefined> {
-  const { flight } = ledger.memo;
+  const { pending: flight } = ledger.memo;
   const changes = listSome(write.differences.map(({ action, what }) => `${action} ${what}`));
   run.log.info(
-    { resource: ledger.writer.resource, services: flight?.riders.length, changes },
+    { resource: ledger.writer.resource, services: flight?.items.length, changes },
     write.body === null ? "deleting" : "writing",
   );
   try {
     const receipt = await run.cloud.write(id, write.body, etag);
-    ledger.memo.flight = flight && { ...flight, operation: receipt.operation };
+    ledger.memo.pending = flight && { ...flight, operation: receipt.operation };
     if (receipt.operation === undefined) {
       ledger.succeed();
       ledger.memo.review = true;
@@ -74,7 +75,7 @@ export function logFailures<T>({ log }: Run, { failures, writer, moment }: Ledge
       kind: failure.kind,
       attempts,
       retryInMs: notBefore - moment.now,
-      azure: failure.azure,
+      azure: failure.azure && flatFault(failure.azure),
     };
     log[failure.kind === "contended" ? "info" : "warn"](fields, failure.message);
   }

@@ -4,6 +4,7 @@ import { type Resource, stateOf } from "../azure/resources.ts";
 import type { Writer } from "../resources/writers.ts";
 import { backOff, isWorthReporting, mayAttempt, type Moment } from "../runner/backoff.ts";
 import type { Attempt, Backoff } from "../state/backoff.ts";
+import { ownedNames, ownsNothing } from "../state/owned-parts.ts";
 import { type AppliedState, occupies } from "../state/records.ts";
 import type { PendingWrite, SentItem, WriterState } from "../state/writer-state.ts";
 import { equal, fingerprint } from "../util/json.ts";
@@ -14,7 +15,7 @@ import { type BatchItem, isBackingOff } from "./items.ts";
 const STALE_WORKER_MS = 10 * 60_000;
 
 const UNEXPLAINED: AzureFault = {
-  status: 200,
+  type: "operationFailed",
   code: "InternalOperationError",
   text: "The resource was left in the Failed state.",
 };
@@ -40,7 +41,7 @@ export class Ledger<T> {
     for (const party of this.parties) {
       const { want, entry } = party;
       const present = writer.isTheAddress ? occupies(entry) : entry?.writing;
-      if (want === null && !present && entry?.traces.length === 0 && !this.isWatching(party))
+      if (want === null && !present && entry && ownsNothing(entry.owned) && !this.isWatching(party))
         this.set(party, undefined);
     }
     this.parties = this.parties.filter(({ want, entry }) => want !== null || entry !== undefined);
@@ -53,7 +54,7 @@ export class Ledger<T> {
   }
 
   amend(party: BatchItem<T>, change: Partial<AppliedState<T>>): void {
-    this.set(party, { traces: [], ...party.entry, ...change });
+    this.set(party, { owned: {}, ...party.entry, ...change });
   }
 
   isWatching({ entry }: BatchItem<T>): boolean {
@@ -61,27 +62,27 @@ export class Ledger<T> {
   }
 
   isOpen(gate: string, inputs?: string): boolean {
-    const backoff = this.memo.gates?.[gate];
+    const backoff = this.memo.backoffs?.[gate];
     return backoff === undefined || mayAttempt(backoff, this.#attempt(inputs), this.moment.now);
   }
 
   close(gate: string, failure: Failure, inputs?: string): void {
-    const backoff = backOff(this.memo.gates?.[gate], failure, this.#attempt(inputs), this.moment);
-    this.memo.gates = { ...this.memo.gates, [gate]: backoff };
+    const backoff = backOff(this.memo.backoffs?.[gate], failure, this.#attempt(inputs), this.moment);
+    this.memo.backoffs = { ...this.memo.backoffs, [gate]: backoff };
     this.failures.push({ service: undefined, backoff });
   }
 
   open(gate: string): void {
-    const gates = Object.entries(this.memo.gates ?? {}).filter(([name]) => name !== gate);
-    this.memo.gates = gates.length > 0 ? Object.fromEntries(gates) : undefined;
+    const gates = Object.entries(this.memo.backoffs ?? {}).filter(([name]) => name !== gate);
+    this.memo.backoffs = gates.length > 0 ? Object.fromEntries(gates) : undefined;
   }
 
   /** The write in flight succeeded. */
   succeed(): void {
-    const { flight, suspects, stride = 1 } = this.memo;
+    const { pending: flight, suspects, retryBatchSize: stride = 1 } = this.memo;
     if (flight === undefined) return;
     this.landed = flight;
-    this.memo.flight = undefined;
+    this.memo.pending = undefined;
     this.open(gateOf(flight));
     if (flight.pool !== undefined) {
       this.memo.pools = { ...this.memo.pools, [flight.pool]: flight.inputs ?? "" };
@@ -89,22 +90,24 @@ export class Ledger<T> {
     }
     // Their wishes went through, so nobody must fall back to what Azure rejected.
     for (const { party, rider } of flight.restoring ? this.#riding(flight) : [])
-      if (rider.rung === 0) this.amend(party, { backoff: undefined });
-    const left = suspects?.filter((name) => !flight.riders.some(({ service }) => service === name));
-    const recovered = this.#riding(flight).some(({ party, rider }) => rider.rung === 0 && party.entry?.backoff);
+      if (rider.fallbackLevel === 0) this.amend(party, { backoff: undefined });
+    const left = suspects?.filter((name) => !flight.items.some(({ service }) => service === name));
+    const recovered = this.#riding(flight).some(
+      ({ party, rider }) => rider.fallbackLevel === 0 && party.entry?.backoff,
+    );
     Object.assign(this.memo, {
       suspects: left?.length ? left : undefined,
-      stride: recovered ? Math.min(stride * 2, this.parties.length) : this.memo.stride,
+      retryBatchSize: recovered ? Math.min(stride * 2, this.parties.length) : this.memo.retryBatchSize,
     });
   }
 
   /** The write in flight was refused, or failed later. */
   fail(fault: AzureFault): void {
-    const { flight } = this.memo;
+    const { pending: flight } = this.memo;
     if (flight === undefined) return;
     const failure = this.writer.failureOf(fault);
     // With no answer it may yet arrive, so it stays on record until the next read settles it.
-    if (fault.status !== 0) this.memo.flight = undefined;
+    if (fault.type !== "noAnswer") this.memo.pending = undefined;
     const riding = this.#riding(flight);
     if (
       flight.pool !== undefined ||
@@ -119,23 +122,32 @@ export class Ledger<T> {
       this.writer.clues(party).some((clue) => mentions(text, clue.toLowerCase())),
     );
     const [culprit, ...others] = named.length > 0 ? named : riding;
-    Object.assign(this.memo, { stride: undefined, review: true, suspects: undefined });
+    Object.assign(this.memo, { retryBatchSize: undefined, review: true, suspects: undefined });
     if (others.length > 0) this.memo.suspects = [culprit!, ...others].map(({ rider }) => rider.service);
     else this.blame(culprit!.party, culprit!.rider, failure);
   }
 
-  blame(party: BatchItem<T>, { inputs, urgedAt, rung }: Omit<SentItem, "service">, failure: Failure): void {
+  blame(
+    party: BatchItem<T>,
+    { inputs, retryRequestedAt, fallbackLevel }: Omit<SentItem, "service">,
+    failure: Failure,
+  ): void {
     const before = party.entry?.backoff;
-    const inherited = failure.kind === "unavailable" && before === undefined ? this.memo.gates?.write : undefined;
+    const inherited = failure.kind === "unavailable" && before === undefined ? this.memo.backoffs?.write : undefined;
     if (inherited) this.open("write");
     const backoff =
-      rung > 0 && before ? before : backOff(before ?? inherited, failure, { inputs, urgedAt }, this.moment);
-    const known = party.entry?.forsaken ?? [];
-    const forsaken = sortedSet([...known, ...(this.writer.forsakes?.(party, failure, backoff.attempts) ?? [])]);
+      fallbackLevel > 0 && before
+        ? before
+        : backOff(before ?? inherited, failure, { inputs, retryRequestedAt }, this.moment);
+    const known = party.entry?.abandoned ?? [];
+    const abandoned = sortedSet([...known, ...(this.writer.forsakes?.(party, failure, backoff.attempts) ?? [])]);
     // Having learnt what else to do without, it starts on its fallbacks afresh.
-    const next = forsaken.length > known.length ? 1 : rung + 1;
-    this.amend(party, { backoff: { ...backoff, rung: next }, forsaken: forsaken.length > 0 ? forsaken : undefined });
-    if (rung === 0) this.failures.push({ service: party.record.name, backoff });
+    const next = abandoned.length > known.length ? 1 : fallbackLevel + 1;
+    this.amend(party, {
+      backoff: { ...backoff, fallbackLevel: next },
+      abandoned: abandoned.length > 0 ? abandoned : undefined,
+    });
+    if (fallbackLevel === 0) this.failures.push({ service: party.record.name, backoff });
   }
 
   /** Takes in a fresh read. False while an operation is still running on the resource. */
@@ -145,6 +157,7 @@ export class Ledger<T> {
       this.close(
         "read",
         this.writer.failureOf({
+          type: "response",
           status: 409,
           code: "AnotherOperationInProgress",
           text: "Another operation is running.",
@@ -153,7 +166,7 @@ export class Ledger<T> {
       return false;
     }
     this.open("read");
-    const { flight } = this.memo;
+    const { pending: flight } = this.memo;
     const unseen = flight !== undefined && flight.etag === live?.etag;
     // The sender of an unanswered write may only be slow. A creation carries no ETag, so it can only be watched for.
     if (flight !== undefined && (flight.pool !== undefined || (unseen && live === undefined))) {
@@ -161,59 +174,62 @@ export class Ledger<T> {
         this.amend(party, { watchUntil: this.moment.now + STALE_WORKER_MS });
     }
     // Any other is shut out by a write of our own, which changes the ETag.
-    if (unseen) Object.assign(this.memo, { flight: undefined, doubt: flight.etag });
+    if (unseen) Object.assign(this.memo, { pending: undefined, unconfirmedEtag: flight.etag });
     else if (state === "failed") this.fail(UNEXPLAINED);
-    else this.memo.flight = undefined;
-    if (this.memo.doubt !== live?.etag) this.memo.doubt = undefined;
+    else this.memo.pending = undefined;
+    if (this.memo.unconfirmedEtag !== live?.etag) this.memo.unconfirmedEtag = undefined;
     return true;
   }
 
   /** Shows a failure of the whole resource on each Service that waits for it. */
   showStalls(fighting: ReadonlySet<BatchItem<T>> = new Set()): void {
-    const { read, write, ...pools } = this.memo.gates ?? {};
+    const { read, write, ...pools } = this.memo.backoffs ?? {};
     for (const party of this.parties) {
       const { entry, want } = party;
       if (fighting.has(party)) continue;
       const waiting =
-        (entry?.writing === true || !equal(entry?.applied ?? null, want)) && !isBackingOff(party, this.moment.now);
-      const ownPool = Object.entries(pools).find(([gate]) => entry?.traces.includes(gate))?.[1];
+        (entry?.writing === true || !equal(entry?.spec ?? null, want)) && !isBackingOff(party, this.moment.now);
+      const ownPool = Object.entries(pools).find(([gate]) => ownedNames(entry, "pool").includes(gate.slice(5)))?.[1];
       const gate = waiting
         ? [read, write, ownPool].find((one) => one !== undefined && isWorthReporting(one))
         : undefined;
-      if (gate !== undefined || entry?.stalled !== undefined)
-        this.amend(party, { stalled: gate && { failure: gate.failure, attempts: gate.attempts } });
+      if (gate !== undefined || entry?.resourceError !== undefined)
+        this.amend(party, { resourceError: gate && { failure: gate.failure, attempts: gate.attempts } });
     }
   }
 
   /** When there will next be something to do, if nothing else happens. */
   againAt(): number | undefined {
-    const { flight, gates = {}, repairs = {}, review } = this.memo;
+    const { pending: flight, backoffs: gates = {}, repairs = {}, review } = this.memo;
     const { now } = this.moment;
     if (flight?.operation !== undefined) return Math.max(flight.operation.pollAt, gates.read?.notBefore ?? 0);
     if ((review || flight !== undefined) && this.isOpen("read") && this.isOpen("write")) return now;
     const entries = this.parties.flatMap(({ entry }) => [
       entry?.backoff?.notBefore,
       entry?.watchUntil,
-      entry?.stalled && entry.repair?.notBefore,
+      entry?.resourceError && entry.repair?.notBefore,
     ]);
     const shared = [...Object.values(gates), ...Object.values(repairs)].map((wait) => wait?.notBefore);
     return earliest([...entries, ...shared].filter((time) => time !== undefined && time > now));
   }
 
   #attempt(inputs: string | undefined): Attempt {
-    const urgedAt = this.parties.reduce((latest, { record }) => Math.max(latest, record.claim.urgedAt), 0);
-    return { inputs: inputs ?? fingerprint(this.parties.map(({ want }) => want)), urgedAt };
+    const retryRequestedAt = this.parties.reduce(
+      (latest, { record }) => Math.max(latest, record.claim.retryRequestedAt),
+      0,
+    );
+    return { inputs: inputs ?? fingerprint(this.parties.map(({ want }) => want)), retryRequestedAt };
   }
 
-  #riding({ riders }: PendingWrite): { party: BatchItem<T>; rider: SentItem }[] {
+  #riding({ items: riders }: PendingWrite): { party: BatchItem<T>; rider: SentItem }[] {
     const byName = new Map(this.parties.map((party) => [party.record.name, party]));
     return riders.flatMap((rider) => (byName.has(rider.service) ? [{ party: byName.get(rider.service)!, rider }] : []));
   }
 
   /** An operation that keeps failing with a server error may well be choking on one Service. */
   #isARidersFault({ kind, azure }: Failure, riding: readonly { party: BatchItem<T> }[]): boolean {
-    if (kind !== "unavailable" || azure?.status !== 200) return kind === "rejected";
-    const persists = (this.memo.gates?.write?.attempts ?? 0) >= 2;
+    if (kind !== "unavailable" || azure?.type !== "operationFailed") return kind === "rejected";
+    const persists = (this.memo.backoffs?.write?.attempts ?? 0) >= 2;
     return (
       persists || this.memo.suspects !== undefined || riding.every(({ party }) => party.entry?.backoff !== undefined)
     );

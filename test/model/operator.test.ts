@@ -5,7 +5,8 @@ import { html } from "../../shared/operator/page/html.ts";
 import { judgeRival } from "../../shared/operator/views/checks.ts";
 import { appView, clusterView } from "../../shared/operator/views/cluster.ts";
 import { objectsIn, readManifest, withManifests } from "../../shared/operator/views/manifests.ts";
-import { putDocument, stateFrom } from "../../shared/state/rows.ts";
+import { putDocument } from "../../shared/state/codec/documents.ts";
+import { stateFrom } from "../../shared/state/codec/state.ts";
 import { port, service } from "../support/services.ts";
 import { configWith } from "../support/world.ts";
 
@@ -36,7 +37,7 @@ test("an app that cannot reach its cluster still counts as running", () => {
 
 test("a recreation under way is listed", () => {
   const recreation = { service: "front", uid: "1", fields: ["clusterIP"], type: undefined, askedAt: 0 };
-  const { key, fields } = putDocument("set", { uid: "2", recreation, setbacks: {}, repairs: {} }, "foo/events");
+  const { key, fields } = putDocument("set", { uid: "2", recreation, backoffs: {}, repairs: {} }, "foo/events");
   const scene = { config: clusters[0]!, state: stateFrom([{ key, fields, etag: "" }]), now: 0 };
   expect(clusterView(scene, timing, []).recreations).toMatchObject([
     { service: "foo/front", set: "foo/events", message: expect.stringContaining("clusterIP") },

@@ -5,6 +5,7 @@ import { parseConfig } from "../../shared/config/config.ts";
 import { demandOf, shareNodes } from "../../shared/nodes/backends.ts";
 import { place } from "../../shared/placement/placement.ts";
 import { blankClaim, revise } from "../../shared/service/claim.ts";
+import { blankRecord } from "../../shared/state/records.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { AZURE, configWith } from "../support/world.ts";
 
@@ -22,14 +23,14 @@ const configurations = fc.array(
   }),
   { minLength: 1, maxLength: 4 },
 );
-const wish = fc.record({
+const request = fc.record({
   ports: fc.integer({ min: 1, max: 3 }),
   internal: fc.boolean(),
   tier: maybe(colour),
   allowed: maybe(fc.subarray(NAMES, { minLength: 1 })),
 });
 const round = fc.record({
-  services: fc.dictionary(fc.constantFrom("red/a", "red/b", "red/c", "blue/d", "blue/e", "blue/f", "blue/g"), wish),
+  services: fc.dictionary(fc.constantFrom("red/a", "red/b", "red/c", "blue/d", "blue/e", "blue/f", "blue/g"), request),
   teams: fc.record({ red: maybe(colour), blue: maybe(colour) }),
   nodes: fc.dictionary(
     fc.constantFrom("n1", "n2", "n3", "n4", "n5"),
@@ -93,7 +94,7 @@ test("no move unless the place is ineligible, no configuration over capacity, an
             ports: Array.from({ length: ports }, (_, i) => port(80 + i, "UDP")),
           });
           live.metadata.uid = short!.charCodeAt(0).toString(16).repeat(16);
-          const record = state.services.get(name) ?? { name, claim: blankClaim(live, 1), addresses: {}, balancers: {} };
+          const record = state.services.get(name) ?? blankRecord(name, blankClaim(live, 1));
           state.services.set(name, {
             ...record,
             claim: revise(record.claim, { service: live, config, record, find: () => "", now: 1 }),
@@ -114,7 +115,10 @@ test("no move unless the place is ineligible, no configuration over capacity, an
           const { configuration, intent, refusal } = assignment;
           if (allowed.includes(before.get(name))) expect(configuration).toBe(before.get(name));
           if (refusal === undefined) expect(allowed).toContain(configuration);
-          used.set(configuration, (used.get(configuration) ?? 0) + (intent?.holding.frontends[0].rules.length ?? 0));
+          used.set(
+            configuration,
+            (used.get(configuration) ?? 0) + (intent?.loadBalancer.frontends[0].rules.length ?? 0),
+          );
           moves += Number(before.get(name) !== undefined && configuration !== before.get(name));
           refusals += Number(refusal !== undefined);
         }

@@ -4,7 +4,9 @@ import { simulate } from "../../sandbox/simulation/simulate.ts";
 import { STEPS } from "../../shared/controller/steps.ts";
 import type { Run } from "../../shared/ports.ts";
 import { readRecord } from "../../shared/runner/records.ts";
-import { balancerField, mergeRecord, STATE_ROWS, stateFrom } from "../../shared/state/rows.ts";
+import { mergeApplied, mergeRecord } from "../../shared/state/codec/service-row.ts";
+import { stateFrom } from "../../shared/state/codec/state.ts";
+import { STATE_ROWS } from "../../shared/state/rows.ts";
 
 const sideCleanupErasesTheAssignment = {
   async balancer(run: Run) {
@@ -36,11 +38,13 @@ const createBeforeDeletionCompletes = {
 const anEventBypassesBackoff = {
   async service(run: Run) {
     const seen = (await run.cluster.getService(run.name))?.metadata.annotations?.["example.com/churn"];
-    for (const [name, entry] of Object.entries((seen && (await readRecord(run, run.name))?.balancers) || {})) {
+    for (const [name, applied] of Object.entries((seen && (await readRecord(run, run.name))?.balancers) || {})) {
       // Spaced out, or the virtual clock would never get anywhere.
-      if (!entry.backoff || Number(seen) % 2 || Number(seen) > 18) continue;
+      if (!applied.backoff || Number(seen) % 2 || Number(seen) > 18) continue;
       await run.commit([
-        mergeRecord(run.name, balancerField(name, { ...entry, backoff: { ...entry.backoff, notBefore: 0 } })),
+        mergeApplied(run.name, "balancers", { [name]: { ...applied, backoff: { ...applied.backoff, notBefore: 0 } } }, [
+          name,
+        ]),
       ]);
       run.wake({ step: "balancer", name });
     }

@@ -11,7 +11,8 @@ import { defaultNodes, nodeManifest, type NodeSpec } from "../../sandbox/stack/n
 import { startStack } from "../../sandbox/stack/stack.ts";
 import { storageQueue } from "../../shared/adapters/queue.ts";
 import { tableStore } from "../../shared/adapters/table.ts";
-import { RUNNER_ROWS, STATE_ROWS, stateFrom } from "../../shared/state/rows.ts";
+import { stateFrom } from "../../shared/state/codec/state.ts";
+import { RUNNER_ROWS, STATE_ROWS } from "../../shared/state/rows.ts";
 import { task, type Task } from "../../shared/state/tasks.ts";
 import { azureView } from "./azure-view.ts";
 import { connect, wipeCluster } from "./kube.ts";

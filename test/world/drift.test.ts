@@ -139,7 +139,7 @@ test("orphans are reported, never removed", async () => {
   world.start();
   await world.runFor(700);
   expect(world.view()).toEqual(before);
-  expect(world.state().survey?.orphans.map((orphan) => orphan.split(" ")[0])).toEqual([
+  expect(world.state().driftReport?.orphans.map((orphan) => orphan.split(" ")[0])).toEqual([
     "frontend",
     "rule",
     "public",

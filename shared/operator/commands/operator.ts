@@ -1,7 +1,9 @@
 // What the operator's commands and the status page work with.
 import type { Timing } from "../../config/schema.ts";
 import type { Clock, ClusterClients, Queue, Store } from "../../ports.ts";
-import { type Row, RUNNER_ROWS, type State, STATE_ROWS, stateFrom } from "../../state/rows.ts";
+import { stateFrom } from "../../state/codec/state.ts";
+import type { State } from "../../state/documents.ts";
+import { type Row, RUNNER_ROWS, STATE_ROWS } from "../../state/rows.ts";
 import type { ClusterAdmin, StorageAdmin } from "../ports.ts";
 
 export type Storage = StorageAdmin & { store: Store; queue: Queue };

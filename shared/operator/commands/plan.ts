@@ -4,7 +4,9 @@ import type { Timing } from "../../config/schema.ts";
 import { STEPS } from "../../controller/steps.ts";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { ClusterClients, Log, Run, Store } from "../../ports.ts";
-import { type Row, type State, STATE_ROWS, stateFrom } from "../../state/rows.ts";
+import { stateFrom } from "../../state/codec/state.ts";
+import type { State } from "../../state/documents.ts";
+import { type Row, STATE_ROWS } from "../../state/rows.ts";
 import { describeTask, task, type Task } from "../../state/tasks.ts";
 import { forecast, type Forecast, type Snapshot } from "../views/forecast.ts";
 import { type ServiceManifest, withManifests } from "../views/manifests.ts";
@@ -79,8 +81,12 @@ class Rehearsal {
     const state = stateFrom(await this.#store.list(this.#site.config.name, STATE_ROWS));
     if (state.heartbeat?.trouble !== undefined) throw new Error(state.heartbeat.trouble);
     const memos = [state.firewall, ...state.balancers.values(), ...Object.values(state.address?.ips ?? {})];
-    const lookups = [...state.services.values()].map(({ claim }) => claim.lookup);
-    const waits = [state.registration?.backoff, state.survey?.backoff, ...memos.map((memo) => memo?.gates?.read)];
+    const lookups = [...state.services.values()].map(({ claim }) => claim.lookupBackoff);
+    const waits = [
+      state.registration?.backoff,
+      state.driftReport?.backoff,
+      ...memos.map((memo) => memo?.backoffs?.read),
+    ];
     const blind = [...waits, ...lookups].find((wait) => wait && wait.notBefore > 0 && isOutage(wait.failure));
     if (blind?.failure.azure === undefined) return state;
     throw new Error(`Azure cannot be read: ${blind.failure.azure.code}: ${blind.failure.azure.text}`);

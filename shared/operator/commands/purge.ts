@@ -1,7 +1,7 @@
 // `berth purge`: removes what Berth owns in Azure for a cluster that is gone, or only its orphans.
 import pLimit from "p-limit";
 import { failureKindOf } from "../../azure/errors.ts";
-import { faultOf } from "../../azure/failure.ts";
+import { faultOf, httpStatusOf } from "../../azure/failure.ts";
 import { balancerId, groupOfRef, lastName } from "../../azure/ids.ts";
 import type { PublicIp } from "../../azure/resources.ts";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
@@ -10,8 +10,8 @@ import { addressGroups } from "../../recovery/inventory.ts";
 import { linkedFrontends, takeInventory } from "../../recovery/step-inventory.ts";
 import { attachmentOf } from "../../resources/public-ip/plan.ts";
 import { isServed } from "../../service/read-service.ts";
+import type { State } from "../../state/documents.ts";
 import { checkIdentity } from "../../state/identity.ts";
-import type { State } from "../../state/rows.ts";
 import { equal } from "../../util/json.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { listSome, messageOf } from "../../util/text.ts";
@@ -46,7 +46,7 @@ export async function planPurgeOf(operator: Operator, site: ClusterClients, scop
   const earlier = await readRecords(operator, site);
   if (earlier.registration?.identity) checkIdentity(earlier.registration.identity, config);
   const groups = [
-    ...[...earlier.services.values()].flatMap(({ addresses }) => Object.keys(addresses).map(groupOfRef)),
+    ...[...earlier.services.values()].flatMap(({ publicIps: addresses }) => Object.keys(addresses).map(groupOfRef)),
     ...(config.policy.addressResourceGroups ?? []).map((group) => group.toLowerCase()),
   ];
   const inventory = await takeInventory(site, [...earlier.balancers.keys()], (balancers) =>
@@ -150,8 +150,12 @@ async function insist<T>({ clock }: Operator, revision: Revision, request: () =>
       return await request();
     } catch (error) {
       const fault = faultOf(error);
-      if (fault.status === 412) throw changed(revision);
-      if (tries === MAX_TRIES || fault.status === 200 || !["throttled", "contended"].includes(failureKindOf(fault)))
+      if (httpStatusOf(fault) === 412) throw changed(revision);
+      if (
+        tries === MAX_TRIES ||
+        fault.type === "operationFailed" ||
+        !["throttled", "contended"].includes(failureKindOf(fault))
+      )
         throw new Error(`Azure did not change ${lastName(revision.id)}: ${messageOf(error)}`);
       await clock.sleep(fault.retryAt === undefined ? 1000 * tries : Math.max(0, fault.retryAt - clock.now()));
     }

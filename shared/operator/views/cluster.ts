@@ -5,8 +5,7 @@ import { nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
 import { Capacity } from "../../placement/capacity.ts";
 import { isWorthReporting } from "../../runner/backoff.ts";
 import { isWanted } from "../../service/claim.ts";
-import type { Heartbeat } from "../../state/documents.ts";
-import type { State } from "../../state/rows.ts";
+import type { Heartbeat, State } from "../../state/documents.ts";
 import type { WriterState } from "../../state/writer-state.ts";
 import { sortedSet } from "../../util/lists.ts";
 import {
@@ -119,7 +118,7 @@ export function clusterView(
     services,
     failures: resourceFailures(state),
     recreations: recreationViews(state),
-    orphans: state.survey?.orphans ?? [],
+    orphans: state.driftReport?.orphans ?? [],
   };
 }
 
@@ -149,16 +148,18 @@ function recreationViews({ sets }: State): RecreationView[] {
   );
 }
 
-function resourceFailures({ registration, survey, balancers, firewall, sets }: State): FailureView[] {
+function resourceFailures({ registration, driftReport, balancers, firewall, sets }: State): FailureView[] {
   const gates = (step: string, memo: WriterState | undefined): FailureView[] =>
-    Object.values(memo?.gates ?? {}).flatMap((gate) => (gate && isWorthReporting(gate) ? failureView(step, gate) : []));
+    Object.values(memo?.backoffs ?? {}).flatMap((gate) =>
+      gate && isWorthReporting(gate) ? failureView(step, gate) : [],
+    );
   return [
     ...(registration?.backoff ? [failureView("adopt", registration.backoff)] : []),
     ...[...balancers].flatMap(([name, memo]) => gates(`balancer/${name}`, memo)),
     ...gates("firewall", firewall),
-    ...[...sets].flatMap(([name, { setbacks }]) =>
-      Object.values(setbacks).map((setback) => failureView(`serviceSet/${name}`, setback)),
+    ...[...sets].flatMap(([name, { backoffs: setbacks }]) =>
+      Object.values(setbacks).map((moveBackoff) => failureView(`serviceSet/${name}`, moveBackoff)),
     ),
-    ...(survey?.backoff ? [failureView("drift", survey.backoff)] : []),
+    ...(driftReport?.backoff ? [failureView("drift", driftReport.backoff)] : []),
   ];
 }

@@ -7,8 +7,8 @@ import { Capacity } from "../../placement/capacity.ts";
 import { objections } from "../../placement/eligibility.ts";
 import { describeSecurityRule } from "../../resources/security-group/rules.ts";
 import { isWanted } from "../../service/claim.ts";
-import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
-import type { State } from "../../state/rows.ts";
+import type { State } from "../../state/documents.ts";
+import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { rulesOf } from "../../state/specs.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { listSome, quote } from "../../util/text.ts";
@@ -78,7 +78,7 @@ function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, scene: Vi
   const capacity = new Capacity(config, state);
   const current = assignmentOf(record)?.configuration;
   const found = objections(config, { claim: record.claim, namespaceLabels, current });
-  const change = record.claim.intent ? [{ record, holding: record.claim.intent.holding }] : [];
+  const change = record.claim.intent ? [{ record, holding: record.claim.intent.loadBalancer }] : [];
   return config.configurations.map(({ name, maxRules }) => {
     const full = capacity.overflow(name, change);
     const objection = found.get(name) ?? (full && `its rules do not fit in ${full}`);
@@ -86,17 +86,18 @@ function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, scene: Vi
   });
 }
 
-function resourcesOf({ addresses, balancers, firewall }: ServiceRecord): string[] {
+function resourcesOf(record: ServiceRecord): string[] {
+  const { publicIps: addresses, balancers } = record;
   return [
-    ...Object.values(addresses).flatMap(({ applied }) => (applied ? `public IP ${applied.ref}` : [])),
-    ...Object.entries(balancers).flatMap(([balancer, { applied }]) =>
+    ...Object.values(addresses).flatMap(({ spec: applied }) => (applied ? `public IP ${applied.ref}` : [])),
+    ...Object.entries(balancers).flatMap(([balancer, { spec: applied }]) =>
       [
         ...(applied?.frontends ?? []).map(({ name }) => `frontend ${name}`),
         ...rulesOf(applied).map(({ name }) => `rule ${name}`),
         ...sortedSet(rulesOf(applied).flatMap(({ pool }) => (pool ? `pool ${pool}` : []))),
       ].map((part) => `${part} of ${balancer}`),
     ),
-    ...(firewall?.applied ?? [])
+    ...(appliedSecurityRules(record)?.spec ?? [])
       .filter(({ ifDenied }) => !ifDenied)
       .map((opening) => `security rule to ${describeSecurityRule(opening)}`),
   ];

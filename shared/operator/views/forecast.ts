@@ -1,7 +1,7 @@
 // The result of `berth plan`: a cluster's Services and resources, before and after a rehearsal.
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
+import type { State } from "../../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
-import type { State } from "../../state/rows.ts";
 import { equal } from "../../util/json.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { changesOf, type ResourceChange, type Revision, shown } from "./changes.ts";
@@ -44,7 +44,7 @@ export function hasChanges({ services, resources }: Forecast): boolean {
 }
 
 function homeOf(record: ServiceRecord | undefined): string | undefined {
-  const held = Object.keys(record?.balancers ?? {}).filter((name) => record?.balancers[name]?.applied);
+  const held = Object.keys(record?.balancers ?? {}).filter((name) => record?.balancers[name]?.spec);
   const configuration = (record && assignmentOf(record)?.configuration) ?? "";
   return held.find((name) => name.startsWith(configuration)) ?? held[0];
 }
@@ -90,6 +90,6 @@ export function forecast(
       .filter(({ reason }) => reason === "AzureRejected")
       .map(({ name, message }) => ({ name, message })),
     resources: changesOf(revisions),
-    orphans: end.state.survey?.orphans ?? [],
+    orphans: end.state.driftReport?.orphans ?? [],
   };
 }

@@ -12,9 +12,9 @@ import { planBalancer } from "../../resources/load-balancer/plan.ts";
 import { attachmentOf, managedFor } from "../../resources/public-ip/plan.ts";
 import { planSecurityGroup } from "../../resources/security-group/plan.ts";
 import { destinationsOf, isManaged } from "../../resources/security-group/rules.ts";
-import { trace } from "../../rollout/target.ts";
 import { blankClaim, hasPast, isWanted } from "../../service/claim.ts";
-import type { ServiceRecord } from "../../state/records.ts";
+import { ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
+import { appliedSecurityRules, blankRecord, type ServiceRecord } from "../../state/records.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { startsWithName } from "../../util/text.ts";
@@ -79,10 +79,10 @@ function sparedBy({ config, inventory, records, services, orphansOnly }: PurgeFa
     .filter((service) => !known.has(`${nameOf(service)} ${service.metadata.uid}`))
     .map((service) => adoption.recordFor(service, 0));
   const all = [...kept, ...rebuilt];
-  const addresses = all.flatMap(({ claim, addresses, firewall }) => [
-    ...Object.keys(addresses),
-    ...(claim.intent?.addresses ?? []).map(({ ref }) => ref.toLowerCase()),
-    ...(firewall?.traces ?? []),
+  const addresses = all.flatMap((record) => [
+    ...Object.keys(record.publicIps),
+    ...(record.claim.intent?.publicIps ?? []).map(({ ref }) => ref.toLowerCase()),
+    ...ownedNames(appliedSecurityRules(record), "destination"),
   ]);
   return {
     records: all,
@@ -93,8 +93,7 @@ function sparedBy({ config, inventory, records, services, orphansOnly }: PurgeFa
 
 function tombstone(name: string, prefix: string): ServiceRecord {
   const claim = blankClaim({ metadata: { name, uid: "", resourceVersion: "" }, spec: {} }, 0, prefix);
-  const nothing = { assignment: undefined, firewall: undefined, report: undefined, hold: undefined };
-  return { name, etag: "", claim: { ...claim, state: "gone" }, addresses: {}, balancers: {}, ...nothing };
+  return blankRecord(name, { ...claim, state: "gone" });
 }
 
 /** `addresses` are those that the removed parts served, and so that security rules may name. */
@@ -108,22 +107,18 @@ function purgeBalancer(live: LoadBalancer, facts: PurgeFacts, spared: Spared): P
   );
   const isStray = ({ name }: { name: string }): boolean => strays.includes(prefixIn(name) ?? "");
   const strayRules = rules.filter(isStray);
-  const leaving = (name: string, prefix: string, traces: string[]): PlanItem<LoadBalancerSpec> => ({
+  const leaving = (name: string, prefix: string, traces: OwnedParts): PlanItem<LoadBalancerSpec> => ({
     record: tombstone(name, prefix),
-    entry: { traces },
+    entry: { owned: traces },
     want: null,
   });
   const pools = sortedSet(strayRules.flatMap(poolsOf));
   const sharesProbe = strayRules.some(({ properties }) => nameIn(properties.probe) === SHARED_PROBE);
   const choices = [
     ...spared.records.map((record) => ({ record, entry: record.balancers[live.name], want: undefined })),
-    ...strays.map((prefix) =>
-      leaving(prefix, prefix, [trace("prefix", prefix), ...(sharesProbe ? [trace("probe", SHARED_PROBE)] : [])]),
-    ),
+    ...strays.map((prefix) => leaving(prefix, prefix, { prefix: [prefix], probe: sharesProbe ? [SHARED_PROBE] : [] })),
     // The planner knows a Service's own pool by the Service's name, which the pool's name stands in for.
-    ...pools.map((pool) =>
-      leaving(pool.replace(/-ipv6$/, ""), strays[0]!, [trace("prefix", strays[0]!), trace("pool", pool)]),
-    ),
+    ...pools.map((pool) => leaving(pool.replace(/-ipv6$/, ""), strays[0]!, { prefix: [strays[0]!], pool: [pool] })),
   ];
   if (strays.length === 0 && (facts.orphansOnly || frontends.length > 0))
     return { revisions: [], left: [], addresses: [] };
@@ -135,13 +130,13 @@ function purgeBalancer(live: LoadBalancer, facts: PurgeFacts, spared: Spared): P
     privateAddressOf(frontend) ?? addressOfIp(inventory.ips.get(keyOfFrontend(frontend) ?? ""));
   const used = new Set(strayRules.flatMap(frontendsOf));
   const direct = strayRules.filter(({ properties }) => !properties.enableFloatingIP).flatMap(poolsOf);
-  const claimed = new Set(spared.records.flatMap(({ balancers }) => balancers[live.name]?.traces ?? []));
+  const claimed = new Set(spared.records.flatMap(({ balancers }) => ownedNames(balancers[live.name], "frontend")));
   return {
     revisions: [
       { id: balancerId(config.azure, live.name), before: live, after: body ? { ...body, tags: live.tags } : undefined },
     ],
     left: (body?.properties.frontendIPConfigurations ?? [])
-      .filter((frontend) => isStray(frontend) && !claimed.has(trace("frontend", frontend.name)))
+      .filter((frontend) => isStray(frontend) && !claimed.has(frontend.name.toLowerCase()))
       .map(({ name }) => `frontend ${name} of load balancer ${live.name}: something that is not Berth's needs it`),
     addresses: [
       ...frontends
@@ -179,9 +174,12 @@ function purgeFirewall(facts: PurgeFacts, spared: Spared, served: readonly strin
   const rules = (live?.properties.securityRules ?? []).filter((rule) => isManaged(config, rule));
   const stray = sortedSet(rules.flatMap(destinationsOf)).filter((address) => !spared.addresses.has(address));
   // In `instead` mode the rules' names say nothing of the cluster, and another may share the group.
-  const ours = new Set([...served, ...records.flatMap(({ firewall }) => firewall?.traces ?? [])]);
+  const ours = new Set([
+    ...served,
+    ...records.flatMap((record) => ownedNames(appliedSecurityRules(record), "destination")),
+  ]);
   const traces = stray.filter((address) => config.mode === "beside" || ours.has(address));
-  const choice = { record: tombstone("", ""), entry: { traces }, want: null };
+  const choice = { record: tombstone("", ""), entry: { owned: { destination: traces } }, want: null };
   const { body } = planSecurityGroup({ config, backends: undefined }, live, [choice]);
   return {
     revisions: body ? [{ id: securityGroupId(config.azure), before: live, after: body }] : [],

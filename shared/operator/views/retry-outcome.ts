@@ -28,7 +28,9 @@ export function outcomeByRecord(scene: ViewFacts, live: Service, asked: string):
   if (failure !== undefined) {
     const { trouble } = progressOf(record, scene.config);
     const backoff = trouble && backoffBehind(trouble, record, scene.state);
-    const answered = backoff ? backoff.urgedAt >= record.claim.urgedAt : !awaitsPlacement(record) && !trouble?.attempts;
+    const answered = backoff
+      ? backoff.retryRequestedAt >= record.claim.retryRequestedAt
+      : !awaitsPlacement(record) && !trouble?.attempts;
     if (answered) return { result: "failed", message, failure };
     if (failure.kind === "throttled") return waiting(`Azure is throttling until ${failure.nextAttempt}.`);
   }

@@ -1,13 +1,14 @@
 // One Service as an operator sees it: from its record and, where the cluster answers, the Service itself.
-import type { AzureFault, Failure } from "../../azure/failure.ts";
+import type { Failure } from "../../azure/failure.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import { inputsOf, isBeingRecreated, isWanted } from "../../service/claim.ts";
 import { type Progress, progressOf, type Trouble } from "../../service/progress.ts";
 import { PAUSED } from "../../service/status.ts";
 import type { Backoff } from "../../state/backoff.ts";
+import { flatFault, type FlatFault } from "../../state/codec/failures.ts";
+import type { State } from "../../state/documents.ts";
 import { appliedStatesOf, assignmentOf, type ServiceRecord } from "../../state/records.ts";
-import type { State } from "../../state/rows.ts";
 import { countRules } from "../../state/specs.ts";
 import { describeTask } from "../../state/tasks.ts";
 import { timeOf } from "./words.ts";
@@ -22,7 +23,7 @@ export interface FailureView extends Pick<Failure, "kind" | "reason" | "message"
   attempts: number;
   /** Absent when only a change can help. */
   nextAttempt: string | undefined;
-  azure: Omit<AzureFault, "retryAt"> | undefined;
+  azure: FlatFault | undefined;
 }
 
 export interface ServiceView {
@@ -68,7 +69,7 @@ export function failureView(step: string, cause: Pick<Trouble, "failure" | "atte
     message,
     attempts: cause.attempts,
     nextAttempt: timeOf(cause.notBefore),
-    azure: azure && { status: azure.status, code: azure.code, text: azure.text, requestId: azure.requestId },
+    azure: azure && { ...flatFault(azure), retryAt: undefined },
   };
 }
 
@@ -76,22 +77,22 @@ export function failureView(step: string, cause: Pick<Trouble, "failure" | "atte
 export function backoffBehind({ task, failure }: Trouble, record: ServiceRecord, state: State): Backoff | undefined {
   const memos =
     task.step === "address"
-      ? Object.keys(record.addresses).map((key) => state.address?.ips?.[key])
+      ? Object.keys(record.publicIps).map((key) => state.address?.ips?.[key])
       : [task.step === "firewall" ? state.firewall : state.balancers.get(task.name)];
   return [
-    record.claim.lookup,
-    assignmentOf(record)?.setback,
+    record.claim.lookupBackoff,
+    assignmentOf(record)?.moveBackoff,
     ...appliedStatesOf(record).map(({ backoff }) => backoff),
-    ...memos.flatMap((memo) => Object.values(memo?.gates ?? {})),
+    ...memos.flatMap((memo) => Object.values(memo?.backoffs ?? {})),
   ].find((backoff) => backoff?.failure.message === failure.message);
 }
 
 function failureIn(record: ServiceRecord, { trouble, waitingFor }: Progress, state: State): FailureView | undefined {
   if (trouble !== undefined)
     return failureView(describeTask(trouble.task), backoffBehind(trouble, record, state) ?? trouble);
-  const { shortfall, state: life } = record.claim;
-  return shortfall && life === "active" && waitingFor.length === 0
-    ? failureView(`service/${record.name}`, { failure: shortfall, attempts: 0 })
+  const { unreadableSources, state: life } = record.claim;
+  return unreadableSources && life === "active" && waitingFor.length === 0
+    ? failureView(`service/${record.name}`, { failure: unreadableSources, attempts: 0 })
     : undefined;
 }
 
@@ -135,7 +136,7 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
     configuration: assignmentOf(record)?.configuration,
     balancer: progress.balancer ?? Object.keys(record.balancers)[0],
     addresses: progress.addresses ?? (claim.state === "active" ? (record.report?.ingress ?? []) : [...new Set(held)]),
-    rules: countRules(record.balancers[progress.balancer ?? ""]?.applied),
+    rules: countRules(record.balancers[progress.balancer ?? ""]?.spec),
     waitingFor,
     message,
     failure,

@@ -4,8 +4,9 @@ import { sharedPoolKind, sideOf } from "../../azure/names.ts";
 import { type ArmPool, type ArmPoolMember, type LoadBalancer, named } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
-import { isServing, trace } from "../../rollout/target.ts";
+import { isServing } from "../../rollout/target.ts";
 import type { Backends } from "../../state/documents.ts";
+import { ownedNames } from "../../state/owned-parts.ts";
 import { type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";
 import { fingerprint } from "../../util/json.ts";
 import { sortedSet } from "../../util/lists.ts";
@@ -102,9 +103,9 @@ export function planPools(
       if (named(existing, name) === undefined) missing.set(name, [...(missing.get(name) ?? []), record.name]);
     }
   }
-  const inUse = new Set(parties.flatMap(({ entry }) => entry?.traces ?? []));
+  const inUse = new Set(parties.flatMap(({ entry }) => ownedNames(entry, "pool")));
   const ours = existing.filter(
-    (pool) => !isNicBased(pool) && (sharedPoolKind(context.config, pool.name) ?? inUse.has(trace("pool", pool.name))),
+    (pool) => !isNicBased(pool) && (sharedPoolKind(context.config, pool.name) ?? inUse.has(pool.name.toLowerCase())),
   );
   return [...missing.keys(), ...ours.map(({ name }) => name)].flatMap((name) => {
     const members = wantedMembers(context, name);

@@ -1,10 +1,9 @@
 // A load balancer takes one write at a time: a pool's members, or everything else.
 import { type ArmPool, type LoadBalancer, stateOf } from "../../azure/resources.ts";
-import { trace } from "../../rollout/target.ts";
 import { mayRepair, repairAgain } from "../../runner/backoff.ts";
+import { includesParts, mergeParts } from "../../state/owned-parts.ts";
 import { type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";
 import { fingerprint } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
 import { sameName } from "../../util/text.ts";
 import { decideBatch, type Write } from "../../writer/decide.ts";
 import { attemptOf, isBackingOff } from "../../writer/items.ts";
@@ -30,7 +29,7 @@ export function decideBalancer(
   // On a Failed load balancer, a pool's write is worth trying only for traffic that already flows.
   const matters = ({ name }: PoolWrite): boolean =>
     stateOf(live) === "settled" ||
-    ledger.parties.some(({ entry }) => rulesOf(entry?.applied).some(({ pool }) => sameName(pool, name)));
+    ledger.parties.some(({ entry }) => rulesOf(entry?.spec).some(({ pool }) => sameName(pool, name)));
   const due = pools.find((pool) => pool.differs && matters(pool) && isAllowed(ledger, pool));
 
   // They take turns, so that neither a burst of Services nor one of nodes starves the other.
@@ -43,8 +42,8 @@ export function decideBalancer(
     deferred,
   });
 
-  const traces = new Set(ledger.parties.flatMap(({ entry }) => entry?.traces ?? []));
-  memo.outlook = ours ? foreignUsageOf(live, context.config, traces, context.linked) : undefined;
+  const traces = mergeParts(...ledger.parties.map(({ entry }) => entry?.owned));
+  memo.foreignUsage = ours ? foreignUsageOf(live, context.config, traces, context.linked) : undefined;
   memo.backends = fingerprint(context.backends);
   return write ?? (due && live && writePool(ledger, due, live));
 }
@@ -57,7 +56,7 @@ function forgetSettled(ledger: Ledger<LoadBalancerSpec>, pools: readonly PoolWri
   const { memo } = ledger;
   const gates = pools.map((pool) => gateOf({ pool: nameOf(pool) }));
   const troubled = gates.filter((_, i) => pools[i]?.differs);
-  for (const gate of Object.keys(memo.gates ?? {}))
+  for (const gate of Object.keys(memo.backoffs ?? {}))
     if (gate.startsWith("pool:") && !troubled.includes(gate)) ledger.open(gate);
   const repairs = Object.entries(memo.repairs ?? {}).filter(([gate]) => gate === "write" || gates.includes(gate));
   const known = pools.flatMap((pool) =>
@@ -74,7 +73,7 @@ function isDrift({ memo }: Ledger<LoadBalancerSpec>, pool: PoolWrite): boolean {
   return (
     pool.neededBy.length === 0 &&
     memo.pools?.[nameOf(pool)] === pool.inputs &&
-    memo.gates?.[gateOf({ pool: nameOf(pool) })] === undefined
+    memo.backoffs?.[gateOf({ pool: nameOf(pool) })] === undefined
   );
 }
 
@@ -95,7 +94,7 @@ function writePool(ledger: Ledger<LoadBalancerSpec>, pool: PoolWrite, live: Load
     const repair = repairAgain(memo.repairs?.[gate], { what, inputs: pool.inputs }, moment);
     memo.repairs = { ...memo.repairs, [gate]: repair };
     for (const party of ledger.parties)
-      if (party.entry?.traces.includes(trace("pool", pool.name))) ledger.amend(party, { repair });
+      if (includesParts(party.entry?.owned, { pool: [pool.name] })) ledger.amend(party, { repair });
   } else {
     // Until this write is seen to succeed, nobody knows how the pool was last left.
     memo.pools = Object.fromEntries(Object.entries(memo.pools ?? {}).filter(([name]) => name !== nameOf(pool)));
@@ -104,9 +103,9 @@ function writePool(ledger: Ledger<LoadBalancerSpec>, pool: PoolWrite, live: Load
   for (const party of waiting)
     ledger.amend(party, {
       writing: true,
-      traces: sortedSet([...(party.entry?.traces ?? []), trace("pool", pool.name)]),
+      owned: mergeParts(party.entry?.owned, { pool: [pool.name] }),
     });
-  const riders = waiting.map((party) => ({ service: party.record.name, ...attemptOf(party), rung: 0 }));
-  memo.flight = { etag: live.etag, pool: nameOf(pool), inputs: pool.inputs, riders };
+  const riders = waiting.map((party) => ({ service: party.record.name, ...attemptOf(party), fallbackLevel: 0 }));
+  memo.pending = { etag: live.etag, pool: nameOf(pool), inputs: pool.inputs, items: riders };
   return { pool: pool.name, body: pool.body, differences: [{ action: waiting.length > 0 ? "add" : "change", what }] };
 }

@@ -4,7 +4,8 @@ import { publicIpId, subnetId } from "../../azure/ids.ts";
 import { prefixIn } from "../../azure/names.ts";
 import type { ArmFrontend } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { addressToKeep, traced } from "../../rollout/target.ts";
+import { addressToKeep } from "../../rollout/target.ts";
+import { ownedNames } from "../../state/owned-parts.ts";
 import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
 import { sameName } from "../../util/text.ts";
 import { familyOf } from "../../util/values.ts";
@@ -57,7 +58,7 @@ function find(context: FrontendContext, choice: PlanItem<LoadBalancerSpec>, want
   const kept = addressToKeep(record, balancer, wanted);
   const holder = draft.frontendAt(kept);
   if (holder !== undefined) {
-    const mine = prefixIn(holder.name) === prefix || traced(entry, "frontend").includes(holder.name.toLowerCase());
+    const mine = prefixIn(holder.name) === prefix || ownedNames(entry, "frontend").includes(holder.name.toLowerCase());
     // A static one was made by a Service that shares the address. A dynamic one took it while it was free.
     const joinable = mine || isStatic(holder);
     if (joinable && sameName(holder.properties.subnet?.id, wanted.subnet)) return holder;
@@ -72,7 +73,7 @@ function find(context: FrontendContext, choice: PlanItem<LoadBalancerSpec>, want
       const family =
         address === undefined ? (frontend.properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
       // An address that was given up is fine if Azure itself picked it, for then it had come free.
-      const refused = entry?.forsaken?.includes(address ?? "") && isStatic(frontend);
+      const refused = entry?.abandoned?.includes(address ?? "") && isStatic(frontend);
       const usable = family === wanted.family && !refused;
       return usable && sameName(frontend.properties.subnet?.id, wanted.subnet) && !context.isShared(frontend);
     });

@@ -13,7 +13,7 @@ import {
 } from "../../azure/resources.ts";
 import { tagOf } from "../../azure/tags.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { trace } from "../../rollout/target.ts";
+import { mergeParts, type OwnedParts } from "../../state/owned-parts.ts";
 import type { HeldAddress } from "../../state/records.ts";
 import { type Frontend, type LoadBalancerSpec, type Rule, rulesOf } from "../../state/specs.ts";
 import type { ForeignUsage } from "../../state/writer-state.ts";
@@ -85,14 +85,14 @@ export function isOwned(live: LoadBalancer | undefined, config: ClusterConfig): 
 export function foreignUsageOf(
   live: LoadBalancer,
   config: ClusterConfig,
-  traces: ReadonlySet<string>,
+  owned: OwnedParts,
   linked: Iterable<string> = [],
 ): ForeignUsage {
   const { loadBalancingRules = [], frontendIPConfigurations = [], backendAddressPools = [] } = live.properties;
-  const foreign = loadBalancingRules.filter(({ name }) => !traces.has(trace("prefix", prefixIn(name) ?? "")));
+  const foreign = loadBalancingRules.filter(({ name }) => !owned.prefix?.includes(prefixIn(name) ?? ""));
   const kept = new Set([...[...otherRules(live), ...foreign].flatMap(frontendsOf), ...linked]);
   const anchored = frontendIPConfigurations.filter(
-    ({ name }) => kept.has(name.toLowerCase()) || !traces.has(trace("frontend", name)),
+    ({ name }) => kept.has(name.toLowerCase()) || !owned.frontend?.includes(name.toLowerCase()),
   );
   return {
     foreignRules: foreign.length + otherRules(live).length,
@@ -102,15 +102,15 @@ export function foreignUsageOf(
 }
 
 /** The traces of a holding whose frontends are, in order, these. */
-export function ownedPartsOf(prefix: string, holding: LoadBalancerSpec, frontends: readonly ArmFrontend[]): string[] {
-  if (holding.frontends.length === 0) return [];
-  return [
-    trace("prefix", prefix),
-    ...frontends.map(({ name }) => trace("frontend", name)),
-    ...frontends.flatMap((frontend) => keyOfFrontend(frontend) ?? []).map((key) => trace("address", key)),
-    ...rulesOf(holding).flatMap(({ pool }) => (pool === undefined ? [] : [trace("pool", pool)])),
-    ...holding.probes.filter(({ name }) => sameName(name, SHARED_PROBE)).map(({ name }) => trace("probe", name)),
-  ];
+export function ownedPartsOf(prefix: string, holding: LoadBalancerSpec, frontends: readonly ArmFrontend[]): OwnedParts {
+  if (holding.frontends.length === 0) return {};
+  return mergeParts({
+    prefix: [prefix],
+    frontend: frontends.map(({ name }) => name),
+    address: frontends.flatMap((frontend) => keyOfFrontend(frontend) ?? []),
+    pool: rulesOf(holding).flatMap(({ pool }) => pool ?? []),
+    probe: holding.probes.map(({ name }) => name).filter((name) => sameName(name, SHARED_PROBE)),
+  });
 }
 
 export function heldAddress(prefix: string, wanted: Frontend, frontend: ArmFrontend): HeldAddress[] {

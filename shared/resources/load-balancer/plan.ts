@@ -4,7 +4,7 @@ import { balancerId, refersTo } from "../../azure/ids.ts";
 import { localPoolName, OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import type { ArmFrontend, ArmRule, LoadBalancer } from "../../azure/resources.ts";
 import { mergeTags } from "../../azure/tags.ts";
-import { trace, traced } from "../../rollout/target.ts";
+import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import {
   type LoadBalancerSpec,
   portConflict,
@@ -28,7 +28,16 @@ import {
 } from "../backend-pool/plan.ts";
 import { LoadBalancerDraft } from "./draft.ts";
 import { bindFrontends } from "./frontends.ts";
-import { heldAddress, isOwned, nameIn, ownedPartsOf, poolsOf, probeSettings, ruleSettings } from "./live.ts";
+import {
+  frontendsOf,
+  heldAddress,
+  isOwned,
+  nameIn,
+  ownedPartsOf,
+  poolsOf,
+  probeSettings,
+  ruleSettings,
+} from "./live.ts";
 
 export interface BalancerContext extends PoolContext {
   zones: string[];
@@ -59,22 +68,23 @@ export function planBalancer(
   const works = choices.flatMap((choice): Work[] => {
     if (choice.want === undefined) return [];
     const prefixes = sortedSet([
-      ...traced(choice.entry, "prefix"),
+      ...ownedNames(choice.entry, "prefix"),
       ...(choice.want === null ? [] : [choice.record.claim.prefix]),
     ]);
-    return [{ ...choice, want: choice.want, prefixes, outcome: { differences: [], facts: { traces: [] } } }];
+    return [{ ...choice, want: choice.want, prefixes, outcome: { differences: [], facts: { owned: {} } } }];
   });
   const outcomes = new Map(works.map(({ record, outcome }) => [record.name, outcome]));
   const barred = refusalToTouch(context, live);
   if (barred !== undefined) {
     for (const { want, entry, outcome } of works)
-      if (want !== null || entry?.applied !== undefined) outcome.refusal = barred;
+      if (want !== null || entry?.spec !== undefined) outcome.refusal = barred;
     return { body: live ?? null, outcomes, common: [] };
   }
 
-  const known = new Set(choices.flatMap(({ record, entry }) => [record.claim.prefix, ...traced(entry, "prefix")]));
+  const known = new Set(choices.flatMap(({ record, entry }) => [record.claim.prefix, ...ownedNames(entry, "prefix")]));
   const job: Job = { ...context, draft: new LoadBalancerDraft(live), standing: new Map(), known };
-  for (const { record, entry, want } of choices) if (want !== null) stand(job, record.name, traced(entry, "frontend"));
+  for (const { record, entry, want } of choices)
+    if (want !== null) stand(job, record.name, ownedNames(entry, "frontend"));
   for (const work of works) removeRules(job, work);
   for (const work of works) work.outcome.refusal = work.want === null ? undefined : apply(job, work, work.want);
   const vacated = removeUnused(job, works, choices);
@@ -111,7 +121,7 @@ function removeRules({ draft }: Job, work: Work): void {
     // Whatever a rule of ours stood on is ours to clear away.
     work.entry = {
       ...work.entry,
-      traces: [...(work.entry?.traces ?? []), trace("frontend", nameIn(rule.properties.frontendIPConfiguration) ?? "")],
+      owned: mergeParts(work.entry?.owned, { frontend: frontendsOf(rule) }),
     };
   }
 }
@@ -150,14 +160,14 @@ function apply(job: Job, work: Work, want: LoadBalancerSpec): Failure | undefine
     if (problem !== undefined) return problem;
     addresses.push(...heldAddress(record.claim.prefix, wanted, frontend));
   }
-  const remembered = entry?.addresses?.filter(({ address }) => !entry.forsaken?.includes(address));
+  const remembered = entry?.addresses?.filter(({ address }) => !entry.abandoned?.includes(address));
   const held = want.frontends.length === 0 ? remembered : addresses;
-  const forsaken = entry?.forsaken?.filter((one) => !held?.some(({ address }) => address === one));
+  const abandoned = entry?.abandoned?.filter((one) => !held?.some(({ address }) => address === one));
   outcome.facts = {
     ...outcome.facts,
-    traces: ownedPartsOf(record.claim.prefix, want, frontends),
+    owned: ownedPartsOf(record.claim.prefix, want, frontends),
     addresses: held?.length ? held : undefined,
-    forsaken,
+    abandoned,
   };
   return undefined;
 }
@@ -188,7 +198,7 @@ function putPool(job: Job, work: Work, name: string | undefined): Failure | unde
     );
   }
   const shared = sharedPoolKind(config, name) !== undefined;
-  const isNew = !shared && !traced(work.entry, "pool").includes(name.toLowerCase());
+  const isNew = !shared && !ownedNames(work.entry, "pool").includes(name.toLowerCase());
   // A generated rule on it is an earlier namesake's, even if a lost table has made that an orphan.
   const isForeignUser = (rule: ArmRule): boolean =>
     prefixIn(rule.name) === undefined && poolsOf(rule).includes(name.toLowerCase());
@@ -261,32 +271,33 @@ function removeUnused(
   choices: readonly PlanItem<LoadBalancerSpec>[],
 ): [Work, ArmFrontend][] {
   const { draft, config, linked, known } = job;
-  const untouched = choices.filter(({ want }) => want === undefined).flatMap(({ entry }) => entry?.traces ?? []);
-  const needed = new Set([...untouched, ...works.flatMap(({ outcome }) => outcome.facts.traces)]);
-  for (const rule of draft.allRules()) {
-    needed.add(trace("probe", nameIn(rule.properties.probe) ?? ""));
-    for (const pool of poolsOf(rule)) needed.add(trace("pool", pool));
-  }
+  const needed = mergeParts(
+    ...choices.filter(({ want }) => want === undefined).map(({ entry }) => entry?.owned),
+    ...works.map(({ outcome }) => outcome.facts.owned),
+    {
+      probe: draft.allRules().flatMap((rule) => nameIn(rule.properties.probe) ?? []),
+      pool: draft.allRules().flatMap(poolsOf),
+    },
+  );
   const vacated: [Work, ArmFrontend][] = [];
   for (const work of works) {
     const named = draft.namesUnder(work.prefixes);
-    for (const name of [...named, ...traced(work.entry, "probe")]) {
+    for (const name of [...named, ...ownedNames(work.entry, "probe")]) {
       const probe = draft.probes.get(name);
-      if (probe && !needed.has(trace("probe", name)) && draft.probes.delete(name))
+      if (probe && !needed.probe?.includes(name) && draft.probes.delete(name))
         note(work, "remove", `probe ${probe.name}`);
     }
-    for (const name of traced(work.entry, "pool")) {
+    for (const name of ownedNames(work.entry, "pool")) {
       const pool = draft.pools.get(name);
       const ours =
         pool &&
         !isNicBased(pool) &&
         (sharedPoolKind(config, name) ? !isPreconfigured(job) : isLocalPool(job, work, name));
-      if (ours && !needed.has(trace("pool", name)) && draft.pools.delete(name))
-        note(work, "remove", `pool ${pool.name}`);
+      if (ours && !needed.pool?.includes(name) && draft.pools.delete(name)) note(work, "remove", `pool ${pool.name}`);
     }
-    for (const name of new Set([...named, ...traced(work.entry, "frontend")])) {
+    for (const name of new Set([...named, ...ownedNames(work.entry, "frontend")])) {
       const frontend = draft.frontends.get(name);
-      if (frontend === undefined || prefixIn(name) === undefined || needed.has(trace("frontend", name))) continue;
+      if (frontend === undefined || prefixIn(name) === undefined || needed.frontend?.includes(name)) continue;
       const users = draft.rulesOn(name);
       if (linked.has(name) || users.some((rule) => !known.has(prefixIn(rule.name) ?? ""))) leave(work, frontend);
       else if (users.length === 0 && draft.frontends.delete(name)) vacated.push([work, frontend]);
@@ -297,7 +308,7 @@ function removeUnused(
 
 /** Something foreign needs the frontend. It stays on record, to be removed when that is no longer so. */
 function leave({ outcome }: Work, frontend: ArmFrontend): void {
-  outcome.facts.traces.push(trace("frontend", frontend.name));
+  outcome.facts.owned = mergeParts(outcome.facts.owned, { frontend: [frontend.name] });
 }
 
 function finish(
@@ -318,7 +329,6 @@ function finish(
     leave(keeper, last);
   }
   for (const [work, frontend] of vacated) note(work, "remove", `frontend ${frontend.name}`);
-  for (const { outcome } of works) outcome.facts.traces = sortedSet(outcome.facts.traces);
   if (draft.frontends.size === 0) return { body: foreign ? (live ?? null) : null, common: [] };
 
   const { location, extendedLocation, tags: wanted, systemTags } = config.azure;

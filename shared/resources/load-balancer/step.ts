@@ -4,8 +4,9 @@ import { sideOf } from "../../azure/names.ts";
 import { type LoadBalancer, named } from "../../azure/resources.ts";
 import type { Step } from "../../ports.ts";
 import { linkedFrontends } from "../../recovery/step-inventory.ts";
-import { isSettled, traced } from "../../rollout/target.ts";
-import { balancerField } from "../../state/rows.ts";
+import { isSettled } from "../../rollout/target.ts";
+import { mergeApplied } from "../../state/codec/service-row.ts";
+import { ownedNames } from "../../state/owned-parts.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
 import { runBatchStep } from "../../writer/driver.ts";
 import type { BatchItem } from "../../writer/items.ts";
@@ -20,7 +21,7 @@ export const balancerStep: Step = (run) => {
     id,
     writer: balancerWriter(name),
     partiesIn: ({ balancers }) => balancers.get(name) ?? [],
-    fieldsFor: (entry) => balancerField(name, entry),
+    change: (service, entry) => mergeApplied(service, "balancers", entry ? { [name]: entry } : {}, [name]),
     async decide(ledger, { backends }, live) {
       const [zones, linked] = await Promise.all([
         sideOf(name) === "internal" && ledger.parties.length > 0 ? run.cloud.zones() : [],
@@ -39,6 +40,6 @@ export const balancerStep: Step = (run) => {
 };
 
 function mayLoseFrontend({ entry, want }: BatchItem<LoadBalancerSpec>): boolean {
-  const frontends = traced(entry, "frontend").length;
-  return frontends > (want?.frontends.length ?? 0) || (entry?.applied !== undefined && !isSettled(entry, want));
+  const frontends = ownedNames(entry, "frontend").length;
+  return frontends > (want?.frontends.length ?? 0) || (entry?.spec !== undefined && !isSettled(entry, want));
 }

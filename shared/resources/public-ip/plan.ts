@@ -5,6 +5,7 @@ import { balancersOf, CLUSTER_TAG, DNS_TAG, SERVICE_TAG } from "../../azure/name
 import type { PublicIp } from "../../azure/resources.ts";
 import { mergeTags, tagOf } from "../../azure/tags.ts";
 import type { ClusterConfig } from "../../config/config.ts";
+import { includesParts, OWNERSHIP_TAGS, UNDELETED_PUBLIC_IP } from "../../state/owned-parts.ts";
 import type { PublicIpSpec } from "../../state/specs.ts";
 import { equal } from "../../util/json.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
@@ -17,8 +18,6 @@ export interface AddressContext {
   /** Load balancers that records still name, beside the configured ones. */
   balancers: readonly string[];
 }
-
-const TAGGED = "tagged";
 
 type User = PlanItem<PublicIpSpec> & { want: PublicIpSpec };
 
@@ -48,7 +47,8 @@ export function planPublicIp(
   const listed = live === undefined ? [] : managedFor(live, config);
   // Tags that Berth has seen are put back if they go. An address that was found without them is the user's own.
   const managed =
-    listed.length > 0 || (maker !== undefined && (live === undefined || maker.entry?.traces.includes(TAGGED) === true));
+    listed.length > 0 ||
+    (maker !== undefined && (live === undefined || includesParts(maker.entry?.owned, OWNERSHIP_TAGS)));
   const staying = [
     ...new Set([
       ...listed.filter((name) => !leaving.includes(name)),
@@ -72,7 +72,7 @@ export function planPublicIp(
   const isMoving = ({ record, entry, want }: PlanItem<PublicIpSpec>): boolean =>
     want === null
       ? listed.includes(record.name)
-      : want !== undefined && (entry?.writing === true || !equal(entry?.applied, want));
+      : want !== undefined && (entry?.writing === true || !equal(entry?.spec, want));
   const anyMoving = choices.some(isMoving);
   for (const choice of choices) {
     const { record, want } = choice;
@@ -82,7 +82,7 @@ export function planPublicIp(
     if (want === null)
       outcomes.set(record.name, {
         differences,
-        facts: { traces: stuck ? ["attached"] : [] },
+        facts: { owned: stuck ? UNDELETED_PUBLIC_IP : {} },
       });
     else {
       const addresses = address === undefined ? undefined : [{ family: want.family, address }];
@@ -92,7 +92,7 @@ export function planPublicIp(
         refusal: refused,
         lost: live === undefined || isTaken(context, live),
         unfilled: address === undefined,
-        facts: { traces: managed ? [TAGGED] : [], addresses, warning: ipTagWarning(body, want) },
+        facts: { owned: managed ? OWNERSHIP_TAGS : {}, addresses, warning: ipTagWarning(body, want) },
       });
     }
   }

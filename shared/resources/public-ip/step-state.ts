@@ -2,8 +2,10 @@
 import type { PublicIp } from "../../azure/resources.ts";
 import type { Run } from "../../ports.ts";
 import { momentOf } from "../../runner/records.ts";
+import { putDocument } from "../../state/codec/documents.ts";
+import { mergeApplied } from "../../state/codec/service-row.ts";
+import type { State } from "../../state/documents.ts";
 import type { ServiceRecord } from "../../state/records.ts";
-import { mergeRecord, putDocument, type State } from "../../state/rows.ts";
 import type { PublicIpSpec } from "../../state/specs.ts";
 import type { WaveState, WriterState } from "../../state/writer-state.ts";
 import { equal } from "../../util/json.ts";
@@ -27,7 +29,7 @@ export class AddressBooks {
   readonly now: number;
   readonly #run: Run;
   readonly #recheck: Set<string>;
-  readonly #entries = new Map<string, ServiceRecord["addresses"]>();
+  readonly #entries = new Map<string, ServiceRecord["publicIps"]>();
   readonly #state: State;
   readonly #wants = new Map<string, PublicIpSpec | null>();
   #stored: WaveState;
@@ -39,8 +41,11 @@ export class AddressBooks {
     this.#stored = state.address ?? {};
     this.now = run.clock.now();
     this.balancers = [...balancers.keys()];
-    this.memo = { ...this.#stored, surveyAt: state.survey?.suspects.length ? state.survey.at : this.#stored.surveyAt };
-    const suspects = state.survey?.at === this.#stored.surveyAt ? [] : (state.survey?.suspects ?? []);
+    this.memo = {
+      ...this.#stored,
+      driftReportAt: state.driftReport?.changed.length ? state.driftReport.at : this.#stored.driftReportAt,
+    };
+    const suspects = state.driftReport?.at === this.#stored.driftReportAt ? [] : (state.driftReport?.changed ?? []);
     this.#recheck = new Set([...(this.memo.recheck ?? []), ...suspects].filter((key) => addresses.has(key)));
     this.accounts = [...new Set([...addresses.keys(), ...Object.keys(this.memo.ips ?? {})])].map((key) => {
       const parties = addresses.get(key) ?? [];
@@ -61,7 +66,7 @@ export class AddressBooks {
   }
 
   isDue({ key, ledger }: Account): boolean {
-    const { flight, review, gates } = ledger.memo;
+    const { pending: flight, review, backoffs: gates } = ledger.memo;
     if (!ledger.isOpen("read")) return false;
     if (flight?.operation !== undefined) return flight.operation.pollAt <= this.now;
     if (ledger.parties.length === 0 || !ledger.isOpen("write")) return false;
@@ -78,20 +83,20 @@ export class AddressBooks {
     for (const { key, ledger } of this.accounts) {
       for (const [service, entry] of ledger.changed) {
         const { [key]: _, ...others } =
-          this.#entries.get(service) ?? this.#state.services.get(service)?.addresses ?? {};
+          this.#entries.get(service) ?? this.#state.services.get(service)?.publicIps ?? {};
         this.#entries.set(service, entry === undefined ? others : { ...others, [key]: entry });
         changed.add(service);
       }
       ledger.changed.clear();
       const inUse =
-        ledger.memo.flight?.operation !== undefined || ledger.parties.some(({ entry, want }) => entry ?? want);
+        ledger.memo.pending?.operation !== undefined || ledger.parties.some(({ entry, want }) => entry ?? want);
       if (inUse && !equal(ledger.memo, {})) ips[key] = { ...ledger.memo };
     }
     Object.assign(this.memo, {
       ips: Object.keys(ips).length > 0 ? ips : undefined,
       recheck: this.#recheck.size > 0 ? [...this.#recheck] : undefined,
     });
-    const records = [...changed].map((service) => mergeRecord(service, { addresses: this.#entries.get(service) }));
+    const records = [...changed].map((service) => mergeApplied(service, "publicIps", this.#entries.get(service)!, []));
     await this.#run.commit([
       ...records,
       ...(equal(this.memo, this.#stored) ? [] : [putDocument("address", this.memo)]),

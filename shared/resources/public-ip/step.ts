@@ -53,14 +53,14 @@ export const addressStep: Step = async (run) => {
     parties.some((party) => isBehind(party, now) && !equal(party.want, books.wantOf(key, party.record))),
   );
   const waiting = wave.length < due.length ? now + 1000 : undefined;
-  const polls = books.accounts.flatMap(({ ledger }) => ledger.memo.flight?.operation?.pollAt ?? []);
+  const polls = books.accounts.flatMap(({ ledger }) => ledger.memo.pending?.operation?.pollAt ?? []);
   const next = earliest([moved ? now : waiting, ...books.accounts.map(({ ledger }) => ledger.againAt())]);
   // Operations that end at about the same time are read back together.
   return next === undefined || moved ? next : Math.max(next, ...polls.filter((pollAt) => pollAt <= next + 500));
 };
 
 function isFlying({ ledger }: Account): boolean {
-  return ledger.memo.flight?.operation !== undefined;
+  return ledger.memo.pending?.operation !== undefined;
 }
 
 function allowance({ budget }: WaveState, now: number): number {
@@ -97,7 +97,7 @@ async function decide(
       const done =
         stateOf(live) === "settled" &&
         [...plan(live, ledger.parties).outcomes.values()].every(({ differences }) => differences.length === 0);
-      if (done && live?.etag !== ledger.memo.flight?.etag) ledger.succeed();
+      if (done && live?.etag !== ledger.memo.pending?.etag) ledger.succeed();
       else if (await follow(run, ledger)) live = await run.cloud.get<PublicIp>(publicIpId(run.config.azure, key));
       else return;
     }

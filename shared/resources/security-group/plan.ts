@@ -8,6 +8,7 @@ import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
 import { isRange } from "../../rollout/access.ts";
 import { denyRules, distinctRules, INTERNET, PROBES } from "../../rollout/security-rules.ts";
 import type { Backends } from "../../state/documents.ts";
+import { DENY_EXCEPTION, includesParts, mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
 import { equal } from "../../util/json.ts";
 import { sortedSet } from "../../util/lists.ts";
@@ -52,7 +53,7 @@ export function planSecurityGroup(
       .map((rule) => [rule.name.toLowerCase(), { rule, has: new Set(destinationsOf(rule)) }]),
   );
   const openingsOf = ({ want, entry }: PlanItem<SecurityRuleSpec[]>): SecurityRuleSpec[] =>
-    (want === undefined ? entry?.applied : want) ?? [];
+    (want === undefined ? entry?.spec : want) ?? [];
   const denied = new Set(
     choices
       .flatMap(openingsOf)
@@ -81,21 +82,22 @@ export function planSecurityGroup(
   const outcomes = new Map<string, PlanOutcome>();
   for (const [{ record, entry, want }, mine] of shares) {
     if (want === undefined) continue;
-    const traces = sortedSet([
+    const destination = [
       ...mine.flatMap(({ destinations }) => destinations),
       ...(want ?? []).flatMap(({ addresses }) => addresses),
-      // So that a rule which comes and goes with another Service's deny is not taken for drift.
-      ...(want?.some(({ ifDenied, addresses }) => ifDenied && addresses.some((one) => denied.has(one)))
-        ? ["denied"]
-        : []),
-    ]);
-    const dropsNodes = knowsNoNode(context.backends) && entry?.traces.some((one) => !traces.includes(one));
+    ];
+    // So that a rule which comes and goes with another Service's deny is not taken for drift.
+    const needsException = want?.some(
+      ({ ifDenied, addresses }) => ifDenied && addresses.some((one) => denied.has(one)),
+    );
+    const traces = mergeParts({ destination }, needsException ? DENY_EXCEPTION : {});
+    const dropsNodes = knowsNoNode(context.backends) && !includesParts(traces, entry?.owned ?? {});
     const unfilled = want?.some(
       ({ pool }) => pool && (dropsNodes || membersOf(context.backends, config, pool.balancer, pool.name) === undefined),
     );
     const outcome: PlanOutcome = {
       differences: [],
-      facts: { traces },
+      facts: { owned: traces },
       unfilled,
       refusal: want && !live ? missingGroup(config) : undefined,
     };
@@ -114,7 +116,7 @@ export function planSecurityGroup(
         what: `security rule ${name}`,
       });
     }
-    const stale = sortedSet([...traces, ...(entry?.traces ?? [])])
+    const stale = sortedSet([...destination, ...ownedNames(entry, "destination")])
       .flatMap((address) => naming.get(address) ?? [])
       .filter(({ key, address }) => !needed.has(`${key} ${address}`));
     for (const { key, address } of stale) edit(key).destinations.delete(address);
@@ -187,7 +189,7 @@ class Priorities {
 }
 
 function newSources({ want, entry }: BatchItem<SecurityRuleSpec[]>): string[] {
-  const old = new Set(entry?.applied?.flatMap(({ sources }) => sources));
+  const old = new Set(entry?.spec?.flatMap(({ sources }) => sources));
   const asked = (want ?? [])
     .filter(({ access, ifDenied }) => access === "Allow" && !ifDenied)
     .flatMap(({ sources }) => sources);
@@ -226,7 +228,7 @@ export function closedFallbacks(party: BatchItem<SecurityRuleSpec[]>): SecurityR
       ]),
     ];
   };
-  const blamed = entry?.forsaken ?? [];
+  const blamed = entry?.abandoned ?? [];
   const aboutSources = blamed.length > 0 || /prefix|tag/i.test(entry?.backoff?.failure.azure?.code ?? "");
   const untried = newSources(party);
   return [

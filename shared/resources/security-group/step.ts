@@ -3,7 +3,9 @@ import { securityGroupId } from "../../azure/ids.ts";
 import type { SecurityGroup } from "../../azure/resources.ts";
 import type { Run, Step } from "../../ports.ts";
 import { readState, wakeNext } from "../../runner/records.ts";
-import { mergeRecord, putDocument } from "../../state/rows.ts";
+import { putDocument } from "../../state/codec/documents.ts";
+import { mergeApplied } from "../../state/codec/service-row.ts";
+import { appliedSecurityRules, SECURITY_GROUP } from "../../state/records.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
 import { fingerprint } from "../../util/json.ts";
 import { decideBatch } from "../../writer/decide.ts";
@@ -19,7 +21,7 @@ export const firewallStep: Step = (run) => {
     id: securityGroupId(config.azure),
     writer: firewallWriter(config),
     partiesIn: (parties) => parties.firewall,
-    fieldsFor: (entry) => ({ firewall: entry }),
+    change: (service, entry) => mergeApplied(service, "securityGroups", entry ? { [SECURITY_GROUP]: entry } : {}, []),
     async decide(ledger, { backends }, live) {
       ledger.memo.backends = fingerprint(backends);
       return decideBatch(ledger, { live, plan: (choices) => planSecurityGroup({ config, backends }, live, choices) });
@@ -30,8 +32,10 @@ export const firewallStep: Step = (run) => {
 /** Rules written while they were managed stay as they are, and are the security team's from now on. */
 async function letGo(run: Run): Promise<undefined> {
   const state = await readState(run);
-  const names = [...(state?.services.values() ?? [])].filter((record) => record.firewall).map(({ name }) => name);
-  if (state === undefined || (names.length === 0 && state.firewall?.flight === undefined)) return;
-  await run.commit([...names.map((name) => mergeRecord(name, { firewall: undefined })), putDocument("firewall", {})]);
+  const names = [...(state?.services.values() ?? [])]
+    .filter((record) => appliedSecurityRules(record))
+    .map(({ name }) => name);
+  if (state === undefined || (names.length === 0 && state.firewall?.pending === undefined)) return;
+  await run.commit([...names.map((name) => mergeApplied(name, "securityGroups", {}, [])), putDocument("firewall", {})]);
   await wakeNext(run, state, names);
 }

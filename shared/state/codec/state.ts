@@ -1,0 +1,24 @@
+// From all of a cluster's rows to its state.
+import type { State } from "../documents.ts";
+import { type Row, splitRowKey } from "../rows.ts";
+import { documentFrom, documentKey, type Documents } from "./documents.ts";
+import { recordFrom } from "./service-row.ts";
+
+export function stateFrom(rows: readonly Row[]): State {
+  const byKind = Map.groupBy(rows, ({ key }) => splitRowKey(key).kind);
+  const single = <K extends keyof Documents>(kind: K): Documents[K] | undefined =>
+    documentFrom(kind, byKind.get(documentKey(kind))?.[0]);
+  const named = <T>(kind: string, decode: (row: Row) => T): Map<string, T> =>
+    new Map(byKind.get(kind)?.map((row) => [splitRowKey(row.key).name, decode(row)]));
+  return {
+    services: named("service", recordFrom),
+    sets: named("set", (row) => documentFrom("set", row)!),
+    balancers: named("balancer", (row) => documentFrom("balancer", row)!),
+    address: single("address"),
+    firewall: single("firewall"),
+    registration: single("registration"),
+    backends: single("backends"),
+    driftReport: single("driftReport"),
+    heartbeat: single("heartbeat"),
+  };
+}
