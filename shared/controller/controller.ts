@@ -1,4 +1,4 @@
-// What each trigger does.
+// The handlers behind the Azure Functions triggers.
 import type { Config } from "../config/config.ts";
 import type { ClusterClients } from "../ports.ts";
 import { outbox, sendTasks } from "../runner/outbox.ts";
@@ -29,15 +29,15 @@ export interface Controller {
 export function createController(given: ControllerParts): Controller {
   const { config, queue, log, store, clock } = given;
   const parts = { ...given, timing: config.timing };
-  const sites = new Map(
-    given.sites.map((site) => [
-      site.config.name,
-      { ...site, cloud: throttled(site.cloud, site.config.azure.subscriptionId, parts) },
+  const clusters = new Map(
+    given.sites.map((clients) => [
+      clients.config.name,
+      { ...clients, cloud: throttled(clients.cloud, clients.config.azure.subscriptionId, parts) },
     ]),
   );
 
-  const workshops = new Map([...sites.keys()].map((cluster) => [cluster, new HostState(clock)]));
-  const outboxes = new Map([...sites.keys()].map((cluster) => [cluster, outbox(queue, clock, cluster)]));
+  const hostStates = new Map([...clusters.keys()].map((cluster) => [cluster, new HostState(clock)]));
+  const outboxes = new Map([...clusters.keys()].map((cluster) => [cluster, outbox(queue, clock, cluster)]));
 
   async function onEvent(read: () => Wake[]): Promise<void> {
     try {
@@ -49,7 +49,7 @@ export function createController(given: ControllerParts): Controller {
     }
   }
 
-  function readable(body: unknown): Message {
+  function parseOrWarn(body: unknown): Message {
     try {
       return parseMessage(body);
     } catch (error) {
@@ -64,16 +64,16 @@ export function createController(given: ControllerParts): Controller {
     onAzureEvent: (event) => onEvent(() => wakesForAzureEvent(event, config, given.clientId)),
 
     async onMessage(body) {
-      const message = readable(body);
+      const message = parseOrWarn(body);
       const { cluster } = message;
-      const site = sites.get(cluster);
-      if (site === undefined) return log.warn({ cluster }, "dropped a message for a cluster that is not configured");
-      await handleMessage(parts, site, message, workshops.get(cluster));
+      const clients = clusters.get(cluster);
+      if (clients === undefined) return log.warn({ cluster }, "dropped a message for a cluster that is not configured");
+      await handleMessage(parts, clients, message, hostStates.get(cluster));
     },
 
     // A message each, so that one cluster that cannot be reached delays no other.
     async onTimer() {
-      await Promise.all([...sites.keys()].map((cluster) => sendTasks(queue, cluster, [task("sweep")])));
+      await Promise.all([...clusters.keys()].map((cluster) => sendTasks(queue, cluster, [task("sweep")])));
     },
 
     async onPoison(body, id) {

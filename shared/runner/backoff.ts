@@ -1,4 +1,4 @@
-// The one home of retry policy.
+// How long to wait before a failed write, or a repeated repair, is tried again.
 import type { Failure } from "../azure/failure.ts";
 import type { Timing } from "../config/schema.ts";
 import type { Attempt, Backoff, Drift, Repair } from "../state/backoff.ts";
@@ -9,7 +9,7 @@ export interface Moment {
   random: () => number;
 }
 
-/** More setbacks in a row than this are no longer bad luck. */
+/** After this many collisions in a row, a rival writer is likely: back off in full, and report it. */
 export const MAX_BRIEF_FAILURES = 5;
 
 export function mayAttempt(backoff: Backoff | undefined, attempt: Attempt, now: number): boolean {
@@ -21,7 +21,7 @@ export function mayAttempt(backoff: Backoff | undefined, attempt: Attempt, now: 
   );
 }
 
-/** Jitter lengthens a gap, except at the ceiling, which is never passed. */
+/** Doubles with each attempt. Jitter is added below the ceiling and subtracted at it, so it is never passed. */
 export function delayAfter(attempts: number, { timing, random }: Omit<Moment, "now">): number {
   const doubled = timing.backoffBaseSeconds * 2 ** Math.min(attempts - 1, 30);
   const jitter = random() / 10;
@@ -29,31 +29,27 @@ export function delayAfter(attempts: number, { timing, random }: Omit<Moment, "n
   return Math.round(1000 * (doubled < ceiling ? Math.min(ceiling, doubled * (1 + jitter)) : ceiling * (1 - jitter)));
 }
 
-export function backOff(previous: Backoff | undefined, failure: Failure, attempt: Attempt, moment: Moment): Backoff {
+/** Contention and throttling say nothing about the request itself. */
+function isAboutRequest({ kind }: Failure): boolean {
+  return kind !== "contended" && kind !== "throttled";
+}
+
+function delayAfterContention(attempts: number, moment: Moment): number {
+  if (attempts > MAX_BRIEF_FAILURES) return delayAfter(attempts - MAX_BRIEF_FAILURES, moment);
+  return Math.round(attempts * 200 * (1 + moment.random()));
+}
+
+export function backOff(previous: Backoff | undefined, latest: Failure, attempt: Attempt, moment: Moment): Backoff {
   const { inputs, retryRequestedAt } = attempt;
-  // A collision or a throttle says nothing about the request: it neither shortens nor lengthens a real failure's count.
-  const passing = failure.kind === "contended" || failure.kind === "throttled";
-  const counted = previous?.failure.kind === "rejected" || previous?.failure.kind === "unavailable";
-  const keeps = previous !== undefined && passing && counted && inputs === previous.inputs;
-  const attempts = keeps
-    ? previous.attempts
-    : previous === undefined || passing === counted
-      ? 1
-      : previous.attempts + 1;
-  const retryAt = failure.kind === "throttled" ? failure.azure?.retryAt : undefined;
-  const delay =
-    failure.kind !== "contended" || keeps
-      ? delayAfter(attempts, moment)
-      : attempts <= MAX_BRIEF_FAILURES
-        ? Math.round(attempts * 200 * (1 + moment.random()))
-        : delayAfter(attempts - MAX_BRIEF_FAILURES, moment);
-  return {
-    failure: keeps ? previous.failure : failure,
-    attempts,
-    notBefore: retryAt ?? moment.now + delay,
-    inputs,
-    retryRequestedAt,
-  };
+  const wasCounted = previous?.failure.kind === "rejected" || previous?.failure.kind === "unavailable";
+  const continuesStreak = previous !== undefined && isAboutRequest(latest) === wasCounted;
+  // Contention or throttling between two real failures of one request neither resets nor raises their count.
+  const interruptsStreak = wasCounted && !isAboutRequest(latest) && inputs === previous.inputs;
+  const count = continuesStreak ? previous.attempts + 1 : 1;
+  const { failure, attempts } = interruptsStreak ? previous : { failure: latest, attempts: count };
+  const delay = failure.kind === "contended" ? delayAfterContention(attempts, moment) : delayAfter(attempts, moment);
+  const retryAt = latest.kind === "throttled" ? latest.azure?.retryAt : undefined;
+  return { failure, attempts, notBefore: retryAt ?? moment.now + delay, inputs, retryRequestedAt };
 }
 
 /** Brief collisions are routine, and not worth a status write on every waiting Service. */
@@ -61,17 +57,17 @@ export function isWorthReporting({ failure, attempts }: Pick<Backoff, "failure" 
   return failure.kind !== "contended" || attempts > MAX_BRIEF_FAILURES;
 }
 
-function isSame(last: Repair | undefined, damage: Drift): last is Repair {
-  return last?.what === damage.what && last.inputs === damage.inputs;
+function isSameDrift(last: Repair | undefined, drift: Drift): last is Repair {
+  return last?.what === drift.what && last.inputs === drift.inputs;
 }
 
-export function mayRepair(last: Repair | undefined, damage: Drift, now: number): boolean {
-  return !isSame(last, damage) || now >= last.notBefore;
+export function mayRepair(last: Repair | undefined, drift: Drift, now: number): boolean {
+  return !isSameDrift(last, drift) || now >= last.notBefore;
 }
 
-export function repairAgain(last: Repair | undefined, damage: Drift, moment: Moment): Repair {
+export function repairAgain(last: Repair | undefined, drift: Drift, moment: Moment): Repair {
   const { now, timing } = moment;
-  const truce = 1000 * (timing.backoffMaxSeconds + 2 * timing.driftSeconds);
-  const count = isSame(last, damage) && now < last.notBefore + truce ? last.count + 1 : 1;
-  return { ...damage, at: now, count, notBefore: now + delayAfter(count, moment) };
+  const resetWindow = 1000 * (timing.backoffMaxSeconds + 2 * timing.driftSeconds);
+  const count = isSameDrift(last, drift) && now < last.notBefore + resetWindow ? last.count + 1 : 1;
+  return { ...drift, at: now, count, notBefore: now + delayAfter(count, moment) };
 }

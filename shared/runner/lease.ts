@@ -1,18 +1,28 @@
 // A task's row: who is running it, and when it is next due. A task that is idle has no row.
 import { type Clock, Conflict, MAX_CHANGES, type Store } from "../ports.ts";
-import { type Change, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
+import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
+import { type Change, replaceValue, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
 import { isTask, type Task } from "../state/tasks.ts";
 import { chunks } from "../util/lists.ts";
 
-export interface Slot {
+interface TaskState {
   owner?: string | undefined;
   leaseUntil?: number | undefined;
   dueAt?: number | undefined;
-  /** The due time for which a reminder is already on its way. */
+  /** The due time for which a reminder (a delayed `ifDue` message) has been sent, so that it is not sent twice. */
   remindAt?: number | undefined;
   /** Runs in a row that threw. */
   errors?: number | undefined;
 }
+
+const TIME = NUMBER.optional();
+const STORED_TASK = storedObject<TaskState>({
+  owner: TEXT.optional(),
+  leaseUntil: TIME,
+  dueAt: TIME,
+  remindAt: TIME,
+  errors: NUMBER.optional(),
+});
 
 export interface LeaseStore {
   store: Store;
@@ -26,49 +36,53 @@ export class LeaseLost extends Error {}
 /** Hosts' clocks differ a little, and a reminder that is slightly early must still count. */
 const SKEW_MS = 1000;
 
-function keyOf({ step, name }: Task): string {
+function taskKey({ step, name }: Task): string {
   return rowKey(RUNNER_MARK + step, name);
 }
 
-function slotOf(row: Row | undefined): Slot {
-  return (row?.fields.value as Slot | undefined) ?? {};
+function taskStateFrom(row: Row | undefined): TaskState {
+  return row === undefined ? {} : decodeValue(STORED_TASK, row.fields.value, `Row ${row.key}`);
 }
 
-function isDue({ dueAt, leaseUntil }: Slot, now: number): boolean {
+function isDue({ dueAt, leaseUntil }: TaskState, now: number): boolean {
   return leaseUntil === undefined ? (dueAt ?? Infinity) <= now : leaseUntil <= now;
 }
 
 export async function overdueTasks({ store, clock, partition }: LeaseStore): Promise<Task[]> {
-  const rows = (await store.list(partition, RUNNER_ROWS)).filter((row) => isDue(slotOf(row), clock.now()));
+  const rows = (await store.list(partition, RUNNER_ROWS)).filter((row) => isDue(taskStateFrom(row), clock.now()));
   const keys = rows.map(({ key }) => splitRowKey(key.slice(RUNNER_MARK.length)));
   return keys.map(({ kind, name }) => ({ step: kind, name })).filter((key): key is Task => isTask(key));
 }
 
-/** `checkAt` is when to look again, in case the worker that holds the lease has died. */
-export type Acquired = { lease: Lease } | { lease?: undefined; checkAt?: number | undefined };
+type Acquired =
+  | { kind: "acquired"; lease: Lease }
+  /** The holder will run the task once more. Check at `leaseUntil`, in case it has died. */
+  | { kind: "held"; leaseUntil: number }
+  /** The task is not due, or its holder has been told already. */
+  | { kind: "skipped" };
 
-/** Takes the lease, or else leaves word with its holder to run once more. */
-export async function acquire(desk: LeaseStore, task: Task, owner: string, ifDue: boolean): Promise<Acquired> {
-  const { store, clock, partition, leaseMs } = desk;
-  const key = keyOf(task);
-  // A Service's task is nearly always idle, so inserting blind saves a read.
+/** Takes the lease. If another worker holds it, sets `dueAt` instead, which makes that worker run the task again. */
+export async function acquire(leases: LeaseStore, task: Task, owner: string, ifDue: boolean): Promise<Acquired> {
+  const { store, clock, partition, leaseMs } = leases;
+  const key = taskKey(task);
+  // A Service's task nearly always has no row, so trying the insert first saves a read.
   for (let blind = !ifDue && task.step === "service"; ; blind = false) {
     const row = blind ? undefined : await store.get(partition, key);
-    const slot = slotOf(row);
+    const state = taskStateFrom(row);
     const now = clock.now();
-    const held = (slot.leaseUntil ?? 0) > now;
-    // A holder that ends just now may count on this very reminder, so it must not go unnoticed.
-    const counts = !ifDue || (held ? (slot.remindAt ?? Infinity) <= now + SKEW_MS : isDue(slot, now + SKEW_MS));
-    if (!counts || (held && slot.dueAt !== undefined)) return {};
+    const { leaseUntil = 0, remindAt = Infinity } = state;
+    const held = leaseUntil > now;
+    // The holder sends no second reminder for `remindAt`, so one that arrives during its run must count as a wake.
+    const due = held ? remindAt <= now + SKEW_MS : isDue(state, now + SKEW_MS);
+    const alreadyWoken = held && state.dueAt !== undefined;
+    if ((ifDue && !due) || alreadyWoken) return { kind: "skipped" };
 
-    const next: Slot = held
-      ? { ...slot, dueAt: now }
-      : { owner, leaseUntil: now + leaseMs, errors: slot.errors, remindAt: ifDue ? undefined : slot.remindAt };
+    const next: TaskState = held
+      ? { ...state, dueAt: now }
+      : { owner, leaseUntil: now + leaseMs, errors: state.errors, remindAt: ifDue ? undefined : state.remindAt };
     try {
-      const [etag = ""] = await store.write(partition, [
-        { op: row ? "replace" : "insert", key, etag: row?.etag, fields: { value: next } },
-      ]);
-      return held ? { checkAt: slot.leaseUntil } : { lease: new Lease(desk, key, next, etag) };
+      const [etag = ""] = await store.write(partition, [replaceValue(key, row, encodeValue(STORED_TASK, next))]);
+      return held ? { kind: "held", leaseUntil } : { kind: "acquired", lease: new Lease(leases, key, next, etag) };
     } catch (error) {
       if (!(error instanceof Conflict)) throw error;
     }
@@ -76,31 +90,31 @@ export async function acquire(desk: LeaseStore, task: Task, owner: string, ifDue
 }
 
 export class Lease {
-  readonly #desk: LeaseStore;
+  readonly #leases: LeaseStore;
   readonly #key: string;
-  #slot: Slot;
+  #state: TaskState;
   #etag: string;
 
-  constructor(desk: LeaseStore, key: string, slot: Slot, etag: string) {
-    this.#desk = desk;
+  constructor(leases: LeaseStore, key: string, state: TaskState, etag: string) {
+    this.#leases = leases;
     this.#key = key;
-    this.#slot = slot;
+    this.#state = state;
     this.#etag = etag;
   }
 
   get errors(): number {
-    return this.#slot.errors ?? 0;
+    return this.#state.errors ?? 0;
   }
 
   /** Each transaction also renews the lease, so none can succeed once another worker has it. */
   async commit(changes: readonly Change[]): Promise<string[]> {
-    const { store, clock, partition, leaseMs } = this.#desk;
+    const { store, clock, partition, leaseMs } = this.#leases;
     const etags: string[] = [];
     for (const batch of transactions(changes)) {
-      await this.#guarded(async () => {
-        const slot = { ...this.#slot, leaseUntil: clock.now() + leaseMs };
-        const [etag = "", ...rest] = await store.write(partition, [this.#replace(slot), ...batch]);
-        [this.#slot, this.#etag] = [slot, etag];
+      await this.#whileHeld(async () => {
+        const state = { ...this.#state, leaseUntil: clock.now() + leaseMs };
+        const [etag = "", ...rest] = await store.write(partition, [this.#replace(state), ...batch]);
+        [this.#state, this.#etag] = [state, etag];
         etags.push(...rest);
       });
     }
@@ -109,9 +123,9 @@ export class Lease {
 
   /** Returns when the task is next due, if a reminder has to be sent for that. */
   async release(againAt: number | undefined, errors: number): Promise<number | undefined> {
-    const { store, clock, partition } = this.#desk;
-    return this.#guarded(async () => {
-      const { dueAt: woken, remindAt } = this.#slot;
+    const { store, clock, partition } = this.#leases;
+    return this.#whileHeld(async () => {
+      const { dueAt: woken, remindAt } = this.#state;
       const dueAt = woken ?? againAt;
       if (dueAt === undefined) {
         await store.remove(partition, this.#key, this.#etag);
@@ -125,22 +139,22 @@ export class Lease {
     });
   }
 
-  #replace(slot: Slot): Change {
-    return { op: "replace", key: this.#key, etag: this.#etag, fields: { value: slot } };
+  #replace(state: TaskState): Change {
+    return replaceValue(this.#key, { etag: this.#etag }, encodeValue(STORED_TASK, state));
   }
 
   /** A wake changes the row's ETag without taking the lease, so a conflict may only need another try. */
-  async #guarded<T>(write: () => Promise<T>): Promise<T> {
+  async #whileHeld<T>(write: () => Promise<T>): Promise<T> {
     for (;;) {
       try {
         return await write();
       } catch (error) {
         if (!(error instanceof Conflict)) throw error;
-        const row = await this.#desk.store.get(this.#desk.partition, this.#key);
-        if (row === undefined || slotOf(row).owner !== this.#slot.owner)
+        const row = await this.#leases.store.get(this.#leases.partition, this.#key);
+        if (row === undefined || taskStateFrom(row).owner !== this.#state.owner)
           throw new LeaseLost("another worker has taken the lease");
         if (row.etag === this.#etag) throw error;
-        [this.#slot, this.#etag] = [slotOf(row), row.etag];
+        [this.#state, this.#etag] = [taskStateFrom(row), row.etag];
       }
     }
   }

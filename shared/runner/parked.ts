@@ -1,5 +1,7 @@
 // The latest messages from the poison queue, kept where an operator can see them.
 import { Conflict, type Store } from "../ports.ts";
+import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
+import { replaceValue, type Row } from "../state/rows.ts";
 import { parseMessage } from "../state/tasks.ts";
 import { clip, messageOf } from "../util/text.ts";
 
@@ -8,12 +10,18 @@ const PARTITION = "~poison";
 const KEY = "latest";
 const KEPT = 20;
 
-export interface Parked {
+interface Parked {
   id: string;
   at: number;
   problem: string;
-  /** Its start, as text. */
+  /** The start of the message, as text. */
   body: string;
+}
+
+const STORED_PARKED = storedObject<Parked>({ id: TEXT, at: NUMBER, problem: TEXT, body: TEXT }).array();
+
+function parkedIn(row: Row | undefined): Parked[] {
+  return row === undefined ? [] : decodeValue(STORED_PARKED, row.fields.value, "The list of parked messages");
 }
 
 export function parkedFrom(body: unknown, id: string, at: number): Parked {
@@ -31,22 +39,16 @@ export function parkedFrom(body: unknown, id: string, at: number): Parked {
 }
 
 export async function listParked(store: Store): Promise<Parked[]> {
-  return ((await store.get(PARTITION, KEY))?.fields.value as Parked[] | undefined) ?? [];
+  return parkedIn(await store.get(PARTITION, KEY));
 }
 
 export async function park(store: Store, parked: Parked): Promise<void> {
   for (;;) {
     const row = await store.get(PARTITION, KEY);
-    const earlier = ((row?.fields.value as Parked[] | undefined) ?? []).filter(({ id }) => id !== parked.id);
+    const earlier = parkedIn(row).filter(({ id }) => id !== parked.id);
+    const value = encodeValue(STORED_PARKED, [parked, ...earlier].slice(0, KEPT));
     try {
-      await store.write(PARTITION, [
-        {
-          op: row ? "replace" : "insert",
-          key: KEY,
-          etag: row?.etag,
-          fields: { value: [parked, ...earlier].slice(0, KEPT) },
-        },
-      ]);
+      await store.write(PARTITION, [replaceValue(KEY, row, value)]);
       return;
     } catch (error) {
       if (!(error instanceof Conflict)) throw error;

@@ -30,8 +30,8 @@ export interface RunnerParts {
 
 /** An invocation runs follow-ups itself for this long, which saves a queue hop each. After that it sends messages. */
 const INLINE_MS = 20_000;
-/** The longest wait that is not worth a delayed message. */
-const NAP_MS = 1200;
+/** A wait up to this long is slept through. A longer one becomes a delayed message. */
+const MAX_SLEEP_MS = 1200;
 /** A larger wake goes to the queue, where other hosts can share it. */
 const INLINE_TASKS = 64;
 const TURNED_AWAY_SECONDS = 5;
@@ -50,31 +50,31 @@ export class HostState {
 /** Handles one message. It never rejects: whatever is left undone, the next sweep finds. */
 export async function handleMessage(
   parts: RunnerParts,
-  site: ClusterClients,
+  clients: ClusterClients,
   message: Message,
-  workshop = new HostState(parts.clock),
+  host = new HostState(parts.clock),
 ): Promise<void> {
-  const invocation = new Invocation(parts, site, workshop);
-  invocation.start(message.tasks, message.ifDue === true);
-  await invocation.finish();
+  const handler = new MessageHandler(parts, clients, host);
+  handler.start(message.tasks, message.ifDue === true);
+  await handler.finish();
 }
 
-class Invocation {
+class MessageHandler {
   readonly #parts: RunnerParts;
-  readonly #site: ClusterClients;
-  readonly #workshop: HostState;
-  readonly #desk: LeaseStore;
+  readonly #clients: ClusterClients;
+  readonly #host: HostState;
+  readonly #leases: LeaseStore;
   readonly #inlineUntil: number;
   readonly #followUps: Promise<void>[] = [];
 
-  constructor(parts: RunnerParts, site: ClusterClients, workshop: HostState) {
+  constructor(parts: RunnerParts, clients: ClusterClients, host: HostState) {
     this.#parts = parts;
-    this.#site = site;
-    this.#workshop = workshop;
-    this.#desk = {
+    this.#clients = clients;
+    this.#host = host;
+    this.#leases = {
       store: parts.store,
       clock: parts.clock,
-      partition: site.config.name,
+      partition: clients.config.name,
       leaseMs: parts.timing.leaseSeconds * 1000,
     };
     this.#inlineUntil = parts.clock.now() + INLINE_MS;
@@ -85,15 +85,15 @@ class Invocation {
     if (first === undefined) return;
     const turnedAway: Task[] = [];
     const started = tasks.map((task) =>
-      this.#follow(task, async () => {
-        // Only Kubernetes objects come in numbers. The shared steps must never wait behind them.
+      this.#track(task, async () => {
+        // Tasks for Services and sets can be many. Cluster-wide steps bypass the bulkhead, so as not to wait for them.
         if (!task.name.includes("/")) return this.#attempt(task, ifDue);
-        if (!(await this.#workshop.bulkhead.run(() => this.#attempt(task, ifDue)))) turnedAway.push(task);
+        if (!(await this.#host.bulkhead.run(() => this.#attempt(task, ifDue)))) turnedAway.push(task);
       }),
     );
-    void this.#follow(first, async () => {
+    void this.#track(first, async () => {
       await Promise.all(started);
-      await sendTasks(this.#parts.queue, this.#desk.partition, turnedAway, TURNED_AWAY_SECONDS);
+      await sendTasks(this.#parts.queue, this.#leases.partition, turnedAway, TURNED_AWAY_SECONDS);
     });
   }
 
@@ -104,40 +104,36 @@ class Invocation {
 
   async #attempt(task: Task, ifDue: boolean): Promise<void> {
     const { random, clock } = this.#parts;
-    const { running } = this.#workshop;
+    const { running } = this.#host;
     const id = describeTask(task);
     const other = running.get(id);
     if (!ifDue && other !== undefined && other.until > clock.now()) {
       other.woken = true;
       return;
     }
-    const mine = { until: clock.now() + this.#desk.leaseMs, woken: false };
-    if (other === undefined) running.set(id, mine);
+    const current = { until: clock.now() + this.#leases.leaseMs, woken: false };
+    if (other === undefined) running.set(id, current);
     try {
-      const acquired = await acquire(
-        this.#desk,
-        task,
-        `${clock.now().toString(36)}.${random().toString(36).slice(2)}`,
-        ifDue,
-      );
-      if (acquired.lease !== undefined) {
-        // The run has read nothing yet, so it answers every wake so far.
-        mine.woken = false;
+      const owner = `${clock.now().toString(36)}.${random().toString(36).slice(2)}`;
+      const acquired = await acquire(this.#leases, task, owner, ifDue);
+      if (acquired.kind === "acquired") {
+        // The step has read nothing yet, so this run covers every wake up to now.
+        current.woken = false;
         await this.#run(task, acquired.lease);
-      } else if (acquired.checkAt !== undefined) await this.#sendReminder(task, acquired.checkAt);
+      } else if (acquired.kind === "held") await this.#sendReminder(task, acquired.leaseUntil);
     } finally {
       if (other === undefined) running.delete(id);
-      if (mine.woken) this.#wake([task]);
+      if (current.woken) this.#wake([task]);
     }
   }
 
   async #run(task: Task, lease: Lease): Promise<void> {
     const { store, clock, random, timing, steps } = this.#parts;
-    const { partition } = this.#desk;
+    const { partition } = this.#leases;
     const log = this.#logFor(task);
     const wakes = new Map<string, Task>();
     const run: Run = {
-      ...this.#site,
+      ...this.#clients,
       ...task,
       timing,
       clock,
@@ -148,7 +144,7 @@ class Invocation {
       commit: (changes) => lease.commit(changes),
       remove: (key, etag) => store.remove(partition, key, etag),
       wake: (...tasks) => tasks.forEach((next) => wakes.set(describeTask(next), next)),
-      overdue: () => overdueTasks(this.#desk),
+      overdue: () => overdueTasks(this.#leases),
     };
 
     let againAt: number | undefined;
@@ -163,10 +159,10 @@ class Invocation {
 
     try {
       const dueAt = await lease.release(againAt, errors);
-      if (dueAt !== undefined) void this.#follow(task, () => this.#remind(task, dueAt));
+      if (dueAt !== undefined) void this.#track(task, () => this.#remind(task, dueAt));
     } catch (error) {
       if (!(error instanceof LeaseLost)) throw error;
-      // Whatever this worker did so late, its successor should look at.
+      // This worker may have changed something after the new holder read it, so the task must run again.
       wakes.set(describeTask(task), task);
     }
     this.#wake([...wakes.values()]);
@@ -190,13 +186,13 @@ class Invocation {
     const room = clock.now() < this.#inlineUntil ? INLINE_TASKS : 0;
     const queued = tasks.slice(room);
     this.start(tasks.slice(0, room), false);
-    if (queued[0] !== undefined) void this.#follow(queued[0], () => sendTasks(queue, this.#desk.partition, queued));
+    if (queued[0] !== undefined) void this.#track(queued[0], () => sendTasks(queue, this.#leases.partition, queued));
   }
 
   async #remind(task: Task, dueAt: number): Promise<void> {
     const { clock } = this.#parts;
     const wait = dueAt - clock.now();
-    if (wait > NAP_MS || clock.now() >= this.#inlineUntil) return this.#sendReminder(task, dueAt);
+    if (wait > MAX_SLEEP_MS || clock.now() >= this.#inlineUntil) return this.#sendReminder(task, dueAt);
     await clock.sleep(Math.max(wait, 0));
     this.start([task], true);
   }
@@ -205,10 +201,10 @@ class Invocation {
     const { queue, clock } = this.#parts;
     // A message lives for seven days. For a longer wait the sweep is the reminder.
     const seconds = Math.min(Math.max(0, Math.ceil((at - clock.now()) / 1000)), 86_400);
-    await queue.send({ v: 1, cluster: this.#desk.partition, tasks: [task], ifDue: true }, seconds);
+    await queue.send({ v: 1, cluster: this.#leases.partition, tasks: [task], ifDue: true }, seconds);
   }
 
-  #follow(task: Task, work: () => Promise<void>): Promise<void> {
+  #track(task: Task, work: () => Promise<void>): Promise<void> {
     const warn = (error: unknown): void =>
       this.#logFor(task).warn({ error: messageOf(error) }, "storage failed; the next sweep picks this up");
     const done = work().catch(warn);
@@ -217,7 +213,7 @@ class Invocation {
   }
 
   #logFor({ step, name }: Task): Log {
-    return this.#parts.log.child({ cluster: this.#desk.partition, step, key: name || undefined });
+    return this.#parts.log.child({ cluster: this.#leases.partition, step, key: name || undefined });
   }
 }
 

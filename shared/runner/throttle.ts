@@ -1,47 +1,42 @@
 // One 429 stops every worker on that subscription, on every host, until Azure's wait is over.
 import { failureKindOf } from "../azure/errors.ts";
 import { type AzureFault, CloudError } from "../azure/failure.ts";
-import type { Timing } from "../config/schema.ts";
-import { type Clock, type Cloud, Conflict, type Store } from "../ports.ts";
+import { type Cloud, Conflict } from "../ports.ts";
 import { STORED_FAULT } from "../state/codec/failures.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject } from "../state/codec/fields.ts";
-import type { Row } from "../state/rows.ts";
+import { replaceValue, type Row } from "../state/rows.ts";
 import { delayAfter } from "./backoff.ts";
+import type { RunnerParts } from "./runner.ts";
 
 /** No cluster can have this name. */
 export const THROTTLE_PARTITION = "~throttle";
 
-interface Throttle {
+interface SubscriptionThrottle {
   until: number;
   attempts: number;
   fault: AzureFault;
 }
 
-const STORED_THROTTLE = storedObject<Throttle>({ until: NUMBER, attempts: NUMBER, fault: STORED_FAULT });
+const STORED_THROTTLE = storedObject<SubscriptionThrottle>({ until: NUMBER, attempts: NUMBER, fault: STORED_FAULT });
 
-function throttleFrom(row: Row | undefined): Throttle | undefined {
+function throttleFrom(row: Row | undefined): SubscriptionThrottle | undefined {
   return row && decodeValue(STORED_THROTTLE, row.fields.value, `The throttle of subscription ${row.key}`);
 }
 
-interface Parts {
-  store: Store;
-  clock: Clock;
-  random: () => number;
-  timing: Timing;
-}
+type ThrottleParts = Pick<RunnerParts, "store" | "clock" | "random" | "timing">;
 
-/** Calls this close together, such as a wave of public IPs, share one look at the table. */
+/** Calls this close together, such as a wave of public IPs, share one read of the table. */
 const FRESH_MS = 50;
 
-export function throttled(cloud: Cloud, subscription: string, parts: Parts): Cloud {
+export function throttled(cloud: Cloud, subscription: string, parts: ThrottleParts): Cloud {
   const { store, clock } = parts;
-  let known: Throttle | undefined;
-  let look: { at: number; row: Promise<Row | undefined> } | undefined;
+  let known: SubscriptionThrottle | undefined;
+  let lastRead: { at: number; row: Promise<Row | undefined> } | undefined;
 
   async function guard<T>(call: () => Promise<T>): Promise<T> {
-    if (look === undefined || clock.now() - look.at >= FRESH_MS)
-      look = { at: clock.now(), row: store.get(THROTTLE_PARTITION, subscription) };
-    const stored = throttleFrom(await look.row);
+    if (lastRead === undefined || clock.now() - lastRead.at >= FRESH_MS)
+      lastRead = { at: clock.now(), row: store.get(THROTTLE_PARTITION, subscription) };
+    const stored = throttleFrom(await lastRead.row);
     if (stored !== undefined && stored.until > (known?.until ?? 0)) known = stored;
     if (known !== undefined && known.until > clock.now())
       throw new CloudError({ ...known.fault, retryAt: known.until });
@@ -49,13 +44,13 @@ export function throttled(cloud: Cloud, subscription: string, parts: Parts): Clo
       return await call();
     } catch (error) {
       if (!(error instanceof CloudError) || failureKindOf(error.fault) !== "throttled") throw error;
-      throw new CloudError({ ...error.fault, retryAt: await impose(error.fault) });
+      throw new CloudError({ ...error.fault, retryAt: await recordThrottle(error.fault) });
     }
   }
 
-  async function impose(fault: AzureFault): Promise<number> {
+  async function recordThrottle(fault: AzureFault): Promise<number> {
     const now = clock.now();
-    // Calls that were already under way when the first was refused are the same refusal.
+    // Calls that were under way when the first 429 came get one too. They must not lengthen the wait.
     if (known !== undefined && known.until > now && known.until + 1000 > (fault.retryAt ?? 0)) return known.until;
     const recent = known !== undefined && now < known.until + delayAfter(known.attempts, parts);
     const attempts = recent ? (known?.attempts ?? 0) + 1 : 1;
@@ -70,12 +65,7 @@ export function throttled(cloud: Cloud, subscription: string, parts: Parts): Clo
       if ((throttleFrom(row)?.until ?? 0) >= throttle.until) return throttle.until;
       try {
         await store.write(THROTTLE_PARTITION, [
-          {
-            op: row ? "replace" : "insert",
-            key: subscription,
-            etag: row?.etag,
-            fields: { value: encodeValue(STORED_THROTTLE, throttle) },
-          },
+          replaceValue(subscription, row, encodeValue(STORED_THROTTLE, throttle)),
         ]);
         return throttle.until;
       } catch (error) {

@@ -19,6 +19,11 @@ export interface Change {
   etag?: string | undefined;
 }
 
+/** Stores a row whose one field is `value`, on condition that it is still as it was read, or still absent. */
+export function replaceValue(key: string, read: Pick<Row, "etag"> | undefined, value: unknown): Change {
+  return { op: read ? "replace" : "insert", key, etag: read?.etag, fields: { value } };
+}
+
 /** Row keys may not hold a slash, and Kubernetes names never hold a bar. */
 export function rowKey(kind: string, name = ""): string {
   return name === "" ? kind : `${kind}|${name.replace("/", "|")}`;
@@ -29,7 +34,7 @@ export function splitRowKey(key: string): { kind: string; name: string } {
   return { kind, name: name.join("/") };
 }
 
-/** The runner's rows sort after all others, so that one range query reads either lot. */
+/** The runner's rows sort after all others, so that one range query reads either group. */
 export const RUNNER_MARK = "~";
 export const STATE_ROWS = { from: "", to: RUNNER_MARK };
 export const RUNNER_ROWS = { from: RUNNER_MARK, to: RUNNER_MARK.repeat(2) };

@@ -45,7 +45,7 @@ async function setUp(steps, timing = {}) {
     wake: (...tasks) => handle({ tasks }),
     remind: (...tasks) => handle({ tasks, ifDue: true }),
     get: (key) => store.get(cluster, key),
-    slots: async () => (await store.list(cluster, RUNNER_ROWS)).map(({ fields }) => fields.value),
+    taskRows: async () => (await store.list(cluster, RUNNER_ROWS)).map(({ fields }) => fields.value),
     /** Handles the messages that are visible now. */
     deliver: async () => {
       const { receivedMessageItems } = await storage.queue.receiveMessages({ numberOfMessages: 32 });
@@ -58,7 +58,7 @@ async function setUp(steps, timing = {}) {
 }
 
 /** A step whose first run stops until it is let go. */
-function stalling(body = async () => {}) {
+function pausing(body = async () => {}) {
   const [entered, released] = [Promise.withResolvers(), Promise.withResolvers()];
   const step = vi.fn(async (run) => {
     const nth = step.mock.calls.length;
@@ -81,7 +81,7 @@ test("runners that compete for a key take turns, and the last wake is always ans
     running--;
   };
   const step = vi.fn(service);
-  const { wake, get, slots, log } = await setUp({ service: step });
+  const { wake, get, taskRows, log } = await setUp({ service: step });
 
   const runner = async () => {
     for (let i = 0; i < 8; i++) {
@@ -90,7 +90,7 @@ test("runners that compete for a key take turns, and the last wake is always ans
     }
   };
   await Promise.all(Array.from({ length: 5 }, runner));
-  await expect.poll(async () => (await wake(task("sweep")), slots())).toEqual([]);
+  await expect.poll(async () => (await wake(task("sweep")), taskRows())).toEqual([]);
 
   expect({ most, seen }).toEqual({ most: 1, seen: 40 });
   expect((await get("result")).fields.value).toBe(step.mock.calls.length);
@@ -98,9 +98,9 @@ test("runners that compete for a key take turns, and the last wake is always ans
 });
 
 test("many wakes during a run cause exactly one more, and hold up no other key", async () => {
-  const { step, entered, release } = stalling((run, nth) => run.commit([put(nth)]));
+  const { step, entered, release } = pausing((run, nth) => run.commit([put(nth)]));
   const balancer = vi.fn();
-  const { wake, get, slots } = await setUp({ service: step, balancer });
+  const { wake, get, taskRows } = await setUp({ service: step, balancer });
   const first = wake(WEB);
   await entered;
 
@@ -113,20 +113,20 @@ test("many wakes during a run cause exactly one more, and hold up no other key",
 
   expect(step).toHaveBeenCalledTimes(2);
   expect((await get("result")).fields.value).toBe(2);
-  expect(await slots()).toEqual([]);
+  expect(await taskRows()).toEqual([]);
 });
 
 test("a step that asks to run again later is brought back by a delayed message", async () => {
   const times = [];
   const service = async ({ clock }) => (times.push(clock.now()) === 1 ? clock.now() + 2500 : undefined);
-  const { wake, deliver, slots } = await setUp({ service });
+  const { wake, deliver, taskRows } = await setUp({ service });
 
   await wake(WEB);
   await expect.poll(async () => (await deliver(), times)).toHaveLength(2);
 
   // A reminder may be up to a second early, since hosts' clocks differ.
   expect(times[1] - times[0]).toBeGreaterThanOrEqual(1500);
-  expect(await slots()).toEqual([]);
+  expect(await taskRows()).toEqual([]);
 });
 
 test("an early or repeated reminder runs nothing, and the sweep makes up for a lost one", async () => {
@@ -167,7 +167,7 @@ test("a reminder that comes due while its task is running causes one more run", 
 
 test("an expired lease is taken over, and the stale worker can no longer commit", async () => {
   const outcomes = [];
-  const { step, entered, release } = stalling(async (run, nth) => {
+  const { step, entered, release } = pausing(async (run, nth) => {
     if (nth <= 2)
       outcomes.push(
         await run.commit([put(nth)]).then(
@@ -176,7 +176,7 @@ test("an expired lease is taken over, and the stale worker can no longer commit"
         ),
       );
   });
-  const { wake, get, skip, slots } = await setUp({ service: step });
+  const { wake, get, skip, taskRows } = await setUp({ service: step });
   const stale = wake(WEB);
   await entered;
 
@@ -189,7 +189,7 @@ test("an expired lease is taken over, and the stale worker can no longer commit"
 
   expect(outcomes).toEqual(["committed", expect.any(LeaseLost)]);
   expect((await get("result")).fields.value).toBe(2);
-  expect(await slots()).toEqual([]);
+  expect(await taskRows()).toEqual([]);
 });
 
 test("a step that throws backs off up to the ceiling, still wakes others, and never fails its message", async () => {
@@ -198,7 +198,7 @@ test("a step that throws backs off up to the ceiling, still wakes others, and ne
     run.wake(task("placement"));
     throw new Error("the cluster is down");
   });
-  const { wake, remind, skip, slots, log, now } = await setUp({ service, placement });
+  const { wake, remind, skip, taskRows, log, now } = await setUp({ service, placement });
 
   await wake(WEB);
   for (const [i, least] of [100, 200, 360, 360, 360, 360].entries()) {
@@ -212,12 +212,12 @@ test("a step that throws backs off up to the ceiling, still wakes others, and ne
     expect(retryInMs).toBeLessThanOrEqual(400_000);
     await remind(WEB);
     expect(service).toHaveBeenCalledTimes(i + 1);
-    skip(((await slots())[0].dueAt - now()) / 1000);
+    skip(((await taskRows())[0].dueAt - now()) / 1000);
     await remind(WEB);
   }
   expect(placement).toHaveBeenCalledTimes(7);
 
   service.mockResolvedValue(undefined);
   await wake(WEB);
-  expect(await slots()).toEqual([]);
+  expect(await taskRows()).toEqual([]);
 });
