@@ -1,4 +1,5 @@
 // ServiceSets in memory, with as much of server-side apply as Berth relies on. A contract test holds it against the real one.
+import { fenced } from "../../shared/kubernetes/apply.ts";
 import { nameOf, type Service, splitName } from "../../shared/kubernetes/objects.ts";
 import type {
   Manifest,
@@ -8,7 +9,7 @@ import type {
   TemplatePort,
 } from "../../shared/kubernetes/service-set.ts";
 import { ClusterError, Conflict, type SetApi } from "../../shared/ports.ts";
-import { fenced, ownerOf } from "../../shared/service-set/manifest.ts";
+import { ownerOf } from "../../shared/service-set/manifest.ts";
 import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
 import type { Draft, MemoryCluster } from "./cluster.ts";

@@ -28,7 +28,7 @@ export function clusterAdmin(transport: KubeTransport): ClusterAdmin {
     async annotate(service, key, value) {
       await api.call({
         method: "PATCH",
-        // Not Berth's own field manager, or the relay would take the write for an echo.
+        // The relay ignores writes by Berth's own field manager, and it must report this one.
         path: `${objectPath("/api/v1", "services", nameOf(service))}?fieldManager=berth-operator`,
         contentType: MERGE_PATCH,
         body: { metadata: { uid: service.metadata.uid, annotations: { [key]: value } } },

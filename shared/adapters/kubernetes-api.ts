@@ -1,5 +1,5 @@
 import { type Metadata, splitName } from "../kubernetes/objects.ts";
-import { ClusterError } from "../ports.ts";
+import { ClusterError, Conflict } from "../ports.ts";
 import { isRecord } from "../util/json.ts";
 import { clip } from "../util/text.ts";
 import type { KubeRequest, KubeTransport } from "./kube-transport.ts";
@@ -11,7 +11,7 @@ export function objectPath(api: string, plural: string, qualified: string): stri
   return `${api}/namespaces/${encodeURIComponent(namespace)}/${plural}${name && `/${encodeURIComponent(name)}`}`;
 }
 
-/** The three kinds of request that everything else is made of. */
+/** Typed requests to the API server. An error status becomes a ClusterError. */
 export class KubeApi {
   readonly #transport: KubeTransport;
 
@@ -25,7 +25,7 @@ export class KubeApi {
     throw errorFrom(status, body);
   }
 
-  /** A 404 counts only if it is the API server's, and about this very object. */
+  /** Undefined only for the API server's own NotFound for this object. Any other 404, such as a proxy's, throws. */
   async find<T>(path: string): Promise<T | undefined> {
     const { status, body } = await this.#transport({ method: "GET", path });
     if (status === 200 && isRecord(body) && isRecord(body.metadata)) return body as T;
@@ -53,6 +53,12 @@ export class KubeApi {
     }
     return items;
   }
+}
+
+/** For a conditional write, 404 and 409 both mean that the object is no longer as it was read. */
+export function asConflict(error: unknown, what = "object"): never {
+  const raced = error instanceof ClusterError && [404, 409].includes(error.status);
+  throw raced ? new Conflict(`the ${what} changed since it was read`) : error;
 }
 
 function errorFrom(status: number, body: unknown): ClusterError {

@@ -1,8 +1,8 @@
+import { APPLIED, fenced, portsToRestore } from "../kubernetes/apply.ts";
 import { FIELD_MANAGER, nameOf, type Service } from "../kubernetes/objects.ts";
 import { type Manifest, type ServiceSet, SET_API_VERSION, type TemplatePort } from "../kubernetes/service-set.ts";
 import { ClusterError, Conflict, type SetApi } from "../ports.ts";
-import { APPLIED, fenced, portsPutBack } from "../service-set/manifest.ts";
-import { type KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { asConflict, type KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 
 const SETS = `/apis/${SET_API_VERSION}`;
 const MANAGER = "berth-serviceset";
@@ -14,29 +14,24 @@ function pathOf(service: Manifest): string {
 }
 
 /** Resolves to `value` if the API server answers with one of these statuses. */
-function on<T>(statuses: number[], value: T): (error: unknown) => T {
+function onStatus<T>(statuses: number[], value: T): (error: unknown) => T {
   return (error) => {
     if (error instanceof ClusterError && statuses.includes(error.status)) return value;
     throw error;
   };
 }
 
-function asConflict(error: unknown): never {
-  const raced = error instanceof ClusterError && [404, 409].includes(error.status);
-  throw raced ? new Conflict("the object changed since it was read") : error;
-}
-
-interface Manager {
+interface ManagedFieldsEntry {
   manager: string;
   operation: string;
   fieldsV1?: { "f:spec"?: { "f:ports"?: object } };
 }
 
-function managersOf({ metadata }: Service): Manager[] {
-  return (metadata as { managedFields?: Manager[] }).managedFields ?? [];
+function managersOf({ metadata }: Service): ManagedFieldsEntry[] {
+  return (metadata as { managedFields?: ManagedFieldsEntry[] }).managedFields ?? [];
 }
 
-/** Tells the ports that an apply would not remove. */
+/** A port is foreign unless Berth's field manager is its only owner. An apply does not remove a foreign port. */
 function foreignPortsOf(live: Service): (port: TemplatePort) => boolean {
   const managers = managersOf(live);
   return ({ port, protocol }) => {
@@ -63,8 +58,8 @@ export function kubernetesSets(api: KubeApi): SetApi {
       body: { metadata: { ...metadata, resourceVersion: live.metadata.resourceVersion }, spec },
     });
 
-  /** What an earlier patch owns, an apply could never remove. */
-  async function disownPatches(live: Service): Promise<Service> {
+  /** Server-side apply never removes a field that a merge patch owns, even one by the same field manager. */
+  async function dropPatchOwnership(live: Service): Promise<Service> {
     const managedFields = managersOf(live);
     const kept = managedFields.filter(({ manager, operation }) => manager !== MANAGER || operation !== "Update");
     return kept.length === managedFields.length ? live : patch(live, { managedFields: kept });
@@ -74,17 +69,17 @@ export function kubernetesSets(api: KubeApi): SetApi {
     // A list leaves out managedFields.
     let live = await api.call<Service>({ method: "GET", path: pathOf(listed) });
     if (live.metadata.resourceVersion !== listed.metadata.resourceVersion) throw new Conflict("the Service changed");
-    live = await disownPatches(live);
-    const ports = portsPutBack(live, manifest, foreignPortsOf(live));
-    // Without the annotation the apply stays due, should this be the last request.
+    live = await dropPatchOwnership(live);
+    const ports = portsToRestore(live, manifest, foreignPortsOf(live));
+    // Clear APPLIED too, so that after a crash here the next run still sees that an apply is needed.
     if (ports) live = await patch(live, { annotations: { [APPLIED]: null } }, { ports });
     const { uid, resourceVersion } = live.metadata;
     return apply(manifest, { uid, resourceVersion });
   }
 
   return {
-    get: (name) => api.find<ServiceSet>(objectPath(SETS, "servicesets", name)).catch(on([404], undefined)),
-    list: () => api.list<ServiceSet>(`${SETS}/servicesets`).catch(on([403, 404], [])),
+    get: (name) => api.find<ServiceSet>(objectPath(SETS, "servicesets", name)).catch(onStatus([404], undefined)),
+    list: () => api.list<ServiceSet>(`${SETS}/servicesets`).catch(onStatus([403, 404], [])),
     listServices: (namespace) => api.list<Service>(objectPath("/api/v1", "services", namespace)),
     create: (manifest) => apply(manifest, { resourceVersion: NO_VERSION }).catch(asConflict),
     update: (live, manifest) => update(live, manifest).catch(asConflict),
@@ -92,7 +87,7 @@ export function kubernetesSets(api: KubeApi): SetApi {
     // The name is checked last, so AlreadyExists means that validation and admission have passed.
     async dryRun(manifest) {
       const path = `${objectPath("/api/v1", "services", manifest.metadata.namespace ?? "default")}?dryRun=All`;
-      await api.call({ method: "POST", path, body: manifest }).catch(on([409], undefined));
+      await api.call({ method: "POST", path, body: manifest }).catch(onStatus([409], undefined));
     },
 
     async delete(live) {

@@ -10,11 +10,11 @@ import {
   timestampOf,
 } from "../kubernetes/objects.ts";
 import { SET_API_VERSION } from "../kubernetes/service-set.ts";
-import { type Clock, type Cluster, ClusterError, Conflict } from "../ports.ts";
+import { type Clock, type Cluster, ClusterError } from "../ports.ts";
 import { fingerprint } from "../util/json.ts";
 import { chunks, sortedSet } from "../util/lists.ts";
 import type { KubeTransport } from "./kube-transport.ts";
-import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { asConflict, KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 import { kubernetesSets } from "./kubernetes-sets.ts";
 import { sharedReads } from "./shared-read.ts";
 
@@ -47,34 +47,26 @@ export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "
     async patchService(service, { finalizers, status }) {
       const { uid, resourceVersion } = service.metadata;
       const path = `${objectPath("/api/v1", "services", nameOf(service))}/status?fieldManager=${FIELD_MANAGER}`;
-      try {
-        return await api.call<Service>({
-          method: "PATCH",
-          path,
-          contentType: MERGE_PATCH,
-          body: { metadata: { uid, resourceVersion, finalizers }, status },
-        });
-      } catch (error) {
-        throw error instanceof ClusterError && [404, 409].includes(error.status)
-          ? new Conflict("the Service changed since it was read")
-          : error;
-      }
+      const body = { metadata: { uid, resourceVersion, finalizers }, status };
+      return api
+        .call<Service>({ method: "PATCH", path, contentType: MERGE_PATCH, body })
+        .catch((error: unknown) => asConflict(error, "Service"));
     },
 
-    async recordEvent(kind, { name, namespace = "default", uid }, notice) {
+    async recordEvent(kind, { name, namespace = "default", uid }, event) {
       const time = timestampOf(clock.now());
-      const eventName = `${name.slice(0, 200).replace(/[.-]+$/, "")}.${fingerprint([uid, notice])}`;
-      const event = {
+      const eventName = `${name.slice(0, 200).replace(/[.-]+$/, "")}.${fingerprint([uid, event])}`;
+      const body = {
         metadata: { name: eventName, namespace },
         involvedObject: { apiVersion: API_VERSIONS[kind], kind, name, namespace, uid },
-        ...notice,
+        ...event,
         source: { component: FIELD_MANAGER },
         count: 1,
         firstTimestamp: time,
         lastTimestamp: time,
       };
       try {
-        await api.call({ method: "POST", path: objectPath("/api/v1", "events", namespace), body: event });
+        await api.call({ method: "POST", path: objectPath("/api/v1", "events", namespace), body });
       } catch (error) {
         if (!(error instanceof ClusterError) || error.status !== 409) throw error;
         const path = objectPath("/api/v1", "events", `${namespace}/${eventName}`);

@@ -30,7 +30,7 @@ export function timestampOf(at: number): string {
   return new Date(at).toISOString().replace(/\.\d+Z$/, "Z");
 }
 
-/** It moves only when the status does. */
+/** A condition's lastTransitionTime changes only when its status does. */
 export function transitionTime(last: Condition | undefined, status: Condition["status"], now: number): string {
   return last?.status === status ? last.lastTransitionTime : timestampOf(now);
 }
@@ -79,7 +79,6 @@ export interface EndpointSlice {
   endpoints?: { nodeName?: string }[] | null;
 }
 
-/** What becomes a Kubernetes Event. */
 export interface KubernetesEvent {
   type: "Normal" | "Warning";
   reason: string;
@@ -91,7 +90,7 @@ export const BERTH_FINALIZER = "berth.dev/cleanup";
 export const STANDARD_FINALIZER = "service.kubernetes.io/load-balancer-cleanup";
 /** The relay knows Berth's own writes by this name. */
 export const FIELD_MANAGER = "berth";
-/** The type of what the relay publishes. */
+/** The type of the events that the relay publishes to Event Grid. */
 export const CLUSTER_EVENT_TYPE = "dev.berth.cluster.changed";
 export const READY_CONDITION = "LoadBalancerReady";
 export const SERVICE_NAME_LABEL = "kubernetes.io/service-name";

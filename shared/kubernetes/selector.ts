@@ -4,11 +4,11 @@ export type Labels = Readonly<Record<string, string>>;
 
 export interface Selector {
   matchLabels?: Labels | undefined;
-  matchExpressions?: { key: string; operator: Operator; values?: string[] | undefined }[] | undefined;
+  matchExpressions?: { key: string; operator: SelectorOperator; values?: string[] | undefined }[] | undefined;
 }
 
 export const OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist"] as const;
-type Operator = (typeof OPERATORS)[number];
+type SelectorOperator = (typeof OPERATORS)[number];
 
 /** Kubernetes' label selector: every term must hold, so an empty one matches all. */
 export function matches(selector: Selector, labels: Labels): boolean {

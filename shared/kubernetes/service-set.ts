@@ -1,4 +1,4 @@
-// A ServiceSet, what it renders to, and what Berth remembers about it.
+// The ServiceSet custom resource, and the manifests that it renders to.
 import type { Condition, Metadata, Service, ServicePort } from "./objects.ts";
 import type { Labels } from "./selector.ts";
 
@@ -39,7 +39,7 @@ export interface ServiceSet {
   status?: SetStatus;
 }
 
-/** Every state of a Service in a set. The Ready condition gives the first that occurs as its reason. */
+/** The states of a member (a Service of the set), worst first. The worst is the Ready condition's reason. */
 export const LINE_STATES = [
   "RenderError",
   "NameConflict",
@@ -54,14 +54,14 @@ export const LINE_STATES = [
   "Ready",
 ] as const;
 
-export type LineState = (typeof LINE_STATES)[number];
+export type MemberState = (typeof LINE_STATES)[number];
 
-export interface LineStatus {
-  state: LineState;
+export interface MemberStatus {
+  state: MemberState;
   message?: string | undefined;
 }
 
-export interface Line extends LineStatus {
+export interface SetMember extends MemberStatus {
   name: string;
   type?: string | undefined;
 }
@@ -70,10 +70,10 @@ export interface SetStatus {
   observedGeneration?: number | undefined;
   summary?: string;
   conditions?: Condition[];
-  services?: Line[];
+  services?: SetMember[];
 }
 
-/** All that Berth states about one Service. */
+/** What Berth applies for one Service of a set. */
 export interface Manifest {
   metadata: Pick<Metadata, "name" | "namespace" | "labels" | "annotations" | "ownerReferences">;
   spec: ServiceSpec;

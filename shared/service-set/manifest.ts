@@ -1,4 +1,5 @@
 // From a rendered Service to what is applied, and how that compares with the live one.
+import { APPLIED, samePort } from "../kubernetes/apply.ts";
 import type { Service } from "../kubernetes/objects.ts";
 import {
   type Manifest,
@@ -10,25 +11,14 @@ import {
 } from "../kubernetes/service-set.ts";
 import { equal, fingerprint, isRecord, own } from "../util/json.ts";
 
-/**
- * A fingerprint of what was last applied, which shows that the set has dropped a field. It is followed by the
- * immutable fields that the set stated, which tells dropping one from leaving alone one that a webhook put there.
- */
-export const APPLIED = "serviceset.berth.dev/applied";
-
-type Stated = "loadBalancerClass" | "headless";
+type ImmutableMark = "loadBalancerClass" | "headless";
 
 export function ownerOf({ metadata }: Service): string | undefined {
   return metadata.ownerReferences?.find(({ controller, kind }) => controller && kind === "ServiceSet")?.uid;
 }
 
-function stated(live: Service, what: Stated): boolean {
+function wasStated(live: Service, what: ImmutableMark): boolean {
   return live.metadata.annotations?.[APPLIED]?.split(",").includes(what) === true;
-}
-
-/** An annotation that differs from the live one, and that the next apply puts right. */
-export function fenced(live: Service): Record<string, string> {
-  return { [APPLIED]: `${live.metadata.annotations?.[APPLIED] ?? ""},fenced` };
 }
 
 function clusterIpsOf({ clusterIP, clusterIPs }: ServiceSpec): string[] {
@@ -72,11 +62,11 @@ export function manifestOf(
   live: Service | undefined,
   lastType?: string,
 ): Manifest {
-  // A type that is stated nowhere stays, and its class with it.
+  // If the set states no type, keep the current one, and the loadBalancerClass that the set gave it.
   const kept: ServiceSpec = { type: live?.spec.type ?? lastType ?? "ClusterIP" };
-  if (live && stated(live, "loadBalancerClass")) kept.loadBalancerClass = live.spec.loadBalancerClass;
+  if (live && wasStated(live, "loadBalancerClass")) kept.loadBalancerClass = live.spec.loadBalancerClass;
   const spec = fitToType({ ...(rendered.spec?.type === undefined && kept), ...rendered.spec });
-  const marks: Stated[] = [];
+  const marks: ImmutableMark[] = [];
   if (spec.loadBalancerClass !== undefined) marks.push("loadBalancerClass");
   if (isHeadless(spec)) marks.push("headless");
 
@@ -94,24 +84,20 @@ export function manifestOf(
   };
 }
 
-function samePort(a: TemplatePort, b: TemplatePort): boolean {
-  return a.port === b.port && (a.protocol ?? "TCP") === (b.protocol ?? "TCP");
-}
-
-function contains(live: unknown, wanted: unknown): boolean {
+function contains(live: unknown, desired: unknown): boolean {
   // The API server leaves out a flag that is false.
-  if (!isRecord(wanted)) return wanted === undefined || equal(live ?? false, wanted);
-  return Object.entries(wanted).every(([key, value]) => contains(isRecord(live) ? own(live, key) : undefined, value));
+  if (!isRecord(desired)) return desired === undefined || equal(live ?? false, desired);
+  return Object.entries(desired).every(([key, value]) => contains(isRecord(live) ? own(live, key) : undefined, value));
 }
 
-/** The stated fields that the live Service does not have as stated. Whatever else it has is no difference. */
+/** The manifest's fields that differ on the live Service. Fields that the manifest leaves out are ignored. */
 export function differences(live: Service, { metadata, spec }: Manifest): string[] {
-  const has: ServiceSpec = live.spec;
+  const actual: ServiceSpec = live.spec;
   const matches = ([field, value]: [string, unknown]): boolean => {
-    if (field === "selector") return equal(has.selector, value);
-    if (field !== "ports") return contains(has[field as keyof ServiceSpec], value);
+    if (field === "selector") return equal(actual.selector, value);
+    if (field !== "ports") return contains(actual[field as keyof ServiceSpec], value);
     return (value as TemplatePort[]).every((port) =>
-      has.ports?.some((one) => samePort(one, port) && contains(one, port)),
+      actual.ports?.some((one) => samePort(one, port) && contains(one, port)),
     );
   };
   return [
@@ -119,14 +105,14 @@ export function differences(live: Service, { metadata, spec }: Manifest): string
       .filter((field) => !contains(live.metadata[field], metadata[field]))
       .map((field) => `metadata.${field}`),
     ...Object.entries(spec)
-      .filter((field) => !matches(field) && !isCompletedByServer(field, has))
+      .filter((field) => !matches(field) && !isCompletedByServer(field, actual))
       .map(([field]) => `spec.${field}`),
   ];
 }
 
 /** A dual-stack Service that states only its first family or address gets the second from the API server. */
-function isCompletedByServer([field, value]: [string, unknown], has: ServiceSpec): boolean {
-  return (field === "ipFamilies" || field === "clusterIPs") && equal(has[field]?.slice(0, 1), value);
+function isCompletedByServer([field, value]: [string, unknown], actual: ServiceSpec): boolean {
+  return (field === "ipFamilies" || field === "clusterIPs") && equal(actual[field]?.slice(0, 1), value);
 }
 
 /** Whether the set has changed since it was applied, as opposed to the Service. */
@@ -136,48 +122,30 @@ export function isOutdated(live: Service, { metadata }: Manifest): boolean {
 
 /** The changes that Kubernetes is known to refuse in place. Nothing else ever leads to a recreation. */
 export function immutableChanges(live: Service, { spec }: Manifest): string[] {
-  const has: ServiceSpec = live.spec;
-  if (has.type === "ExternalName" || spec.type === "ExternalName") return [];
-  const differs = <T>(wanted: T | undefined, held: T | undefined): boolean =>
-    wanted !== undefined && held !== undefined && wanted !== held;
-  const statesClass = spec.loadBalancerClass !== undefined || stated(live, "loadBalancerClass");
-  const bothBalanced = has.type === "LoadBalancer" && spec.type === "LoadBalancer";
-  const getsAddress = isHeadless(has) && !isHeadless(spec) && (hasNodePorts(spec) || stated(live, "headless"));
+  const actual: ServiceSpec = live.spec;
+  if (actual.type === "ExternalName" || spec.type === "ExternalName") return [];
+  const differs = <T>(desired: T | undefined, current: T | undefined): boolean =>
+    desired !== undefined && current !== undefined && desired !== current;
+  const statesClass = spec.loadBalancerClass !== undefined || wasStated(live, "loadBalancerClass");
+  const bothBalanced = actual.type === "LoadBalancer" && spec.type === "LoadBalancer";
+  const getsAddress = isHeadless(actual) && !isHeadless(spec) && (hasNodePorts(spec) || wasStated(live, "headless"));
   const changes = {
-    loadBalancerClass: bothBalanced && statesClass && spec.loadBalancerClass !== has.loadBalancerClass,
-    clusterIP: getsAddress || clusterIpsOf(spec).some((address, i) => differs(address, clusterIpsOf(has)[i])),
+    loadBalancerClass: bothBalanced && statesClass && spec.loadBalancerClass !== actual.loadBalancerClass,
+    clusterIP: getsAddress || clusterIpsOf(spec).some((address, i) => differs(address, clusterIpsOf(actual)[i])),
     // With neither an address nor a selector, a Service may change its families freely.
-    ipFamilies: !(isHeadless(spec) && !spec.selector) && differs(spec.ipFamilies?.[0], has.ipFamilies?.[0]),
+    ipFamilies: !(isHeadless(spec) && !spec.selector) && differs(spec.ipFamilies?.[0], actual.ipFamilies?.[0]),
     healthCheckNodePort:
-      hasHealthCheck({ ...has, ...spec }) && differs(spec.healthCheckNodePort, has.healthCheckNodePort),
+      hasHealthCheck({ ...actual, ...spec }) && differs(spec.healthCheckNodePort, actual.healthCheckNodePort),
   };
   return Object.entries(changes).flatMap(([field, changed]) => (changed ? [`spec.${field}`] : []));
 }
 
-/**
- * Ports merge by number, so an apply would add a declared port beside one that was renumbered by hand, and be
- * refused for the repeated name. If that is so, this is the list to set first.
- */
-export function portsPutBack(
-  live: Service,
-  manifest: Manifest,
-  isForeign: (port: TemplatePort) => boolean,
-): TemplatePort[] | undefined {
-  const wanted = manifest.spec.ports ?? [];
-  const extra = (live.spec.ports ?? []).filter((port) => !wanted.some((one) => samePort(one, port)));
-  const clashes = (port: TemplatePort): boolean => wanted.some(({ name }) => !name || !port.name || name === port.name);
-  const foreign = extra.filter(isForeign);
-  if (!foreign.some(clashes)) return undefined;
-  const declared = wanted.map((port) => ({ ...live.spec.ports?.find((one) => samePort(one, port)), ...port }));
-  return [...declared, ...foreign.filter((port) => !clashes(port))];
-}
-
-/** The replacement without the ports and addresses that only the live Service's deletion will free. */
-export function withoutHeld(live: Service, { metadata, spec }: Manifest): Manifest {
-  const has: ServiceSpec = live.spec;
-  const held = [has.healthCheckNodePort, ...(has.ports ?? []).map(({ nodePort }) => nodePort)];
-  const free = (port: number | undefined): number | undefined => (held.includes(port) ? undefined : port);
-  const keepsAddress = !isHeadless(spec) && clusterIpsOf(spec).some((one) => clusterIpsOf(has).includes(one));
+/** For a dry run: the replacement, without the node ports and cluster IPs that the live Service still has. */
+export function withoutAllocated(live: Service, { metadata, spec }: Manifest): Manifest {
+  const actual: ServiceSpec = live.spec;
+  const allocated = [actual.healthCheckNodePort, ...(actual.ports ?? []).map(({ nodePort }) => nodePort)];
+  const free = (port: number | undefined): number | undefined => (allocated.includes(port) ? undefined : port);
+  const keepsAddress = !isHeadless(spec) && clusterIpsOf(spec).some((one) => clusterIpsOf(actual).includes(one));
   return {
     metadata,
     spec: {

@@ -1,6 +1,6 @@
 // From a set to the Services that it declares. Nothing live is consulted.
 import type { Labels } from "../kubernetes/selector.ts";
-import type { LineStatus, ServiceSet, ServiceSpec, SetEntry, Template } from "../kubernetes/service-set.ts";
+import type { MemberStatus, ServiceSet, ServiceSpec, SetEntry, Template } from "../kubernetes/service-set.ts";
 import { equal, isRecord } from "../util/json.ts";
 import { quote } from "../util/text.ts";
 import { hasNodePorts, isHeadless } from "./manifest.ts";
@@ -8,12 +8,12 @@ import { hasNodePorts, isHeadless } from "./manifest.ts";
 const MAX_SERVICES = 200;
 
 export type Declared =
-  | { rendered: Template; template: string | undefined; warning?: string | undefined; fault?: undefined }
-  | { fault: LineStatus };
+  | { kind: "valid"; rendered: Template; template: string | undefined; warning: string | undefined }
+  | { kind: "invalid"; status: MemberStatus };
 
 export interface Rendering {
   services: Map<string, Declared>;
-  /** Errors that belong to no name, so that any Service may be the one that was meant. */
+  /** Errors that cannot be tied to one Service, such as an invalid name, and so may concern any of them. */
   errors: string[];
 }
 
@@ -49,7 +49,7 @@ export function render(set: ServiceSet): Rendering {
       candidates.set(name, [...(candidates.get(name) ?? []), candidateOf(set, entry, expand)]);
     }
   }
-  return { services: new Map([...candidates].map(([name, all]) => [name, choose(all)])), errors };
+  return { services: new Map([...candidates].map(([name, all]) => [name, resolveDuplicates(all)])), errors };
 }
 
 function expander({ metadata }: ServiceSet, index: number): Expand {
@@ -69,6 +69,7 @@ function candidateOf({ spec: set }: ServiceSet, entry: SetEntry, expand: Expand)
   };
   const labels = merge(set.defaults?.metadata?.labels, found?.metadata?.labels);
   const annotations = merge(set.defaults?.metadata?.annotations, found?.metadata?.annotations);
+  const metadata = { labels, annotations };
   const spec = mergeSpecs(set.defaults?.spec ?? {}, found?.spec ?? {});
   if (spec.selector) spec.selector = merge(spec.selector);
 
@@ -76,21 +77,23 @@ function candidateOf({ spec: set }: ServiceSet, entry: SetEntry, expand: Expand)
   const unknown = [labels, spec.selector]
     .flatMap((map) => Object.entries(map ?? {}).flat())
     .find((text) => /[{}]/.test(text));
-  const error =
-    found === undefined
-      ? `There is no template ${quote(template ?? "")}.`
-      : (entry.count ?? 1) > 1 && !entry.name.includes("{index}")
-        ? "An entry with a count needs {index} in its name."
-        : unknown && `${quote(unknown)} cannot stand in a label or selector; ${MACROS}.`;
-  return { template, rendered: { metadata: { labels, annotations }, spec }, error };
+  const candidate = (error?: string): Candidate => ({ template, rendered: { metadata, spec }, error });
+  if (found === undefined) return candidate(`There is no template ${quote(template ?? "")}.`);
+  if ((entry.count ?? 1) > 1 && !entry.name.includes("{index}"))
+    return candidate("An entry with a count needs {index} in its name.");
+  return candidate(unknown && `${quote(unknown)} cannot stand in a label or selector; ${MACROS}.`);
 }
 
 /** Field by field: a template's list or selector replaces the default one, and an empty one cancels it. */
 function mergeSpecs(defaults: ServiceSpec, template: ServiceSpec): ServiceSpec {
   const statesAddress = template.clusterIP !== undefined || template.clusterIPs !== undefined;
-  const yields = statesAddress || (isHeadless(defaults) && hasNodePorts(template));
-  const spec = withoutBlanks({ ...defaults, ...(yields && { clusterIP: "", clusterIPs: [] }), ...template });
-  // Stated outright, so that an edit to either by hand is a difference.
+  const dropsDefaultAddress = statesAddress || (isHeadless(defaults) && hasNodePorts(template));
+  const spec = withoutBlanks({
+    ...defaults,
+    ...(dropsDefaultAddress && { clusterIP: "", clusterIPs: [] }),
+    ...template,
+  });
+  // State Kubernetes' defaults for protocol and targetPort, so that a manual edit of either is seen as drift.
   if (spec.ports) {
     spec.ports = spec.ports.map((port) => ({ protocol: "TCP", targetPort: port.port, ...withoutBlanks(port) }));
   }
@@ -105,26 +108,26 @@ function withoutBlanks<T extends object>(fields: T): T {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => !isBlank(value))) as T;
 }
 
-function choose(all: Candidate[]): Declared {
+function resolveDuplicates(all: Candidate[]): Declared {
   const templated = all.filter(({ template }) => template !== undefined);
-  const rivals = templated.length > 0 ? templated : all;
-  const error = rivals
+  const contenders = templated.length > 0 ? templated : all;
+  const error = contenders
     .map((one) => one.error)
     .filter((one) => one !== undefined)
     .sort()[0];
-  if (error !== undefined) return { fault: { state: "RenderError", message: error } };
+  if (error !== undefined) return { kind: "invalid", status: { state: "RenderError", message: error } };
 
-  const { template, rendered } = rivals[0]!;
+  const { template, rendered } = contenders[0]!;
   const templates = [...new Set(templated.map((one) => quote(one.template ?? "")))].sort();
-  if (templates.length > 1 || rivals.some((one) => !equal(one.rendered, rendered))) {
+  if (templates.length > 1 || contenders.some((one) => !equal(one.rendered, rendered))) {
     const who = templates.length > 1 ? `Templates ${templates.slice(0, 3).join(" and ")}` : "Entries that differ";
-    return { fault: { state: "NameConflict", message: `${who} render to this name. Remove or rename one.` } };
+    return {
+      kind: "invalid",
+      status: { state: "NameConflict", message: `${who} render to this name. Remove or rename one.` },
+    };
   }
-  const warning =
-    all.length > rivals.length
-      ? `An entry without a template has this name too, and is ignored in favour of template ${templates[0]}.`
-      : all.length > 1
-        ? "Several equal entries have this name."
-        : undefined;
-  return { rendered, template, warning };
+  const valid = (warning?: string): Declared => ({ kind: "valid", rendered, template, warning });
+  if (all.length === contenders.length)
+    return valid(all.length > 1 ? "Several equal entries have this name." : undefined);
+  return valid(`An entry without a template has this name too, and is ignored in favour of template ${templates[0]}.`);
 }

@@ -1,4 +1,4 @@
-// Judging a replacement before the Service that it replaces is deleted.
+// Checks on a replacement, made before the Service that it replaces is deleted.
 import type { ClusterConfig } from "../config/config.ts";
 import type { Service } from "../kubernetes/objects.ts";
 import type { Labels } from "../kubernetes/selector.ts";
@@ -18,7 +18,7 @@ function nodePortsOf({ ports = [], healthCheckNodePort }: ServiceSpec): number[]
  * A dry run does not check a node port against the cluster's range, and no API tells the range. So a pinned port
  * must lie in the default range, or between ports that are in use.
  */
-export function doubtfulNodePort({ spec }: Manifest, services: readonly Service[]): number | undefined {
+export function nodePortOutOfRange({ spec }: Manifest, services: readonly Service[]): number | undefined {
   const known = services.flatMap((service) => nodePortsOf(service.spec));
   const isBetween = (port: number): boolean => known.some((one) => one <= port) && known.some((one) => one >= port);
   return nodePortsOf(spec).find((port) => (port < FIRST_NODE_PORT || port > LAST_NODE_PORT) && !isBetween(port));
@@ -45,7 +45,7 @@ export function asCreated(live: Service, { metadata, spec }: Manifest): Service 
 }
 
 /** Why Berth would not serve a Service with this claim as it asks. */
-export function flawOf(
+export function whyUnservable(
   claim: Claim,
   config: ClusterConfig,
   place: { namespaceLabels: Labels; current: string | undefined },

@@ -7,7 +7,7 @@ import { isDeleting } from "./plan.ts";
 
 const FIRST_GAP_MS = 2000;
 
-/** Its subject is the set, which recreates one Service at a time. */
+/** The task's name is the set's, since a set recreates one Service at a time. */
 export const confirmDeletionStep: Step = async (run) => {
   const { recreation } = (await readDocument(run, "set", run.name)) ?? {};
   if (recreation === undefined) return undefined;
@@ -16,7 +16,7 @@ export const confirmDeletionStep: Step = async (run) => {
     run.wake(task("serviceSet", run.name));
     return undefined;
   }
-  // Waiting as long again as it has taken so far doubles the gaps, with nothing to count.
+  // Waiting as long as the deletion has taken so far doubles the gaps without storing a count.
   const now = run.clock.now();
   return now + Math.min(Math.max(now - recreation.askedAt, FIRST_GAP_MS), run.timing.backoffMaxSeconds * 1000);
 };

@@ -1,4 +1,4 @@
-// What one run of `serviceSet` has in hand: the memo, and the checks that precede a write.
+// One run of `serviceSet`: its SetState, and the checks that precede a write.
 import { type KubernetesEvent, splitName } from "../kubernetes/objects.ts";
 import type { ServiceSet } from "../kubernetes/service-set.ts";
 import { ClusterError, type Run } from "../ports.ts";
@@ -15,14 +15,14 @@ import { blankSetState } from "./plan.ts";
 
 export class SetSession {
   readonly run: Run;
-  memo: SetState;
-  #stored: { memo: SetState; etag: string } | undefined;
+  state: SetState;
+  #stored: { state: SetState; etag: string } | undefined;
   #verified: boolean | undefined;
 
   constructor(run: Run, row: Row | undefined) {
     this.run = run;
-    this.#stored = row && { memo: documentFrom("set", row)!, etag: row.etag };
-    this.memo = this.#stored?.memo ?? blankSetState("");
+    this.#stored = row && { state: documentFrom("set", row)!, etag: row.etag };
+    this.state = this.#stored?.state ?? blankSetState("");
   }
 
   /** The key of one of the set's Services. */
@@ -30,7 +30,7 @@ export class SetSession {
     return `${splitName(this.run.name).namespace}/${service}`;
   }
 
-  /** Throws if this is another cluster than the records are for. False until there are records to tell by. */
+  /** Throws if the records are another cluster's. False until the cluster is registered. */
   async verify(): Promise<boolean> {
     if (this.#verified === undefined) {
       const registration = await readDocument(this.run, "registration");
@@ -41,14 +41,14 @@ export class SetSession {
     return this.#verified;
   }
 
-  /** Stores the memo together with `also`. With `fence` it does so even if nothing changed, which proves the lease. */
-  async save(also: Change[] = [], fence = false): Promise<void> {
-    const { run, memo } = this;
-    const empty = equal(memo, blankSetState(memo.uid));
-    const changed = this.#stored ? !equal(memo, this.#stored.memo) : !empty;
-    if (changed || fence || also.length > 0) {
-      const [etag = ""] = await run.commit([putDocument("set", memo, run.name), ...also]);
-      this.#stored = { memo, etag };
+  /** Stores the state together with `also`. `checkLease` writes even if nothing changed, to fail on a lost lease. */
+  async save(also: Change[] = [], checkLease = false): Promise<void> {
+    const { run, state } = this;
+    const empty = equal(state, blankSetState(state.uid));
+    const changed = this.#stored ? !equal(state, this.#stored.state) : !empty;
+    if (changed || checkLease || also.length > 0) {
+      const [etag = ""] = await run.commit([putDocument("set", state, run.name), ...also]);
+      this.#stored = { state, etag };
     }
     if (empty && this.#stored) {
       await run.remove(rowKey("set", run.name), this.#stored.etag);
@@ -56,24 +56,24 @@ export class SetSession {
     }
   }
 
-  /** The change, if any, that gives the record of the Service with this UID this hold. */
-  async holding(service: string, uid: string, hold: Hold | undefined): Promise<Change[]> {
+  /** The change, if any, that sets `hold` on the Service's record. */
+  async holdChanges(service: string, uid: string, hold: Hold | undefined): Promise<Change[]> {
     const key = this.keyOf(service);
     const record = await readRecord(this.run, key);
     if (record === undefined) return [];
-    // Once the successor has taken over, the hold has done its work.
-    const wanted = record.claim.uid === uid ? hold : undefined;
-    if (equal(record.hold, wanted)) return [];
+    // A different UID means that the successor has taken over the record, so the hold is cleared.
+    const desired = record.claim.uid === uid ? hold : undefined;
+    if (equal(record.hold, desired)) return [];
     this.run.wake(task("service", key));
-    return [mergeRecord(key, { hold: wanted })];
+    return [mergeRecord(key, { hold: desired })];
   }
 
-  async announce({ metadata }: ServiceSet, ...notices: KubernetesEvent[]): Promise<void> {
+  async recordEvents({ metadata }: ServiceSet, ...events: KubernetesEvent[]): Promise<void> {
     const { log, cluster } = this.run;
-    for (const notice of notices) {
-      log[notice.type === "Warning" ? "warn" : "info"]({ reason: notice.reason }, notice.message);
+    for (const event of events) {
+      log[event.type === "Warning" ? "warn" : "info"]({ reason: event.reason }, event.message);
       try {
-        await cluster.recordEvent("ServiceSet", metadata, notice);
+        await cluster.recordEvent("ServiceSet", metadata, event);
       } catch (error) {
         if (!(error instanceof ClusterError)) throw error;
         log.info({ error: messageOf(error) }, "an Event was refused");

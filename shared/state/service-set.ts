@@ -1,29 +1,29 @@
 // What Berth remembers about a ServiceSet.
-import type { LineState } from "../kubernetes/service-set.ts";
+import type { MemberState } from "../kubernetes/service-set.ts";
 import type { Backoff, Repair } from "./backoff.ts";
 
 export interface Recreation {
   /** The Service's name within the set's namespace. */
   service: string;
-  /** The one to be deleted. */
+  /** The UID of the Service to be deleted. */
   uid: string;
   /** The immutable fields that change. */
   fields: string[];
-  /** Its type, for a set that states none. */
+  /** The old Service's type, which the replacement keeps if the set states none. */
   type: string | undefined;
-  /** When the delete was last about to be sent. */
+  /** When the delete was last sent, or about to be. */
   askedAt: number;
 }
 
 export interface SetBackoff extends Backoff {
-  state: LineState;
+  state: MemberState;
   /** The API server's HTTP status, if it was asked. */
   code?: number | undefined;
 }
 
 /** Written by `serviceSet`. The row exists only while there is something in it. */
 export interface SetState {
-  /** The set's. */
+  /** The ServiceSet's UID. */
   uid: string;
   recreation?: Recreation | undefined;
   /** By Service name. */

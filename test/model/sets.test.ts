@@ -6,10 +6,10 @@ import { refusalText } from "../../shared/service-set/status.ts";
 
 const setOf = (spec: any): any => ({ metadata: { name: "shop", namespace: "foo", uid: "set" }, spec });
 const rendered = (spec: any, name = "web"): any => render(setOf(spec)).services.get(name);
-const wish = (spec: any, live?: any) => manifestOf(setOf({}), "web", { spec }, live);
+const desired = (spec: any, live?: any) => manifestOf(setOf({}), "web", { spec }, live);
 /** The Service that applying `spec` made, with what the server added. */
 function liveOf(spec: any, added = {}): any {
-  const { metadata, spec: stated } = wish(spec);
+  const { metadata, spec: stated } = desired(spec);
   return {
     metadata: { ...metadata, uid: "one" },
     spec: { clusterIP: "10.0.0.1", ipFamilies: ["IPv4"], ...stated, ...added },
@@ -76,9 +76,9 @@ describe("rendering", () => {
     [[{ name: "web", template: "c" }, { name: "web" }], "RenderError", 'no template "c"'],
     [[{ name: "web", count: 2 }], "RenderError", "{index}"],
     [[{ name: "web", template: "typo" }], "RenderError", "{sett}"],
-  ])("%j is a fault of that name", (services, state, text) => {
+  ])("%j is an error for that name alone", (services, state, text) => {
     const typo = { name: "typo", spec: { selector: { app: "{sett}" } } };
-    expect(rendered({ templates: [...templates, typo], services }).fault).toEqual({
+    expect(rendered({ templates: [...templates, typo], services }).status).toEqual({
       state,
       message: expect.stringContaining(text),
     });
@@ -116,7 +116,7 @@ describe("a change", () => {
     ],
   ])("%s is recreated only for an immutable field", (_, before, after, field) => {
     const live = liveOf(before);
-    expect(immutableChanges(live, wish(after, live))).toEqual(field ? [`spec.${field}`] : []);
+    expect(immutableChanges(live, desired(after, live))).toEqual(field ? [`spec.${field}`] : []);
   });
 
   test("F19: what the server or a webhook added is no difference", () => {
@@ -127,11 +127,11 @@ describe("a change", () => {
       healthCheckNodePort: 30001,
       ports: [{ port: 80, protocol: "TCP", nodePort: 30002 }],
     });
-    expect([differences(live, wish(spec, live)), immutableChanges(live, wish(spec, live))]).toEqual([[], []]);
+    expect([differences(live, desired(spec, live)), immutableChanges(live, desired(spec, live))]).toEqual([[], []]);
   });
 
   test("that states no type keeps the live one", () => {
-    expect(wish({}, liveOf(classed)).spec).toEqual(classed);
+    expect(desired({}, liveOf(classed)).spec).toEqual(classed);
     expect(manifestOf(setOf({}), "web", {}, undefined, "NodePort").spec.type).toBe("NodePort");
   });
 });
@@ -143,9 +143,9 @@ test("a misspelt name neither prunes its Service nor lets the default entry take
       templates,
       services: [{ name: "{web}", template: "a" }, ...rest],
     });
-    const scene = setFactsOf(set, [liveOf(LB)], { finalizer: "berth.dev/cleanup" });
-    expect(namesOf(scene).map((name) => needOf(scene, blankSetState("set"), name))).toMatchObject([
-      { do: "nothing", verdict: { state: "Pending" } },
+    const facts = setFactsOf(set, [liveOf(LB)], { finalizer: "berth.dev/cleanup" });
+    expect(namesOf(facts).map((name) => needOf(facts, blankSetState("set"), name))).toMatchObject([
+      { do: "nothing", status: { state: "Pending" } },
     ]);
   }
 });

@@ -142,7 +142,7 @@ describe("no Service is deleted", () => {
     await world.expectQuiet();
   });
 
-  test("by a worker that stalled while the set was reverted", async () => {
+  test("by a worker that hung while the set was reverted", async () => {
     const { world, uid } = await shop();
     world.intercept = ({ method }, phase) =>
       method === "delete" && phase === "before" ? { stall: 200_000 } : undefined;
@@ -180,7 +180,7 @@ describe("no Service is deleted", () => {
     world.sets.admit = () => {
       throw new ClusterError(
         500,
-        `failed calling webhook "gate.example.com": attempt ${tries.push(world.clock.now())}`,
+        `failed calling webhook "policy.example.com": attempt ${tries.push(world.clock.now())}`,
       );
     };
     const change = { sessionAffinity: "ClientIP" };
@@ -193,7 +193,7 @@ describe("no Service is deleted", () => {
     }
     expect(tries.length).toBeGreaterThan(4);
     for (const [i, time] of tries.slice(1).entries()) expect(time - tries[i]!).toBeGreaterThanOrEqual(2000 * 2 ** i);
-    expect(world.verdict).toMatch(/^WriteFailed: .*"gate.example.com"/);
+    expect(world.verdict).toMatch(/^WriteFailed: .*"policy.example.com"/);
     expect(world.sent("writeStatus")).toHaveLength(statuses + 1);
 
     world.sets.admit = undefined;
@@ -213,7 +213,7 @@ test("F19: a class that a webhook injects stays, with no write", async () => {
   expect([world.sent("update").length, world.sent("delete").length]).toEqual([1, 0]);
 });
 
-test("a fight with another controller or a webhook slows down", async () => {
+test("repairs slow down when another controller or a webhook keeps undoing them", async () => {
   const { world } = await shop({ annotations: { "example.com/team": "a" } });
   world.watch = () => {
     if (world.live("web").metadata.annotations["example.com/team"] === "a")
