@@ -66,7 +66,7 @@ test("a failed operation comes back with its code and request id", async () => {
   server.simulator.inject({ when: () => true, fail: { code: "Nope" }, times: 1 });
   const { operation } = await cloud.write(idOf("publicIPAddresses/d"), IP, undefined);
   expect(await faultOf(cloud.poll(operation!))).toMatchObject({
-    status: 200,
+    type: "operationFailed",
     code: "Nope",
     requestId: expect.any(String),
   });
