@@ -30,7 +30,7 @@ export interface Log {
   child(fields: object): Log;
 }
 
-/** A conditional write lost its race, in the table or in the cluster. Reading again is the cure. */
+/** A conditional write lost its race, in the table or in the cluster. Read again and retry. */
 export class Conflict extends Error {}
 
 export const MAX_CHANGES = 100;
@@ -100,7 +100,7 @@ export interface Cluster {
   sets: SetApi;
   /** The UID of `kube-system`. */
   identity(): Promise<string>;
-  /** Undefined only on the API server's own word that there is no such Service. */
+  /** Undefined only if the API server itself says that there is no such Service. */
   getService(name: string): Promise<Service | undefined>;
   listServices(): Promise<Service[]>;
   listNodes(): Promise<Node[]>;
@@ -109,11 +109,11 @@ export interface Cluster {
   listEndpointSlices(services: readonly string[]): Promise<EndpointSlice[]>;
   /** Conditional on the Service being as it was read. */
   patchService(service: Service, patch: ServicePatch): Promise<Service>;
-  /** The same notice on the same object is counted, not repeated. */
-  recordEvent(kind: "Service" | "ServiceSet", object: Metadata, notice: KubernetesEvent): Promise<void>;
+  /** Repeating an Event on the same object raises its count. */
+  recordEvent(kind: "Service" | "ServiceSet", object: Metadata, event: KubernetesEvent): Promise<void>;
 }
 
-/** All that belongs to one cluster. */
+/** The configuration and clients of one cluster. */
 export interface ClusterClients {
   config: ClusterConfig;
   cluster: Cluster;
@@ -128,14 +128,14 @@ export interface Run extends ClusterClients, Task {
   log: Log;
   get(key: string): Promise<Row | undefined>;
   list(range: { from: string; to: string }): Promise<Row[]>;
-  /** In order, only while the lease is held, which it renews. Returns the new ETags. */
+  /** Writes the changes in order and renews the lease, or throws if the lease is lost. Returns the new ETags. */
   commit(changes: readonly Change[]): Promise<string[]>;
   remove(key: string, etag: string): Promise<void>;
-  /** They run after this run ends, however it ends. */
+  /** The tasks run after this run ends, even if it throws. */
   wake(...tasks: Task[]): void;
-  /** The tasks whose reminder or worker seems to be lost. */
+  /** The tasks that are past due, or whose lease has expired. */
   overdue(): Promise<Task[]>;
 }
 
-/** Resolves to the time at which it wants to run again, if any. */
+/** Resolves to the time at which to run it again, if any. */
 export type Step = (run: Run) => Promise<number | undefined>;

@@ -31,7 +31,7 @@ export function sdkTransport(
   const client = createNetworkManagement(credential, subscriptionId, {
     endpoint,
     credentials: { scopes: [scope] },
-    // Retrying is the ledger's job, and a redirect could carry the token elsewhere.
+    // Steps retry with their own stored backoff, and a redirect could carry the token to another host.
     retryOptions: { maxRetries: 0 },
     redirectOptions: { maxRetries: 0 },
     allowInsecureConnection: plain,
@@ -49,12 +49,8 @@ export function sdkTransport(
       skipUrlEncoding: true,
       abortSignal: AbortSignal.timeout(TIMEOUT_MS),
     };
-    const route = client.pathUnchecked(url);
-    const response = await (method === "GET"
-      ? route.get(options)
-      : method === "PUT"
-        ? route.put(options)
-        : route.delete(options));
+    const verb = ({ GET: "get", PUT: "put", DELETE: "delete" } as const)[method];
+    const response = await client.pathUnchecked(url)[verb](options);
     return { status: Number(response.status), headers: response.headers, body: response.body };
   };
 }

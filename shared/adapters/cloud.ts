@@ -35,12 +35,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
   ): Promise<ArmResponse> {
     // Links come from responses and from the table, and the token goes to the configured endpoint alone.
     if (URL.parse(url)?.origin !== new URL(endpoint).origin) {
-      throw new CloudError({
-        type: "response",
-        status: 502,
-        code: "ForeignLink",
-        text: `A link leads away from ${endpoint}, and is not followed.`,
-      });
+      throw badGateway("ForeignLink", `A link leads away from ${endpoint}, and is not followed.`);
     }
     try {
       return await transport({ method, url, headers, body });
@@ -67,7 +62,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     return new CloudError(fault);
   }
 
-  /** Anything but ARM's own word that it is not there, such as a proxy's 404, is a failure. */
+  /** Undefined only if ARM itself says that the resource is absent. Any other 404, such as a proxy's, throws. */
   async function read(url: string): Promise<Record<string, unknown> | undefined> {
     const response = await request("GET", url);
     if (response.status === 200 && isRecord(response.body)) return response.body;
@@ -79,11 +74,8 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
 
   function pending(operation: Omit<Operation, "pollAt">, { headers }: ArmResponse): Operation {
     const now = clock.now();
-    return {
-      ...operation,
-      pollAt:
-        retryAt(headers["retry-after"], now) ?? now + Math.min(Math.max((now - operation.startedAt) / 2, 20), 5000),
-    };
+    const gap = Math.min(Math.max((now - operation.startedAt) / 2, 20), 5000);
+    return { ...operation, pollAt: retryAt(headers["retry-after"], now) ?? now + gap };
   }
 
   async function lookUpZones(): Promise<string[]> {
@@ -111,13 +103,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       for (let url: unknown = urlOf(collection), first = true; typeof url === "string" && url !== ""; first = false) {
         const page = await read(url);
         if (page === undefined && first) break;
-        if (!Array.isArray(page?.value))
-          throw new CloudError({
-            type: "response",
-            status: 502,
-            code: "BrokenList",
-            text: `A page of ${collection} is missing.`,
-          });
+        if (!Array.isArray(page?.value)) throw badGateway("BrokenList", `A page of ${collection} is missing.`);
         items.push(...(page.value.map(withProperties) as T[]));
         url = page.nextLink;
       }
@@ -141,20 +127,13 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     async poll(operation) {
       const response = await request("GET", operation.url);
       if (response.status >= 300) throw errorOf(response);
-      const said =
-        isRecord(response.body) && typeof response.body.status === "string" ? response.body.status.toLowerCase() : "";
-      const state = operation.via === "status" ? said : response.status === 202 ? "running" : "succeeded";
+      const state = operationStateOf(operation, response);
       if (state === "succeeded") return undefined;
       if (state !== "failed" && state !== "canceled") return pending(operation, response);
       const { code, text, requestId, retryAt } = errorOf(response).fault;
-      const unnamed = state === "canceled" ? "Canceled" : "InternalOperationError";
-      throw new CloudError({
-        type: "operationFailed",
-        code: code.startsWith("Http") ? unnamed : code,
-        text,
-        requestId,
-        retryAt,
-      });
+      const fallbackCode = state === "canceled" ? "Canceled" : "InternalOperationError";
+      const detail = { code: code.startsWith("Http") ? fallbackCode : code, text, requestId, retryAt };
+      throw new CloudError({ type: "operationFailed", ...detail });
     },
 
     async zones() {
@@ -166,6 +145,17 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       return zones;
     },
   };
+}
+
+/** An answer that ARM would not give is treated as an outage, so that it is retried. */
+function badGateway(code: string, text: string): CloudError {
+  return new CloudError({ type: "response", status: 502, code, text });
+}
+
+/** An Azure-AsyncOperation URL gives the state in its body. A Location URL answers 202 until it is done. */
+function operationStateOf({ via }: Operation, { status, body }: ArmResponse): string {
+  if (via === "location") return status === 202 ? "running" : "succeeded";
+  return isRecord(body) && typeof body.status === "string" ? body.status.toLowerCase() : "";
 }
 
 function withProperties(resource: unknown): unknown {

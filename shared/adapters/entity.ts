@@ -15,7 +15,7 @@ const PACKED = /^#(\d+):/;
 export function encodeFields(key: string, fields: Fields): Properties {
   const properties: Properties = { [VERSION]: FORMAT_VERSION };
   for (const [name, value] of Object.entries(fields)) {
-    // A merge cannot drop a property, so an empty one stands for none.
+    // A Table merge cannot remove a property, so an empty string means that the field is unset.
     const json = value === undefined ? "" : JSON.stringify(value);
     if (json.length <= PLAIN_LENGTH) {
       properties[name] = json;

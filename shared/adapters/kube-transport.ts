@@ -47,7 +47,7 @@ export function kubeTransport(
     const url = new URL(`${kubeconfig.getCurrentCluster()?.server.replace(/\/$/, "")}${path}`);
     const signal = AbortSignal.timeout(TIMEOUT_MS);
     const options: https.RequestOptions = { method, headers: {}, signal };
-    // Both are asked on every request, since each caches its token and renews it when it is about to expire.
+    // The kubeconfig and the credential each cache and renew their token, so they are asked on every request.
     await kubeconfig.applyToHTTPSOptions(options);
     const token = config.kubernetes.server === undefined ? undefined : await entraToken(credential(), signal);
     const payload = body && JSON.stringify(body);
@@ -95,7 +95,7 @@ function withoutToken(answer: string, headers: object): string {
 }
 
 async function loadKubeconfig({ name, kubernetes }: ClusterConfig, settings: Settings): Promise<KubeConfig> {
-  // Half of the bundle, and the instances that only pass on events never need it.
+  // Imported late: it is half of the bundle, and instances that only forward events never need it.
   const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
   const { server, certificateAuthorityData: caData, kubeconfigSetting, kubeconfigFile, context } = kubernetes;
   const kubeconfig = new KubeConfig();

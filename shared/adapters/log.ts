@@ -4,7 +4,7 @@ import { pino } from "pino";
 import type { Log } from "../ports.ts";
 
 /** The part of the Functions invocation context that logging needs. */
-export interface Invocation {
+export interface InvocationLogger {
   invocationId: string;
   debug(line: string): void;
   info(line: string): void;
@@ -12,7 +12,7 @@ export interface Invocation {
   error(line: string): void;
 }
 
-export const invocations = new AsyncLocalStorage<Invocation>();
+export const invocations = new AsyncLocalStorage<InvocationLogger>();
 
 const LEVELS = ["debug", "info", "warn", "error"] as const;
 

@@ -6,7 +6,7 @@ import { decodeFields, encodeFields, MAX_ENTITY_BYTES, type Properties, sizeOf }
 const MAX_PROPERTIES = 252;
 const MAX_TRANSACTION_BYTES = 4 * 1024 * 1024;
 
-interface Entity {
+interface MemoryEntity {
   etag: string;
   properties: Properties;
   /** Decoded once: readers never change what they are given. */
@@ -14,7 +14,7 @@ interface Entity {
 }
 
 export class MemoryStore implements Store {
-  readonly partitions = new Map<string, Map<string, Entity>>();
+  readonly partitions = new Map<string, Map<string, MemoryEntity>>();
   #version = 0;
 
   async get(partition: string, key: string): Promise<Row | undefined> {
@@ -35,9 +35,9 @@ export class MemoryStore implements Store {
     if (changes.length > MAX_CHANGES || new Set(changes.map(({ key }) => key)).size < changes.length) {
       throw new Error(`A transaction takes up to ${MAX_CHANGES} rows, each once.`);
     }
-    const entities = this.partitions.get(partition) ?? new Map<string, Entity>();
+    const entities = this.partitions.get(partition) ?? new Map<string, MemoryEntity>();
     let bytes = 0;
-    const written = changes.map(({ op, key, fields, etag }): [string, Entity] => {
+    const written = changes.map(({ op, key, fields, etag }): [string, MemoryEntity] => {
       const before = entities.get(key);
       const allowed =
         op === "put" ||
@@ -68,6 +68,6 @@ export class MemoryStore implements Store {
   }
 }
 
-function rowOf(key: string, entity: Entity): Row {
+function rowOf(key: string, entity: MemoryEntity): Row {
   return (entity.row ??= { key, etag: entity.etag, fields: decodeFields(key, entity.properties) });
 }

@@ -1,4 +1,4 @@
-interface Lane<T> {
+interface ReadQueue<T> {
   /** The read that has not started yet. */
   next: Promise<T> | undefined;
   /** Settles once the latest read has. */
@@ -10,20 +10,20 @@ interface Lane<T> {
  * every write made before it asked, and a burst costs one request at a time, not one for each caller.
  */
 export function sharedReads<T>(): (key: string, read: () => Promise<T>) => Promise<T> {
-  const lanes = new Map<string, Lane<T>>();
+  const queues = new Map<string, ReadQueue<T>>();
 
   return (key, read) => {
-    const lane = lanes.get(key) ?? { next: undefined, done: Promise.resolve() };
-    if (lane.next !== undefined) return lane.next;
+    const queue = queues.get(key) ?? { next: undefined, done: Promise.resolve() };
+    if (queue.next !== undefined) return queue.next;
     const release = (): void => {
-      if (lane.next === undefined) lanes.delete(key);
+      if (queue.next === undefined) queues.delete(key);
     };
-    lane.next = lane.done.then(() => {
-      lane.next = undefined;
+    queue.next = queue.done.then(() => {
+      queue.next = undefined;
       return read();
     });
-    lane.done = lane.next.then(release, release);
-    lanes.set(key, lane);
-    return lane.next;
+    queue.done = queue.next.then(release, release);
+    queues.set(key, queue);
+    return queue.next;
   };
 }

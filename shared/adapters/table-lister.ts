@@ -1,23 +1,23 @@
-// Lists one range of rows, which most runs of most steps do.
+// Lists a range of rows and caches them, since most steps list the same range on every run.
 import type { TableEntityResult } from "@azure/data-tables";
 import type { Row } from "../state/rows.ts";
 
-export type Entity = TableEntityResult<Record<string, unknown>>;
+export type ListedEntity = TableEntityResult<Record<string, unknown>>;
 
-interface Source {
+interface RowRange {
   filter: string;
-  query: (filter: string, select?: string[]) => Promise<Entity[]>;
+  query: (filter: string, select?: string[]) => Promise<ListedEntity[]>;
   get: (key: string) => Promise<Row | undefined>;
-  decode: (entity: Entity) => Row;
+  decode: (entity: ListedEntity) => Row;
 }
 
 /** From this size on, it is cheaper to list the ETags and fetch only what has changed. */
-const LONG = 80;
+const MIN_ROWS_TO_DIFF = 80;
 
-export function lister({ filter, query, get, decode }: Source): () => Promise<Row[]> {
+export function lister({ filter, query, get, decode }: RowRange): () => Promise<Row[]> {
   let known = new Map<string | undefined, Row>();
 
-  const unchanged = ({ rowKey, etag }: Entity): Row | undefined =>
+  const unchanged = ({ rowKey, etag }: ListedEntity): Row | undefined =>
     known.get(rowKey)?.etag === etag ? known.get(rowKey) : undefined;
   const read = async (where: string): Promise<Row[]> =>
     (await query(where)).map((entity) => unchanged(entity) ?? decode(entity));
@@ -40,7 +40,7 @@ export function lister({ filter, query, get, decode }: Source): () => Promise<Ro
   }
 
   return async () => {
-    const rows = await (known.size < LONG ? read(filter) : readChanges());
+    const rows = await (known.size < MIN_ROWS_TO_DIFF ? read(filter) : readChanges());
     known = new Map(rows.map((row) => [row.key, row]));
     return rows;
   };

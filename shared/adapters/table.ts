@@ -5,7 +5,7 @@ import { TABLE } from "../state/storage-names.ts";
 import { decodeFields, encodeFields } from "./entity.ts";
 import { sharedReads } from "./shared-read.ts";
 import { statusOf, type StorageAccess } from "./storage.ts";
-import { type Entity, lister } from "./table-lister.ts";
+import { type ListedEntity, lister } from "./table-lister.ts";
 
 const OPTIONS = { requestOptions: { timeout: 30_000 } };
 
@@ -33,8 +33,8 @@ export function tableStore(client: TableClient): Store {
     }
   }
 
-  async function query(filter: string, select?: string[]): Promise<Entity[]> {
-    const entities: Entity[] = [];
+  async function query(filter: string, select?: string[]): Promise<ListedEntity[]> {
+    const entities: ListedEntity[] = [];
     for await (const page of client.listEntities({ ...OPTIONS, queryOptions: { filter, select } }).byPage())
       entities.push(...page);
     return entities;
@@ -82,7 +82,7 @@ function actionFor(partitionKey: string, { op, key, fields, etag = "*" }: Change
     : ["update", entity, op === "merge" ? "Merge" : "Replace", { etag }];
 }
 
-function rowFrom({ partitionKey: _partition, timestamp: _time, rowKey = "", etag, ...properties }: Entity): Row {
+function rowFrom({ partitionKey: _partition, timestamp: _time, rowKey = "", etag, ...properties }: ListedEntity): Row {
   delete properties["odata.metadata"];
   return { key: rowKey, etag, fields: decodeFields(rowKey, properties) };
 }

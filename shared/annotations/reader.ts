@@ -54,7 +54,7 @@ export function keyOf({ key }: Annotation, port?: number): string {
   return port === undefined ? key : key.replace("{N}", String(port));
 }
 
-/** Anything else is foreign: changing it is no edit as far as Berth is concerned. */
+/** Other annotations are ignored: changing one does not count as an edit of the Service. */
 export function isMeantForBerth(key: string): boolean {
   return /^berth\.dev\/|(^|kubernetes\.io\/)(azure-|port_\d+_|load-balancer-source-ranges)/i.test(key);
 }

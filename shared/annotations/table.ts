@@ -224,7 +224,7 @@ export const RETIRED: Readonly<Record<string, string>> = {
   "azure-load-balancer-mixed-protocols": "TCP and UDP ports mix without it",
 };
 
-/** Wrong keys seen in the wild, which spelling alone would match to the wrong one. */
+/** Common wrong keys, each with the annotation meant. The nearest spelling would suggest a different one. */
 export const MISTAKEN: Readonly<Record<string, Annotation>> = {
   "azure-load-balancer-internal-ip": ANNOTATIONS.ipv4,
   "azure-load-balancer-ip": ANNOTATIONS.ipv4,

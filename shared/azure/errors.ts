@@ -1,6 +1,6 @@
 // What each of Azure's errors means, and what a user can do about it.
 import { clip } from "../util/text.ts";
-import { type AzureFault, type Failure, type FailureKind, httpStatusOf } from "./failure.ts";
+import { type AzureFault, type Failure, type FailureKind, httpStatusOf, type Reason } from "./failure.ts";
 
 const BUSY =
   /^(AnotherOperationInProgress|RetryableError|Canceled|Conflict$|PreconditionFailed|ReferencedResourceNotProvisioned)/i;
@@ -56,39 +56,24 @@ const FIXES: [RegExp, string][] = [
   [/Policy|ScopeLocked/i, "An Azure policy or lock forbids the change. Ask for an exemption."],
 ];
 
-/** Azure's text carries ids and times, so only its code enters the message. */
+/** Azure's text has ids and times, so only its code enters the message, which must be stable for status. */
 export function failureOf(fault: AzureFault, resource: string, kind = failureKindOf(fault)): Failure {
   const azure = { ...fault, code: clip(fault.code, 200), text: clip(fault.text, 2000) };
   const code = /^[a-z][a-z46]{0,99}$/i.test(fault.code) ? fault.code : "an error";
   const fix = FIXES.find(([pattern]) => pattern.test(code))?.[1];
+  const because = (reason: Reason, message: string): Failure => ({ kind, azure, reason, message });
   switch (kind) {
     case "throttled":
-      return {
-        kind,
-        azure,
-        reason: "AzureThrottled",
-        message: "Azure is throttling this subscription. Berth waits as long as Azure asks.",
-      };
+      return because("AzureThrottled", "Azure is throttling this subscription. Berth waits as long as Azure asks.");
     case "contended":
-      return {
-        kind,
-        azure,
-        reason: "AzureBusy",
-        message: `Something else keeps changing ${resource}. Find and stop the other writer.`,
-      };
-    case "unavailable":
-      return {
-        kind,
-        azure,
-        reason: "AzureUnavailable",
-        message: `Azure did not serve a request for ${resource}. ${fix ?? "Berth keeps trying; `berth explain` has Azure's answer."}`,
-      };
-    case "rejected":
-      return {
-        kind,
-        azure,
-        reason: "AzureRejected",
-        message: `Azure rejected the change to ${resource} with ${code}. ${fix ?? "`berth explain` has Azure's full answer."}`,
-      };
+      return because("AzureBusy", `Something else keeps changing ${resource}. Find and stop the other writer.`);
+    case "unavailable": {
+      const advice = fix ?? "Berth keeps trying; `berth explain` has Azure's answer.";
+      return because("AzureUnavailable", `Azure did not serve a request for ${resource}. ${advice}`);
+    }
+    case "rejected": {
+      const advice = fix ?? "`berth explain` has Azure's full answer.";
+      return because("AzureRejected", `Azure rejected the change to ${resource} with ${code}. ${advice}`);
+    }
   }
 }

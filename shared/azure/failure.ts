@@ -31,7 +31,7 @@ export type Reason = (typeof REASONS)[number];
 export interface Failure {
   kind: FailureKind;
   reason: Reason;
-  /** The same for the same cause: it reaches status and Events. */
+  /** It reaches status and Events, so the same cause must always give the same text. */
   message: string;
   /** Azure's own words, for the log and `berth explain`. Absent when Berth refused without asking. */
   azure?: AzureFault | undefined;
@@ -63,13 +63,13 @@ export class CloudError extends Error {
   }
 }
 
-/** Azure's fault. Anything else that was thrown is not this caller's to handle. */
+/** The fault in a CloudError. Any other error is thrown again. */
 export function faultOf(error: unknown): AzureFault {
   if (error instanceof CloudError) return error.fault;
   throw error;
 }
 
-/** Berth's own verdict that a write cannot work as things stand. */
+/** A write that Berth refuses without asking Azure. It backs off as if Azure had rejected it. */
 export function refusal(reason: Reason, message: string): Failure {
   return { kind: "rejected", reason, message };
 }

@@ -1,4 +1,4 @@
-// cloud-provider-azure's names. Takeover and going back both depend on them being exact.
+// Resource names, exactly as cloud-provider-azure makes them, so that either can take over the other's.
 import type { ClusterConfig } from "../config/config.ts";
 import { sameName } from "../util/text.ts";
 import type { Family } from "../util/values.ts";

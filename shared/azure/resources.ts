@@ -123,13 +123,14 @@ export function named<T extends { name: string }>(items: readonly T[] | undefine
   return items?.find((item) => sameName(item.name, name));
 }
 
-/** A resource that is absent, or that says nothing, is as settled as one that succeeded. */
+/** An absent resource, or one with no provisioningState, counts as settled. */
 export function stateOf(resource: Resource | undefined): "settled" | "failed" | "busy" {
   const state = resource?.properties.provisioningState?.toLowerCase() ?? "succeeded";
-  return state === "succeeded" ? "settled" : state === "failed" || state === "canceled" ? "failed" : "busy";
+  if (state === "succeeded") return "settled";
+  return state === "failed" || state === "canceled" ? "failed" : "busy";
 }
 
-/** An asynchronous ARM operation to ask after. */
+/** An asynchronous ARM operation to poll. */
 export interface Operation {
   url: string;
   via: "status" | "location";

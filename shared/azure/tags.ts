@@ -5,10 +5,10 @@ export function tagOf(tags: Readonly<Record<string, string>> | undefined, key: s
   return Object.entries(tags ?? {}).find(([name]) => sameName(name, key))?.[1];
 }
 
-/** Sets the wanted tags, keeping each key's spelling; undefined removes one. With `systemTags`, unlisted tags go. */
+/** Sets the desired tags, keeping each key's spelling; undefined removes one. With `systemTags`, unlisted tags go. */
 export function mergeTags(
   live: Readonly<Record<string, string>> | undefined,
-  wanted: Readonly<Record<string, string | undefined>>,
+  desired: Readonly<Record<string, string | undefined>>,
   systemTags: readonly string[] | undefined,
 ): Record<string, string> {
   const spared = systemTags && [...systemTags, "berth", "k8s-azure-"];
@@ -16,7 +16,7 @@ export function mergeTags(
     ([key]) => spared?.some((prefix) => startsWithName(key, prefix)) ?? true,
   );
   const tags = new Map(kept);
-  for (const [key, value] of Object.entries(wanted)) {
+  for (const [key, value] of Object.entries(desired)) {
     const spelling = [...Object.keys(live ?? {}), ...tags.keys()].find((name) => sameName(name, key)) ?? key;
     if (value === undefined) tags.delete(spelling);
     else tags.set(spelling, value);

@@ -7,8 +7,6 @@ import { readPairs, splitList } from "../util/values.ts";
 import { ConfigError, readConfigDocument } from "./document.ts";
 import { AZURE_KEYS, CLOUDS, type ClusterBlock, configSchema, type KubernetesAccess, type Timing } from "./schema.ts";
 
-export type { Timing };
-
 export interface Config {
   clusters: ClusterConfig[];
   timing: Timing;
@@ -33,7 +31,7 @@ export interface ClusterConfig {
   securityRules: "managed" | "unmanaged";
   securityRulePrefix: string;
   localPools: "allNodes" | "endpoints";
-  /** Whether `multipleStandardLoadBalancerConfigurations` is in use, even with one entry. */
+  /** Whether `multipleStandardLoadBalancerConfigurations` is in use, even with one configuration. */
   multiple: boolean;
   configurations: Configuration[];
   policy: {
@@ -44,7 +42,7 @@ export interface ClusterConfig {
   };
   kubernetes: KubernetesAccess;
   azure: AzureConfig;
-  /** Names only: the values may be credentials. */
+  /** The keys of `azure` that Berth does not use. Their values are not kept, since they may be credentials. */
   ignoredKeys: string[];
 }
 
@@ -81,7 +79,7 @@ export function parseConfig(text: string): Config {
       "clusters: is required. This looks like a bare azure.json: paste it under clusters[0].azure",
     ]);
   }
-  const parsed = configSchema.safeParse(document, { error: plainWords });
+  const parsed = configSchema.safeParse(document, { error: typeErrorMessage });
   if (!parsed.success) throw new ConfigError(parsed.error.issues.flatMap(describeIssue));
 
   const written = document.clusters as { azure: object }[];
@@ -96,10 +94,11 @@ export function parseConfig(text: string): Config {
   return { clusters, timing: parsed.data.timing };
 }
 
-function plainWords(issue: z.core.$ZodRawIssue): string | undefined {
+function typeErrorMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code !== "invalid_type") return undefined;
   if (issue.input === undefined) return "is required";
-  return `must be ${issue.expected === "array" ? "a list" : issue.expected === "string" ? "text" : "a map of keys to values"}`;
+  if (issue.expected === "array") return "must be a list";
+  return issue.expected === "string" ? "must be text" : "must be a map of keys to values";
 }
 
 function describeIssue(issue: z.core.$ZodIssue): string[] {

@@ -18,9 +18,9 @@ export class ConfigError extends Error {
 
 /** UTF-8, or the UTF-16 that Windows PowerShell writes. */
 export function decodeText(bytes: Uint8Array): string {
-  const encoding =
-    bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : bytes[0] === 0xfe && bytes[1] === 0xff ? "utf-16be" : "utf-8";
-  return new TextDecoder(encoding).decode(bytes);
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return new TextDecoder("utf-16le").decode(bytes);
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) return new TextDecoder("utf-16be").decode(bytes);
+  return new TextDecoder().decode(bytes);
 }
 
 /**
@@ -66,23 +66,23 @@ export function readConfigDocument(saved: string): unknown {
   }
 }
 
-const SLIPS: [RegExp, string][] = [
+const COMMON_MISTAKES: [RegExp, string][] = [
   [/^\s*```/, "remove the Markdown fence"],
   [/^\s*\/[/*]/, "comments start with #"],
   [/\u00a0/, "has a non-breaking space; type an ordinary one"],
   [/^ *\t\s*[\w-]/, "is indented with a tab; YAML needs spaces"],
 ];
 
-/** The parser's own complaint about these comes lines later, and names something else. */
+/** For these mistakes, the YAML parser's error points at a later line and another cause. */
 function likelyCauses(text: string): string[] {
   const lines = text.split("\n");
-  return SLIPS.flatMap(([pattern, cause]) => {
+  return COMMON_MISTAKES.flatMap(([pattern, cause]) => {
     const line = lines.findIndex((one) => pattern.test(one)) + 1;
     return line === 0 ? [] : [`line ${line}: ${cause}`];
   });
 }
 
-/** Watches the parser's own stack token by token, so that it stops before the depth can hurt. */
+/** Checks the parser's stack after each token, so that deep nesting is refused before it can overflow the stack. */
 function nestsTooDeeply(text: string): boolean {
   const parser = new Parser();
   for (const token of new Lexer().lex(text)) {

@@ -7,7 +7,7 @@ export interface Backoff {
   notBefore: number;
   /** A fingerprint of what was attempted. */
   inputs: string;
-  /** The latest deletion or manual retry that the attempt already answered. */
+  /** The claim's `retryRequestedAt` at the time of the attempt. Only a later one overrides this backoff. */
   retryRequestedAt: number;
 }
 
@@ -16,7 +16,7 @@ export type Attempt = Pick<Backoff, "inputs" | "retryRequestedAt">;
 /** Something put back after another tool changed it. Putting the same thing back again waits longer each time. */
 export interface Repair {
   what: string;
-  /** A fingerprint of what is wanted there, so that an edit is never taken for the same fight. */
+  /** A fingerprint of the desired state, so that the count starts again after an edit. */
   inputs: string;
   at: number;
   count: number;

@@ -1,4 +1,4 @@
-// Records mean something only for the cluster and the settings that they were made under.
+// Records are valid only for the cluster and settings that they were made under. If those change, Berth halts.
 import type { ClusterConfig } from "../config/config.ts";
 import { sameName } from "../util/text.ts";
 

@@ -17,7 +17,7 @@ export interface Probe extends ProbeSettings {
 }
 
 export interface Frontend {
-  /** Used if it has to be made. One that already has the address is joined, whatever it is called. */
+  /** The name for a new frontend. An existing one with the same address is shared, whatever its name. */
   name: string;
   family: Family;
   /** Public side: `group/name`. */
@@ -48,7 +48,7 @@ export interface PublicIpSpec {
 
 /** Who may connect. */
 export interface Access {
-  /** No source was named, not even an unreadable one. */
+  /** True if the Service names no source at all, not even an unreadable one. */
   open: boolean;
   ranges: string[];
   tags: string[];
@@ -59,7 +59,7 @@ export interface Intent {
   side: Side;
   loadBalancer: LoadBalancerSpec;
   publicIps: PublicIpSpec[];
-  /** Absent when the Service wants no security rules. */
+  /** Absent when the Service opts out of security rules. */
   access: Access | undefined;
   additional: string[];
   /** For HA ports, whose one rule names no port: the ports to open. */
@@ -80,12 +80,12 @@ export interface SecurityRuleSpec {
   ifDenied?: boolean | undefined;
 }
 
-export function rulesOf(holding: LoadBalancerSpec | undefined): Rule[] {
-  return holding?.frontends.flatMap(({ rules }) => rules) ?? [];
+export function rulesOf(spec: LoadBalancerSpec | undefined): Rule[] {
+  return spec?.frontends.flatMap(({ rules }) => rules) ?? [];
 }
 
-export function countRules(holding: LoadBalancerSpec | undefined): number {
-  return sum(holding?.frontends.map(({ rules }) => rules.length) ?? []);
+export function countRules(spec: LoadBalancerSpec | undefined): number {
+  return sum(spec?.frontends.map(({ rules }) => rules.length) ?? []);
 }
 
 /** HA ports (port 0) take a whole frontend, and protocol All takes both protocols. */

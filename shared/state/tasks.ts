@@ -1,4 +1,4 @@
-// Keys say which step to run on what. They are all that events and queue messages carry.
+// A task says which step to run on what. Events and queue messages carry tasks, never state.
 import * as z from "zod";
 import { RESOURCE_NAME } from "../util/values.ts";
 

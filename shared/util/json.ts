@@ -21,7 +21,7 @@ export function fingerprint(value: unknown): string {
   return hash("sha1", canonical(value)).slice(0, 16);
 }
 
-/** As JSON would have it: an undefined member is no member, and undefined is null. */
+/** Deep equality in which a missing member, undefined and null are all the same. */
 export function equal(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
@@ -31,7 +31,7 @@ export function equal(a: unknown, b: unknown): boolean {
   return true;
 }
 
-/** Looks up someone's key without finding `constructor` and its kin. */
+/** Looks up a user-supplied key without finding inherited properties such as `constructor`. */
 export function own<T>(map: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return map !== undefined && Object.hasOwn(map, key) ? map[key] : undefined;
 }

@@ -1,5 +1,3 @@
-// Small operations on lists.
-
 export function sortedSet(values: Iterable<string>): string[] {
   return [...new Set(values)].sort();
 }

@@ -13,7 +13,7 @@ export function clip(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1)}…`;
 }
 
-/** Someone's text, made short and safe to stand in a message. */
+/** A user's text, shortened and escaped for use in a message. */
 export function quote(text: string): string {
   return JSON.stringify(clip(text, 80));
 }
