@@ -1,5 +1,5 @@
-// Which nodes stand behind which pool.
-import { configurationOf, localPoolName, sharedPoolKind } from "../azure/names.ts";
+// Shares the nodes out among the configurations in use, and finds the nodes of each Local Service's endpoints.
+import { configurationOf, localPoolName } from "../azure/names.ts";
 import type { ClusterConfig, Configuration } from "../config/config.ts";
 import { type EndpointSlice, nameOf, type Node, SERVICE_NAME_LABEL } from "../kubernetes/objects.ts";
 import { matches } from "../kubernetes/selector.ts";
@@ -12,7 +12,8 @@ import { sameName } from "../util/text.ts";
 import { type Family, familyOf, readAddress, readBoolean } from "../util/values.ts";
 
 /** What the records ask of the `nodes` step. */
-export interface Demand {
+export interface NodeDemand {
+  /** The configurations in use. */
   active: string[];
   /** Each Service's own pool, with the Services that use it: two names can collide. */
   local: Map<string, string[]>;
@@ -21,19 +22,19 @@ export interface Demand {
 export function demandOf(
   { services, balancers }: Pick<State, "services" | "balancers">,
   config: ClusterConfig,
-): Demand {
+): NodeDemand {
   const active = new Set(
-    [...balancers].filter(([, memo]) => memo.foreignUsage?.hasClusterPool).map(([name]) => configurationOf(name)),
+    [...balancers].filter(([, writer]) => writer.foreignUsage?.hasClusterPool).map(([name]) => configurationOf(name)),
   );
   const local = new Map<string, string[]>();
   for (const record of services.values()) {
     const assigned = assignmentOf(record)?.configuration;
     if (assigned !== undefined) active.add(assigned);
-    const entries = Object.entries(record.balancers).filter(([, entry]) => occupies(entry));
-    for (const [name] of entries) active.add(configurationOf(name));
+    const occupied = Object.entries(record.balancers).filter(([, applied]) => occupies(applied));
+    for (const [name] of occupied) active.add(configurationOf(name));
 
-    const holdings = [targetOf(record)?.intent.loadBalancer, ...entries.map(([, entry]) => entry.spec)];
-    for (const { family, rules } of holdings.flatMap((holding) => holding?.frontends ?? [])) {
+    const specs = [targetOf(record)?.intent.loadBalancer, ...occupied.map(([, applied]) => applied.spec)];
+    for (const { family, rules } of specs.flatMap((spec) => spec?.frontends ?? [])) {
       const pool = rules[0]?.pool?.toLowerCase();
       if (pool === undefined || pool !== localPoolName(config, record.name, record.claim.prefix, family)) continue;
       local.set(pool, sortedSet([...(local.get(pool) ?? []), record.name]));
@@ -42,14 +43,14 @@ export function demandOf(
   return { active: [...active].sort(), local };
 }
 
-export function meetsDemand(backends: Backends | undefined, demand: Demand): boolean {
+export function meetsDemand(backends: Backends | undefined, demand: NodeDemand): boolean {
   return (
     equal(backends?.active ?? [], demand.active) &&
     equal(Object.keys(backends?.local ?? {}).sort(), [...demand.local.keys()].sort())
   );
 }
 
-/** Health plays no part: probes decide that, and a control-plane fault must not empty a pool. */
+/** Ignores node health: probes decide that, and a control-plane fault must not empty a pool. */
 function isBackend({ metadata, spec }: Node): boolean {
   const labels = metadata.labels ?? {};
   const excluded = labels["node.kubernetes.io/exclude-from-external-load-balancers"];
@@ -73,32 +74,32 @@ export function nodeAddress(node: Node, family: Family): string | undefined {
 
 export function shareNodes(
   config: ClusterConfig,
-  demand: Demand,
+  demand: NodeDemand,
   previous: Backends | undefined,
   listed: { nodes: readonly Node[]; slices: readonly EndpointSlice[] },
 ): Backends {
   const active = config.configurations.filter(({ name }) => demand.active.includes(name));
   const nodes = listed.nodes.filter(isBackend).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   const candidates = new Map(nodes.map((node) => [node, candidatesFor(node, active)]));
-  const places = new Map<Node, string | undefined>();
+  const assigned = new Map<Node, string | undefined>();
   const counts = new Map<string | undefined, number>();
-  const put = (node: Node, name: string | undefined): void => {
-    places.set(node, name);
+  const assign = (node: Node, name: string | undefined): void => {
+    assigned.set(node, name);
     counts.set(name, (counts.get(name) ?? 0) + 1);
   };
-  // Those with no choice to make go first, so that the counts are right for the rest.
+  // Nodes that stay put or have one candidate go first, so that the rest are balanced against complete counts.
   for (const [node, names] of candidates) {
     const current = own(previous?.nodes, node.metadata.name)?.configuration;
-    if (current !== undefined && names.includes(current)) put(node, current);
-    else if (names.length <= 1) put(node, names[0]);
+    if (current !== undefined && names.includes(current)) assign(node, current);
+    else if (names.length <= 1) assign(node, names[0]);
   }
   for (const [node, names] of candidates) {
-    if (!places.has(node)) put(node, names.toSorted((a, b) => (counts.get(a) ?? 0) - (counts.get(b) ?? 0))[0]);
+    if (!assigned.has(node)) assign(node, names.toSorted((a, b) => (counts.get(a) ?? 0) - (counts.get(b) ?? 0))[0]);
   }
 
   const shared = nodes.map((node) => [
     node.metadata.name,
-    { configuration: places.get(node), IPv4: nodeAddress(node, "IPv4"), IPv6: nodeAddress(node, "IPv6") },
+    { configuration: assigned.get(node), IPv4: nodeAddress(node, "IPv4"), IPv6: nodeAddress(node, "IPv6") },
   ]);
   return {
     // An empty list is no evidence that every node has gone.
@@ -115,17 +116,17 @@ function candidatesFor(node: Node, active: readonly Configuration[]): string[] {
     /\/virtualMachineScaleSets\/([^/]+)/i.exec(node.spec?.providerID ?? "")?.[1] ??
     labels["kubernetes.azure.com/agentpool"] ??
     labels.agentpool;
-  const selective = ({ nodeSelector }: Configuration): boolean =>
+  const hasSelector = ({ nodeSelector }: Configuration): boolean =>
     Object.keys(nodeSelector?.matchLabels ?? {}).length + (nodeSelector?.matchExpressions?.length ?? 0) > 0;
   const tiers = [
     active.filter(({ primaryVMSet }) => set !== undefined && sameName(primaryVMSet, set)),
-    active.filter((one) => selective(one) && matches(one.nodeSelector ?? {}, labels)),
-    active.filter((one) => !selective(one)),
+    active.filter((one) => hasSelector(one) && matches(one.nodeSelector ?? {}, labels)),
+    active.filter((one) => !hasSelector(one)),
   ];
   return tiers.find((tier) => tier.length > 0)?.map(({ name }) => name) ?? [];
 }
 
-function endpointNodes(demand: Demand, slices: readonly EndpointSlice[]): Backends["local"] {
+function endpointNodes(demand: NodeDemand, slices: readonly EndpointSlice[]): Backends["local"] {
   const byService = Map.groupBy(slices, ({ metadata }) =>
     nameOf({ metadata: { ...metadata, name: metadata.labels?.[SERVICE_NAME_LABEL] ?? "" } }),
   );
@@ -138,34 +139,4 @@ function endpointNodes(demand: Demand, slices: readonly EndpointSlice[]): Backen
             .flatMap(({ endpoints }) => (endpoints ?? []).flatMap(({ nodeName }) => nodeName ?? [])),
         );
   return Object.fromEntries([...demand.local].map(([pool, services]) => [pool, nodesOf(services)]));
-}
-
-/** After a lost table, an empty list has no addresses to fall back on. Nothing is removed on its word. */
-export function knowsNoNode(backends: Backends | undefined): boolean {
-  return Object.values(backends?.nodes ?? {}).every((node) => (node?.IPv4 ?? node?.IPv6) === undefined);
-}
-
-/** Address → node name. Undefined if the pool is not Berth's to fill, or `nodes` has not yet said. */
-export function membersOf(
-  backends: Backends | undefined,
-  config: ClusterConfig,
-  balancer: string,
-  pool: string,
-): Map<string, string> | undefined {
-  if (backends === undefined) return undefined;
-  const shared = sharedPoolKind(config, pool);
-  const configuration = configurationOf(balancer);
-  const endpoints = shared === undefined ? own(backends.local, pool.toLowerCase()) : "all";
-  if (endpoints === undefined || !backends.active.includes(configuration)) return undefined;
-
-  // A configuration that is being drained has no share of its own, and serves from every node.
-  const byShare = shared?.nodes === "assigned" && config.configurations.some(({ name }) => name === configuration);
-  const family = shared?.family ?? (pool.toLowerCase().endsWith("-ipv6") ? "IPv6" : "IPv4");
-  const members = new Map<string, string>();
-  for (const name of endpoints === "all" ? Object.keys(backends.nodes) : endpoints) {
-    const node = own(backends.nodes, name);
-    const address = node?.[family];
-    if (address !== undefined && (!byShare || node?.configuration === configuration)) members.set(address, name);
-  }
-  return members;
 }

@@ -3,7 +3,7 @@ import { vnetId } from "../../azure/ids.ts";
 import { sharedPoolKind, sideOf } from "../../azure/names.ts";
 import { type ArmPool, type ArmPoolMember, type LoadBalancer, named } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
+import { knowsNoNode, membersOf } from "../../nodes/pool-members.ts";
 import { isServing } from "../../rollout/target.ts";
 import type { Backends } from "../../state/documents.ts";
 import { ownedNames } from "../../state/owned-parts.ts";

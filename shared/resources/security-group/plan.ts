@@ -4,7 +4,7 @@ import { allNodesPoolName, sharedPoolKind } from "../../azure/names.ts";
 import type { SecurityGroup, SecurityRule } from "../../azure/resources.ts";
 import { mergeTags } from "../../azure/tags.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
+import { knowsNoNode, membersOf } from "../../nodes/pool-members.ts";
 import { isRange } from "../../rollout/access.ts";
 import { denyRules, distinctRules, INTERNET, PROBES } from "../../rollout/security-rules.ts";
 import type { Backends } from "../../state/documents.ts";
