@@ -1,20 +1,20 @@
-// How many rules each configuration's nodes carry, counting both sides and all that is promised.
+// Counts the rules on each configuration's nodes: both sides, whether applied or only assigned so far.
 import { balancerName, configurationOf, sharedPoolKind, type Side } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { State } from "../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { countRules, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
 
-type Counts = Map<string, number>;
+type RuleCounts = Map<string, number>;
 
-function add(counts: Counts, key: string, rules: number): void {
+function add(counts: RuleCounts, key: string, rules: number): void {
   counts.set(key, (counts.get(key) ?? 0) + rules);
 }
 
 export class Capacity {
   readonly #config: ClusterConfig;
-  readonly #byConfiguration: Counts = new Map();
-  readonly #byBalancer: Counts = new Map();
+  readonly #byConfiguration: RuleCounts = new Map();
+  readonly #byBalancer: RuleCounts = new Map();
 
   constructor(config: ClusterConfig, { services, balancers }: Pick<State, "services" | "balancers">) {
     this.#config = config;
@@ -36,14 +36,17 @@ export class Capacity {
   }
 
   /**
-   * The configuration that would overflow if these Services ended up with these holdings on `home`.
+   * The configuration that would overflow if these Services ended up with these specs on `configuration`.
    * A change that adds no rules always fits, so a flip never costs a Service its place.
    */
-  overflow(home: string, changes: readonly { record: ServiceRecord; holding: LoadBalancerSpec }[]): string | undefined {
-    const growth: Counts = new Map();
-    for (const { record, holding } of changes) {
-      for (const [balancer, held] of footprint(record)) this.#charge(growth, configurationOf(balancer), held, -1);
-      this.#charge(growth, home, holding, 1);
+  overflow(
+    configuration: string,
+    changes: readonly { record: ServiceRecord; holding: LoadBalancerSpec }[],
+  ): string | undefined {
+    const growth: RuleCounts = new Map();
+    for (const { record, holding: spec } of changes) {
+      for (const [balancer, current] of footprint(record)) this.#charge(growth, configurationOf(balancer), current, -1);
+      this.#charge(growth, configuration, spec, 1);
     }
     return this.#config.configurations.find(
       ({ name, maxRules }) => (growth.get(name) ?? 0) > 0 && this.used(name) + (growth.get(name) ?? 0) > maxRules,
@@ -52,6 +55,7 @@ export class Capacity {
 
   /** cloud-provider-azure's order: an empty load balancer, then one not yet made, then the fewest rules. */
   choose(candidates: readonly string[], side: Side): { configuration: string; why: string } | undefined {
+    // 0.5 puts a load balancer that does not exist yet between an empty one and one with a rule.
     const rank = (name: string): number => this.#byBalancer.get(balancerName(name, side)) ?? 0.5;
     const [configuration] = candidates.toSorted((a, b) => rank(a) - rank(b));
     if (configuration === undefined) return undefined;
@@ -64,31 +68,30 @@ export class Capacity {
   }
 
   #count(record: ServiceRecord, sign: number): void {
-    for (const [balancer, holding] of footprint(record)) {
-      add(this.#byBalancer, balancer, sign * countRules(holding));
-      this.#charge(this.#byConfiguration, configurationOf(balancer), holding, sign);
+    for (const [balancer, spec] of footprint(record)) {
+      add(this.#byBalancer, balancer, sign * countRules(spec));
+      this.#charge(this.#byConfiguration, configurationOf(balancer), spec, sign);
     }
   }
 
-  #charge(counts: Counts, home: string, holding: LoadBalancerSpec, sign: number): void {
-    const everywhere = sharedPoolKind(this.#config, rulesOf(holding)[0]?.pool ?? "")?.nodes === "all";
-    const names = everywhere ? this.#config.configurations.map(({ name }) => name) : [home];
-    for (const name of names) add(counts, name, sign * countRules(holding));
+  #charge(counts: RuleCounts, configuration: string, spec: LoadBalancerSpec, sign: number): void {
+    const everywhere = sharedPoolKind(this.#config, rulesOf(spec)[0]?.pool ?? "")?.nodes === "all";
+    const names = everywhere ? this.#config.configurations.map(({ name }) => name) : [configuration];
+    for (const name of names) add(counts, name, sign * countRules(spec));
   }
 }
 
-/** On each load balancer, the larger of what a Service has there and what it is promised. */
+/** For each load balancer, whichever of the Service's applied and assigned specs has the most rules. */
 function footprint(record: ServiceRecord): Map<string, LoadBalancerSpec> {
-  const holdings = new Map<string, LoadBalancerSpec>();
-  const note = (balancer: string, holding: LoadBalancerSpec | undefined): void => {
-    if (holding !== undefined && countRules(holding) >= countRules(holdings.get(balancer)))
-      holdings.set(balancer, holding);
+  const specs = new Map<string, LoadBalancerSpec>();
+  const note = (balancer: string, spec: LoadBalancerSpec | undefined): void => {
+    if (spec !== undefined && countRules(spec) >= countRules(specs.get(balancer))) specs.set(balancer, spec);
   };
-  for (const [balancer, entry] of Object.entries(record.balancers)) note(balancer, entry.spec);
+  for (const [balancer, applied] of Object.entries(record.balancers)) note(balancer, applied.spec);
   const assignment = assignmentOf(record);
   for (const place of [assignment, assignment?.from]) {
     if (place?.configuration !== undefined && place.intent !== undefined)
       note(balancerName(place.configuration, place.intent.side), place.intent.loadBalancer);
   }
-  return holdings;
+  return specs;
 }

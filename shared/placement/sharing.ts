@@ -1,4 +1,4 @@
-// Who shares an address with whom, and whether one more may join.
+// Which Services share an address, and whether another may join them. An address's key is that of `addressKey`.
 import { type Failure, refusal } from "../azure/failure.ts";
 import { balancerName, configurationOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
@@ -9,124 +9,118 @@ import { ownedNames } from "../state/owned-parts.ts";
 import { appliedStatesOf, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { type Intent, type LoadBalancerSpec, portConflict, portsClash } from "../state/specs.ts";
 
-interface Place {
+interface SpecOnBalancer {
   balancer: string;
-  holding: LoadBalancerSpec;
+  spec: LoadBalancerSpec;
 }
 
-/** What a Service was let in with or, failing that, found with. */
-function tenancy(record: ServiceRecord): Place[] {
+/** The spec in the Service's assignment. An adopted Service may have none, and then its applied specs count. */
+function assignedSpecs(record: ServiceRecord): SpecOnBalancer[] {
   const { configuration, intent } = assignmentOf(record) ?? {};
   if (configuration === undefined) return [];
   return intent === undefined
-    ? inAzure(record)
-    : [{ balancer: balancerName(configuration, intent.side), holding: intent.loadBalancer }];
+    ? appliedSpecs(record)
+    : [{ balancer: balancerName(configuration, intent.side), spec: intent.loadBalancer }];
 }
 
-function inAzure({ balancers }: ServiceRecord): Place[] {
-  return Object.entries(balancers).flatMap(([balancer, { spec: applied }]) =>
-    applied ? [{ balancer, holding: applied }] : [],
-  );
+function appliedSpecs({ balancers }: ServiceRecord): SpecOnBalancer[] {
+  return Object.entries(balancers).flatMap(([balancer, { spec }]) => (spec ? [{ balancer, spec }] : []));
 }
 
-/** What it returns to if Azure rejects its move. */
-function wayBack(record: ServiceRecord): Place[] {
+/** During a move, the spec that the Service returns to if Azure rejects the move. */
+function rollbackSpecs(record: ServiceRecord): SpecOnBalancer[] {
   const { configuration = "", intent } = assignmentOf(record)?.from ?? {};
-  return intent ? [{ balancer: balancerName(configuration, intent.side), holding: intent.loadBalancer }] : [];
+  return intent ? [{ balancer: balancerName(configuration, intent.side), spec: intent.loadBalancer }] : [];
 }
 
-export function keysHeld(record: ServiceRecord): string[] {
-  return tenancy(record).flatMap(({ balancer, holding }) => addressKeys(record, balancer, holding));
+export function assignedKeys(record: ServiceRecord): string[] {
+  return assignedSpecs(record).flatMap(({ balancer, spec }) => addressKeys(record, balancer, spec));
 }
 
-/** The addresses that Azure has confirmed for it on one configuration. */
-function keysAttached(record: ServiceRecord, configuration: string | undefined): string[] {
-  return inAzure(record)
+/** The addresses that Azure has confirmed for the Service on one configuration. */
+function appliedKeys(record: ServiceRecord, configuration: string | undefined): string[] {
+  return appliedSpecs(record)
     .filter(({ balancer }) => configurationOf(balancer) === configuration)
-    .flatMap(({ balancer, holding }) => addressKeys(record, balancer, holding));
+    .flatMap(({ balancer, spec }) => addressKeys(record, balancer, spec));
 }
 
-export function keysWanted(record: ServiceRecord, intent: Intent): string[] {
+export function desiredKeys(record: ServiceRecord, intent: Intent): string[] {
   return addressKeys(record, balancerName(assignmentOf(record)?.configuration ?? "", intent.side), intent.loadBalancer);
 }
 
 export class Sharing {
-  readonly #users = new Map<string, Map<string, ServiceRecord>>();
-  /** Where each address is attached, and by which Service if by any. */
-  readonly #anchors = new Map<string, { configuration: string; service?: string }>();
-  readonly #attached = new Map<string, ServiceRecord[]>();
+  readonly #assignedTo = new Map<string, Map<string, ServiceRecord>>();
+  /** The configuration where each address is attached. `service` is unset if something foreign uses it. */
+  readonly #attachments = new Map<string, { configuration: string; service?: string }>();
+  readonly #attachedTo = new Map<string, ServiceRecord[]>();
   readonly #pinned = new Set<string | undefined>();
-  readonly #tiedDown: ReadonlySet<string>;
+  readonly #foreignKeys = new Set<string>();
   readonly #records: ReadonlyMap<string, ServiceRecord>;
 
   constructor({ services, balancers }: Pick<State, "services" | "balancers">) {
     this.#records = services;
-    this.#tiedDown = new Set(
-      [...balancers.values()].flatMap(({ foreignUsage }) => foreignUsage?.foreignAddresses ?? []),
-    );
     for (const [balancer, { foreignUsage }] of balancers) {
-      for (const key of foreignUsage?.foreignAddresses ?? [])
-        this.#anchors.set(key, { configuration: configurationOf(balancer) });
+      for (const key of foreignUsage?.foreignAddresses ?? []) {
+        this.#foreignKeys.add(key);
+        this.#attachments.set(key, { configuration: configurationOf(balancer) });
+      }
     }
     for (const record of services.values()) {
       this.replace(record, record);
       const intents = [record.claim.intent, record.assignment?.intent];
-      const holdings = [
-        ...intents.map((intent) => intent?.loadBalancer),
-        ...inAzure(record).map(({ holding }) => holding),
-      ];
-      for (const { pinned } of holdings.flatMap((holding) => holding?.frontends ?? [])) this.#pinned.add(pinned);
-      for (const { balancer, holding } of wayBack(record))
-        this.#attach(record, balancer, addressKeys(record, balancer, holding));
-      for (const [balancer, entry] of record.claim.state === "gone" ? [] : Object.entries(record.balancers))
-        if (isAttached(entry) && entry.spec) this.#attach(record, balancer, ownedNames(entry, "address"));
+      const specs = [...intents.map((intent) => intent?.loadBalancer), ...appliedSpecs(record).map(({ spec }) => spec)];
+      for (const { pinned } of specs.flatMap((spec) => spec?.frontends ?? [])) this.#pinned.add(pinned);
+      for (const { balancer, spec } of rollbackSpecs(record))
+        this.#attach(record, balancer, addressKeys(record, balancer, spec));
+      for (const [balancer, applied] of record.claim.state === "gone" ? [] : Object.entries(record.balancers))
+        if (isAttached(applied) && applied.spec) this.#attach(record, balancer, ownedNames(applied, "address"));
     }
   }
 
   #attach(record: ServiceRecord, balancer: string, keys: readonly string[]): void {
     for (const key of keys) {
-      this.#anchors.set(key, { configuration: configurationOf(balancer), service: record.name });
-      this.#attached.set(key, [...(this.#attached.get(key) ?? []), record]);
+      this.#attachments.set(key, { configuration: configurationOf(balancer), service: record.name });
+      this.#attachedTo.set(key, [...(this.#attachedTo.get(key) ?? []), record]);
     }
   }
 
   replace(before: ServiceRecord, after: ServiceRecord): void {
-    for (const key of keysHeld(before)) this.#users.get(key)?.delete(before.name);
-    for (const key of keysHeld(after))
-      this.#users.set(key, (this.#users.get(key) ?? new Map<string, ServiceRecord>()).set(after.name, after));
+    for (const key of assignedKeys(before)) this.#assignedTo.get(key)?.delete(before.name);
+    for (const key of assignedKeys(after))
+      this.#assignedTo.set(key, (this.#assignedTo.get(key) ?? new Map<string, ServiceRecord>()).set(after.name, after));
   }
 
-  /** Everyone tied to these addresses, directly or through a dual-stack Service's other one. */
+  /** The other Services that use these addresses, directly or through a dual-stack sharer's second address. */
   sharers(record: ServiceRecord, keys: readonly string[]): ServiceRecord[] {
     const found = new Map<string, ServiceRecord>();
     const reached = new Set(keys);
-    const home = assignmentOf(record)?.configuration;
-    const atHome = keysAttached(record, home);
+    const current = assignmentOf(record)?.configuration;
+    const attachedHere = appliedKeys(record, current);
     for (const key of reached) {
-      for (const [name, user] of this.#isShared(key) ? (this.#users.get(key) ?? []) : []) {
+      for (const [name, user] of this.#isShared(key) ? (this.#assignedTo.get(key) ?? []) : []) {
         if (name === record.name || found.has(name)) continue;
-        // Whoever has the address attached does not follow one that was let in elsewhere while it was free.
-        if (atHome.includes(key) && user.assignment?.configuration !== home) continue;
+        // A Service that was assigned this address elsewhere, while it was detached, must not pull this one there.
+        if (attachedHere.includes(key) && user.assignment?.configuration !== current) continue;
         found.set(name, user);
-        for (const next of keysHeld(user)) reached.add(next);
+        for (const next of assignedKeys(user)) reached.add(next);
       }
     }
     return [...found.values()];
   }
 
-  /** Unless someone pins it, a private address on two records was taken from one of them, and is not shared. */
+  /** A public IP's key has a slash. An unpinned private address on two records was reallocated, and is not shared. */
   #isShared(key: string): boolean {
     return key.includes("/") || this.#pinned.has(key);
   }
 
-  /** What would not move with these addresses: a foreign rule, a Private Link service, or a Service that has yet to leave. */
+  /** What keeps these addresses from moving: a foreign rule, a Private Link service, or a Service yet to detach. */
   moveBlocker(record: ServiceRecord, keys: readonly string[], sharers: readonly ServiceRecord[]): string | undefined {
-    if (keys.some((key) => this.#tiedDown.has(key))) return "something that is not Berth's";
-    const home = assignmentOf(record)?.configuration;
+    if (keys.some((key) => this.#foreignKeys.has(key))) return "something that is not Berth's";
+    const current = assignmentOf(record)?.configuration;
     const moving = [record, ...sharers].map(({ name }) => name);
     const stays = (key: string): ServiceRecord[] =>
-      (this.#attached.get(key) ?? []).filter(
-        (one) => !moving.includes(one.name) && keysAttached(one, home).includes(key),
+      (this.#attachedTo.get(key) ?? []).filter(
+        (one) => !moving.includes(one.name) && appliedKeys(one, current).includes(key),
       );
     const [other] = keys.filter((key) => this.#isShared(key)).flatMap(stays);
     return other && `Service ${other.name} still`;
@@ -134,76 +128,81 @@ export class Sharing {
 
   /** The configuration where something else keeps one of these addresses attached. */
   attachedConfiguration(record: ServiceRecord, keys: readonly string[]): string | undefined {
-    const held = keysHeld(record);
-    const anchors = keys
-      .filter((key) => !held.includes(key) && this.#isShared(key))
-      .flatMap((key) => this.#anchors.get(key) ?? []);
-    return anchors.find(({ service }) => service !== record.name)?.configuration;
+    const assigned = assignedKeys(record);
+    const attachments = keys
+      .filter((key) => !assigned.includes(key) && this.#isShared(key))
+      .flatMap((key) => this.#attachments.get(key) ?? []);
+    return attachments.find(({ service }) => service !== record.name)?.configuration;
   }
 
-  objection(
+  refusalOf(
     record: ServiceRecord,
     intent: Intent,
     sharers: readonly ServiceRecord[],
     config: ClusterConfig,
   ): Failure | undefined {
-    const intruding = !config.policy.shareAcrossNamespaces && intrudes(record, intent, sharers);
-    if (intruding || this.trespasses(record, intent, config).length > 0) {
+    const crossesNamespaces = !config.policy.shareAcrossNamespaces && sharesAcrossNamespaces(record, intent, sharers);
+    if (crossesNamespaces || this.additionalInOtherNamespaces(record, intent, config).length > 0) {
       return refusal(
         "PolicyViolation",
         "The address is used in another namespace. Choose another, or set policy.shareAcrossNamespaces.",
       );
     }
-    // A port is its holder's until Azure has let it go: the holder's edit may yet be refused, or taken back.
-    const holders = keysWanted(record, intent)
+    // A port stays taken until its rule is gone from Azure, since the edit that frees it may yet fail or be undone.
+    const holders = desiredKeys(record, intent)
       .filter((key) => this.#isShared(key))
-      .flatMap((key) => this.#attached.get(key) ?? [])
+      .flatMap((key) => this.#attachedTo.get(key) ?? [])
       .filter(({ name }) => name !== record.name);
     return [...sharers, ...holders]
       .map((sharer) => portClash(record, intent, sharer))
       .find((clash) => clash !== undefined);
   }
 
-  /** An additional address gets security rules, which would open or close its real owner. */
-  trespasses(record: ServiceRecord, { additional }: Intent, config: ClusterConfig): string[] {
+  /** Additional addresses get security rules, so listing another namespace's would change who can reach its Service. */
+  additionalInOtherNamespaces(record: ServiceRecord, { additional }: Intent, config: ClusterConfig): string[] {
     if (config.policy.shareAcrossNamespaces || additional.length === 0) return [];
-    const others = [...this.#records.values()].filter((other) => areStrangers(record, other));
+    const others = [...this.#records.values()].filter((other) => inDifferentNamespaces(record, other));
     const theirs = others.flatMap(appliedStatesOf).flatMap(({ addresses }) => addresses ?? []);
     return additional.filter((one) => theirs.some(({ address }) => address === one));
   }
 }
 
-function areStrangers(a: ServiceRecord, b: ServiceRecord): boolean {
+function inDifferentNamespaces(a: ServiceRecord, b: ServiceRecord): boolean {
   return splitName(a.name).namespace !== splitName(b.name).namespace;
 }
 
-/** When the policy is tightened, it is the later of two users who is flagged. */
-function intrudes(record: ServiceRecord, intent: Intent, sharers: readonly ServiceRecord[]): boolean {
-  const held = keysHeld(record);
-  const joining = keysWanted(record, intent).some((key) => !held.includes(key));
-  return sharers.some((sharer) => areStrangers(record, sharer) && (joining || bySeniority(sharer, record) < 0));
+/** If two Services already share when the policy comes to forbid it, only the newer one is refused. */
+function sharesAcrossNamespaces(record: ServiceRecord, intent: Intent, sharers: readonly ServiceRecord[]): boolean {
+  const assigned = assignedKeys(record);
+  const joining = desiredKeys(record, intent).some((key) => !assigned.includes(key));
+  return sharers.some((sharer) => inDifferentNamespaces(record, sharer) && (joining || byCreation(sharer, record) < 0));
 }
 
-export function bySeniority(a: ServiceRecord, b: ServiceRecord): number {
+export function byCreation(a: ServiceRecord, b: ServiceRecord): number {
   return a.claim.createdAt - b.claim.createdAt || (a.name < b.name ? -1 : 1);
 }
 
+interface AddressPort {
+  key: string | undefined;
+  protocol: string;
+  frontendPort: number;
+}
+
+function portsOf(record: ServiceRecord, specs: readonly SpecOnBalancer[]): AddressPort[] {
+  return specs.flatMap(({ balancer, spec }) =>
+    spec.frontends.flatMap((frontend) =>
+      frontend.rules.map((rule) => ({ ...rule, key: addressKey(record, balancer, frontend) })),
+    ),
+  );
+}
+
 function portClash(record: ServiceRecord, intent: Intent, sharer: ServiceRecord): Failure | undefined {
-  const portsOf = (
-    owner: ServiceRecord,
-    places: Place[],
-  ): { key: string | undefined; protocol: string; frontendPort: number }[] =>
-    places.flatMap(({ balancer, holding }) =>
-      holding.frontends.flatMap((frontend) =>
-        frontend.rules.map((rule) => ({ ...rule, key: addressKey(owner, balancer, frontend) })),
-      ),
-    );
   const balancer = balancerName(assignmentOf(record)?.configuration ?? "", intent.side);
-  const theirs = portsOf(sharer, [...tenancy(sharer), ...inAzure(sharer), ...wayBack(sharer)]);
-  const held = portsOf(record, [...inAzure(record), ...wayBack(record)]);
-  const isHeld = ({ key, protocol, frontendPort }: (typeof theirs)[number]): boolean =>
+  const theirs = portsOf(sharer, [...assignedSpecs(sharer), ...appliedSpecs(sharer), ...rollbackSpecs(sharer)]);
+  const held = portsOf(record, [...appliedSpecs(record), ...rollbackSpecs(record)]);
+  const isHeld = ({ key, protocol, frontendPort }: AddressPort): boolean =>
     held.some((one) => one.key === key && one.protocol === protocol && one.frontendPort === frontendPort);
-  const clash = portsOf(record, [{ balancer, holding: intent.loadBalancer }]).find(
+  const clash = portsOf(record, [{ balancer, spec: intent.loadBalancer }]).find(
     (mine) => theirs.some((other) => mine.key === other.key && portsClash(mine, other)) && !isHeld(mine),
   );
   return clash && portConflict(clash, `Service ${sharer.name}`);

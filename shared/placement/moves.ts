@@ -1,0 +1,77 @@
+// When a move between configurations ends, and what it returns to if Azure rejects it.
+import { isAddressTaken } from "../azure/errors.ts";
+import type { Failure } from "../azure/failure.ts";
+import { balancerName, configurationOf } from "../azure/names.ts";
+import { isAtTarget, knowsAddresses, type Target, targetOf } from "../rollout/target.ts";
+import type { Moment } from "../runner/backoff.ts";
+import type { Backoff } from "../state/backoff.ts";
+import { appliedSecurityRules, type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
+import { countRules, type Intent } from "../state/specs.ts";
+
+/**
+ * The changes of assignment that end a move, or none while it is under way. Services that share an address move as
+ * a group: the move ends when all have arrived, and is undone as soon as Azure rejects one.
+ */
+export function endMove(group: readonly ServiceRecord[], moment: Moment): [ServiceRecord, Partial<Assignment>][] {
+  const moving = group.flatMap((record) => {
+    const target = targetOf(record);
+    return target && record.assignment?.from ? [{ record, target, from: record.assignment.from }] : [];
+  });
+  const shared = moving.length > 1;
+  const failure = moving
+    .map(({ record, target }) => rejectionAt(record, target) ?? (shared ? blockingRejection(record) : undefined))
+    .find((one) => one !== undefined);
+  if (failure !== undefined) {
+    const undone = { why: "Azure rejected a move away from it", from: undefined };
+    return moving.map(({ record, from }) => [
+      record,
+      { ...from, ...undone, moveBackoff: nextMoveBackoff(record, failure, moment) },
+    ]);
+  }
+  const arrived = moving.every(({ record, target }) => isAtTarget(record, target));
+  return arrived ? moving.map(({ record }) => [record, { from: undefined, moveBackoff: undefined }]) : [];
+}
+
+/** Every attempt at a move interrupts traffic, so the gaps start where ordinary backoff ends. */
+function nextMoveBackoff({ claim, assignment }: ServiceRecord, failure: Failure, { now, timing }: Moment): Backoff {
+  const attempts = (assignment?.moveBackoff?.attempts ?? 0) + 1;
+  return {
+    failure: { ...failure, message: `The move to ${assignment?.configuration} was undone. ${failure.message}` },
+    attempts,
+    notBefore: now + 1000 * Math.min(timing.backoffMaxSeconds * 2 ** (attempts - 1), 86_400),
+    inputs: assignment?.seen ?? "",
+    retryRequestedAt: claim.retryRequestedAt,
+  };
+}
+
+function rejectionAt(record: ServiceRecord, target: Target): Failure | undefined {
+  const { backoff, abandoned } = record.balancers[target.balancer] ?? {};
+  // If something took the private address during the move, going back would fail too. The writer handles that.
+  const lostAddress = isAddressTaken(backoff?.failure) && (!!abandoned?.length || knowsAddresses(record, target));
+  return backoff?.failure.kind === "rejected" && !lostAddress ? backoff.failure : undefined;
+}
+
+/** While Azure rejects a Service's security rules or public IP, it cannot detach, and its sharers would wait for it. */
+export function blockingRejection(record: ServiceRecord): Failure | undefined {
+  return [appliedSecurityRules(record), ...Object.values(record.publicIps)]
+    .map((applied) => applied?.backoff?.failure)
+    .find((failure) => failure?.kind === "rejected");
+}
+
+/** What a move that starts now would return to. Undefined if nothing is applied on the current configuration. */
+export function moveOrigin(record: ServiceRecord): Assignment["from"] {
+  const { from, configuration, intent } = assignmentOf(record) ?? {};
+  if (from !== undefined || configuration === undefined) return from;
+  const applied = Object.entries(record.balancers).some(
+    ([name, { spec }]) => spec !== undefined && configurationOf(name) === configuration,
+  );
+  return applied ? { configuration, intent: intent && acceptedIntent(record, configuration, intent) } : undefined;
+}
+
+/** The intent with the applied specs in place of its own, since Azure may not have accepted the latest edit. */
+function acceptedIntent(record: ServiceRecord, configuration: string, intent: Intent): Intent {
+  const spec = record.balancers[balancerName(configuration, intent.side)]?.spec;
+  if (spec === undefined || countRules(spec) === 0) return intent;
+  const publicIps = spec.frontends.flatMap(({ publicIp = "" }) => record.publicIps[publicIp.toLowerCase()]?.spec ?? []);
+  return { ...intent, loadBalancer: spec, publicIps };
+}
