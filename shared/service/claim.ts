@@ -1,4 +1,4 @@
-// What the record should claim, given a direct read of the Service.
+// Derives a Service's claim from its record and a direct read of the Service.
 import { AnnotationReader, isMeantForBerth } from "../annotations/reader.ts";
 import { ANNOTATIONS } from "../annotations/table.ts";
 import { invalid } from "../azure/failure.ts";
@@ -20,7 +20,7 @@ export function isWanted(
   service: Service | undefined,
   config: ClusterConfig,
 ): service is Service & { spec: { type: "LoadBalancer" } } {
-  return service !== undefined && service.metadata.deletionTimestamp === undefined && isServed(service, config);
+  return service !== undefined && !isDeleted(service) && isServed(service, config);
 }
 
 export function hasFinalizer(service: Service | undefined, config: ClusterConfig): boolean {
@@ -30,7 +30,7 @@ export function hasFinalizer(service: Service | undefined, config: ClusterConfig
   return !theirs && service?.metadata.finalizers?.includes(config.finalizer) === true;
 }
 
-/** Azure may already hold something for it, so it must not be taken for new just because it has no record. */
+/** Azure may already have resources for this Service, so a missing record does not prove that it is new. */
 export function hasPast(service: Service, config: ClusterConfig): boolean {
   return hasFinalizer(service, config) || (isServed(service, config) && ingressOf(service).length > 0);
 }
@@ -58,39 +58,40 @@ export function isBeingRecreated({ claim, hold }: ServiceRecord, now: number): b
   return hold?.uid === claim.uid && (hold.until ?? Infinity) > now;
 }
 
-/** Whose the record is, and whether it is alive. `revise` then reads a wanted Service's spec into it. */
-export function lifeOf(
+/** Decides which Service the claim belongs to, and its state. Returns the same object if neither changes. */
+export function advanceClaim(
   record: ServiceRecord | undefined,
   service: Service | undefined,
   config: ClusterConfig,
   now: number,
 ): Claim | undefined {
-  const wanted = isWanted(service, config) ? service : undefined;
-  if (record === undefined || isVacated(record)) return wanted ? blankClaim(wanted, now) : record?.claim;
+  const toServe = isWanted(service, config) ? service : undefined;
+  if (record === undefined || isVacated(record)) return toServe ? blankClaim(toServe, now) : record?.claim;
   const { claim } = record;
-  const same = service?.metadata.uid === claim.uid ? service : undefined;
-  if (claim.state === "gone" || (same && wanted && claim.state === "active")) return claim;
+  const owner = service?.metadata.uid === claim.uid ? service : undefined;
+  if (claim.state === "gone" || (owner && toServe && claim.state === "active")) return claim;
 
-  const deleted = same === undefined || same.metadata.deletionTimestamp !== undefined;
-  const retained = (same && new AnnotationReader(same).get(ANNOTATIONS.retain)) ?? claim.retainSeconds ?? 0;
-  const heldUntil =
-    claim.state === "held" ? claim.heldUntil : deleted && retained > 0 ? now + retained * 1000 : undefined;
-  if (wanted && (record.hold?.uid === claim.uid || heldUntil !== undefined)) {
-    return {
-      ...blankClaim(wanted, now, claim.prefix),
-      epoch: claim.epoch,
-      createdAt: claim.createdAt,
-      retryRequestedAt: claim.retryRequestedAt,
-    };
+  const heldUntil = claim.state === "held" ? claim.heldUntil : retainedUntil(claim, owner, now);
+  const takesOver = toServe && (record.hold?.uid === claim.uid || heldUntil !== undefined);
+  if (takesOver) {
+    const { prefix, epoch, createdAt, retryRequestedAt } = claim;
+    return { ...blankClaim(toServe, now, prefix), epoch, createdAt, retryRequestedAt };
   }
-  const recreating =
-    deleted &&
-    isBeingRecreated(record, now) &&
-    (service === undefined || service.metadata.deletionTimestamp !== undefined);
-  // The old Service keeps serving for as long as somebody else's finalizer keeps it in being.
-  if (recreating && same && claim.state === "active") return claim;
+  const recreating = isDeleted(service) && isBeingRecreated(record, now);
+  // While another controller's finalizer delays the deletion, the old Service keeps serving.
+  if (recreating && owner && claim.state === "active") return claim;
   const state = recreating || (heldUntil ?? 0) > now ? "held" : "gone";
   return state === claim.state ? claim : { ...claim, state, heldUntil, changedAt: now, retryRequestedAt: now };
+}
+
+function isDeleted(service: Service | undefined): boolean {
+  return service === undefined || service.metadata.deletionTimestamp !== undefined;
+}
+
+/** The retain-address annotation applies to a deletion, but not to a change of type. */
+function retainedUntil(claim: Claim, owner: Service | undefined, now: number): number | undefined {
+  const seconds = (owner && new AnnotationReader(owner).get(ANNOTATIONS.retain)) ?? claim.retainSeconds ?? 0;
+  return isDeleted(owner) && seconds > 0 ? now + seconds * 1000 : undefined;
 }
 
 function labelsOf({ metadata }: Service, config: ClusterConfig): Labels | undefined {
@@ -99,7 +100,7 @@ function labelsOf({ metadata }: Service, config: ClusterConfig): Labels | undefi
   return labels.length > 0 ? Object.fromEntries(labels) : undefined;
 }
 
-/** The settings that go into an intent. */
+/** A fingerprint of the cluster's settings that affect an intent. */
 const settingsOf = memoize(({ azure, policy, mode, multiple, localPools }: ClusterConfig) =>
   fingerprint([
     azure.subnetName,
@@ -114,7 +115,7 @@ const settingsOf = memoize(({ azure, policy, mode, multiple, localPools }: Clust
   ]),
 );
 
-/** Status, resourceVersion, finalizers and foreign metadata are not inputs. */
+/** Leaves out status, finalizers and other tools' metadata, so that changes to them do not count as edits. */
 export function inputsOf(service: Service, config: ClusterConfig): string {
   const { spec, metadata } = service;
   return fingerprint([
@@ -136,12 +137,9 @@ export function inputsOf(service: Service, config: ClusterConfig): string {
 export function retryRequestOf(claim: Claim, service: Service, now: number): Pick<Claim, "retry" | "retryRequestedAt"> {
   const text = new AnnotationReader(service).get(ANNOTATIONS.retry);
   const retry = text === undefined ? claim.retry : fingerprint(text);
-  // A value that was there from the start asks for nothing.
-  return {
-    retry,
-    retryRequestedAt:
-      retry === claim.retry || claim.inputs === "" ? claim.retryRequestedAt : Math.max(now, claim.retryRequestedAt + 1),
-  };
+  // Only a change of the annotation requests a retry. A value that the Service was created with does not.
+  const requested = retry !== claim.retry && claim.inputs !== "";
+  return { retry, retryRequestedAt: requested ? Math.max(now, claim.retryRequestedAt + 1) : claim.retryRequestedAt };
 }
 
 export interface ClaimSource {
@@ -152,11 +150,11 @@ export interface ClaimSource {
   now: number;
 }
 
-/** Whatever is wrong with an edit, the last good intent stays in force. */
+/** Reads the Service's spec into its claim. If the edit is invalid or paused, the last valid intent stays in force. */
 export function revise(
   claim: Claim,
   { service, config, record, find, now }: ClaimSource,
-  lookup?: Claim["lookupBackoff"],
+  lookupBackoff?: Claim["lookupBackoff"],
 ): Claim {
   const reader = new AnnotationReader(service);
   const reading = readService(service, config, claim.prefix, find);
@@ -168,55 +166,57 @@ export function revise(
     inputs,
     changedAt: inputs === claim.inputs ? claim.changedAt : now,
     warnings: reading.warnings.length > 0 ? reading.warnings : undefined,
-    problem: reading.problem,
-    lookupBackoff: lookup,
+    problem: reading.kind === "invalid" ? reading.problem : undefined,
+    lookupBackoff,
     retainSeconds,
     paused: undefined,
     reclaim: record && appliedStatesOf(record).some(({ addresses }) => addresses) ? undefined : claim.reclaim,
   };
-  const intent = lookup ? undefined : reading.intent && keepAddressNames(reading.intent, claim, record);
-  const wish = { intent, labels: labelsOf(service, config), allowed: reading.allowed };
+  const usable = reading.kind === "valid" && lookupBackoff === undefined;
+  const intent = usable ? keepAddressNames(reading.intent, claim, record) : undefined;
+  const desired = { intent, labels: labelsOf(service, config), allowed: reading.allowed };
   const { unreadable } = reading;
   const unreadableSources = unreadable && invalid("InvalidSource", unreadable.message);
   const paused = reader.get(ANNOTATIONS.paused) === true;
-  if (intent !== undefined && !paused) return { ...base, ...wish, unreadableSources, accessLimit: undefined };
+  if (intent !== undefined && !paused) return { ...base, ...desired, unreadableSources, accessLimit: undefined };
 
-  // The edit is refused, or waits. A source that cannot be read closes all the same.
+  // The edit is not applied, but an unreadable source still narrows access: the user meant to restrict it.
   const last = claim.intent;
-  const closed = unreadable && last?.access ? { ...last, access: narrowAccess(last.access, unreadable.access) } : last;
-  const idle = intent !== undefined && equal(wish, { intent: last, labels: claim.labels, allowed: claim.allowed });
+  const narrowed =
+    unreadable && last?.access ? { ...last, access: narrowAccess(last.access, unreadable.access) } : last;
+  const idle = intent !== undefined && equal(desired, { intent: last, labels: claim.labels, allowed: claim.allowed });
   const pause = idle ? "idle" : "editWaiting";
   return {
     ...base,
-    intent: closed,
+    intent: narrowed,
     unreadableSources,
     accessLimit: last ? undefined : unreadable?.access,
     paused: paused ? pause : undefined,
   };
 }
 
-/** Adding or dropping a family changes the usual name of the other's public IP, but must not change its address. */
+/** Adding or dropping an IP family changes the other's generated public IP name. Keeping the name keeps the address. */
 function keepAddressNames(intent: Intent, claim: Claim, record: ServiceRecord | undefined): Intent {
   const known = [
-    ...Object.values(record?.publicIps ?? {}).flatMap(({ spec: applied }) => applied ?? []),
+    ...Object.values(record?.publicIps ?? {}).flatMap(({ spec }) => spec ?? []),
     ...(claim.intent?.publicIps ?? []),
   ];
   const stem = (ref: string): string => ref.slice(ref.toLowerCase().indexOf(claim.prefix)).replace(/-IPv[46]$/i, "");
-  const rename = (use: PublicIpSpec): PublicIpSpec => {
-    if (!use.generated) return use;
-    const kin = known.filter(
+  const rename = (ip: PublicIpSpec): PublicIpSpec => {
+    if (!ip.generated) return ip;
+    const variants = known.filter(
       ({ ref }) =>
         ref.toLowerCase().includes(claim.prefix) &&
-        sameName(stem(ref), stem(use.ref)) &&
-        sameName(groupOfRef(ref), groupOfRef(use.ref)),
+        sameName(stem(ref), stem(ip.ref)) &&
+        sameName(groupOfRef(ref), groupOfRef(ip.ref)),
     );
-    const before = kin.find(({ family }) => family === use.family);
-    if (before !== undefined) return sameName(before.ref, use.ref) ? use : { ...use, ref: before.ref };
-    return kin.some(({ ref }) => sameName(ref, use.ref)) ? { ...use, ref: `${use.ref}-${use.family}` } : use;
+    const before = variants.find(({ family }) => family === ip.family);
+    if (before !== undefined) return sameName(before.ref, ip.ref) ? ip : { ...ip, ref: before.ref };
+    return variants.some(({ ref }) => sameName(ref, ip.ref)) ? { ...ip, ref: `${ip.ref}-${ip.family}` } : ip;
   };
-  const addresses = intent.publicIps.map(rename);
+  const publicIps = intent.publicIps.map(rename);
   const frontends = intent.loadBalancer.frontends.map((frontend, i) =>
-    frontend.publicIp === undefined ? frontend : { ...frontend, publicIp: addresses[i]?.ref },
+    frontend.publicIp === undefined ? frontend : { ...frontend, publicIp: publicIps[i]?.ref },
   );
-  return { ...intent, publicIps: addresses, loadBalancer: { ...intent.loadBalancer, frontends } };
+  return { ...intent, publicIps, loadBalancer: { ...intent.loadBalancer, frontends } };
 }

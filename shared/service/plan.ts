@@ -3,16 +3,24 @@ import type { ClusterConfig } from "../config/config.ts";
 import { ingressOf, type KubernetesEvent, type Service, type ServicePatch } from "../kubernetes/objects.ts";
 import { appliedStatesOf, type Report, type ServiceRecord } from "../state/records.ts";
 import { equal } from "../util/json.ts";
-import { hasFinalizer, inputsOf, isWanted, lifeOf } from "./claim.ts";
-import { desiredStatusOf, isReleasable, QUIET_MS, reportOf, statusWith } from "./status.ts";
+import { advanceClaim, hasFinalizer, inputsOf, isBeingRecreated, isVacated, isWanted } from "./claim.ts";
+import { eventFingerprints, outcomeEvents, repairEvents, unrecordedEvents, warningEvents } from "./events.ts";
+import { progressOf } from "./progress.ts";
+import { desiredStatusOf, QUIET_MS, statusWith } from "./status.ts";
 
 export interface ServicePlan {
-  /** Nothing is left in Azure, so the record goes. */
+  /** Nothing is left in Azure, so the record is to be deleted. */
   forget: boolean;
   patch: ServicePatch | undefined;
-  news: KubernetesEvent[];
+  events: KubernetesEvent[];
   report: Report | undefined;
 }
+
+const DELETED: KubernetesEvent = {
+  type: "Normal",
+  reason: "DeletedLoadBalancer",
+  message: "The Service's load balancer rules are removed.",
+};
 
 export function planService(
   record: ServiceRecord,
@@ -21,42 +29,50 @@ export function planService(
   now: number,
 ): ServicePlan {
   const forget = record.claim.state === "gone" && appliedStatesOf(record).length === 0;
-  const idle = { forget, patch: undefined, news: [], report: record.report };
+  const idle = { forget, patch: undefined, events: [], report: record.report };
   if (service === undefined) return idle;
-  const wanted = isWanted(service, config);
-  const mine = service.metadata.uid === record.claim.uid;
+  const isOwner = service.metadata.uid === record.claim.uid;
+  const releasing = !isWanted(service, config) && (!isOwner || isReleasable(record, config, now));
+  if (!releasing) return planStatus(record, service, config, now);
+  if (!hasFinalizer(service, config)) return idle;
 
-  if (!wanted && (!mine || isReleasable(record, config, now))) {
-    if (!hasFinalizer(service, config)) return idle;
-    const finalizers = service.metadata.finalizers?.filter((one) => one !== config.finalizer);
-    const serving = record.claim.state === "active";
-    // By now another controller may have put an address of its own there.
-    const ingress = ingressOf(service).filter((address) => !record.report?.ingress.includes(address));
-    const status = serving ? undefined : statusWith(service, ingress, null, now);
-    const deleted: KubernetesEvent = {
-      type: "Normal",
-      reason: "DeletedLoadBalancer",
-      message: "The Service's load balancer rules are removed.",
-    };
-    return { ...idle, patch: { finalizers, status }, news: mine && !serving ? [deleted] : [] };
-  }
+  const finalizers = service.metadata.finalizers?.filter((one) => one !== config.finalizer);
+  const serving = record.claim.state === "active";
+  // Remove only the addresses that Berth published: another controller may have added its own by now.
+  const ingress = ingressOf(service).filter((address) => !record.report?.ingress.includes(address));
+  const status = serving ? undefined : statusWith(service, ingress, "remove", now);
+  return { ...idle, patch: { finalizers, status }, events: isOwner && !serving ? [DELETED] : [] };
+}
 
-  const standing = desiredStatusOf(record, service, config, now);
-  const leaving = !mine || record.claim.state !== "active";
-  // A deletion that is going well needs no commentary, unless the condition would go on saying Ready for long.
-  const silent =
-    leaving &&
-    standing.verdict?.reason === "Deleting" &&
-    now - record.claim.changedAt < QUIET_MS &&
-    record.report?.served !== undefined;
-  const status = silent
-    ? undefined
-    : statusWith(service, leaving ? ingressOf(service) : standing.ingress, standing.verdict, now);
-  const { report, news } = reportOf(
-    leaving ? { ...standing, ingress: record.report?.ingress ?? standing.ingress } : standing,
-    record.report,
-  );
-  return { forget: false, patch: status && { status }, news, report: silent ? record.report : report };
+/** Whether the finalizer may be removed from the Service that the claim was made for. */
+function isReleasable(record: ServiceRecord, config: ClusterConfig, now: number): boolean {
+  if (record.claim.state === "gone") return isVacated(record);
+  if (isBeingRecreated(record, now)) return true;
+  return record.claim.state === "held" && progressOf(record, config).waitingFor.length === 0;
+}
+
+function planStatus(record: ServiceRecord, service: Service, config: ClusterConfig, now: number): ServicePlan {
+  const { claim, report: before } = record;
+  const active = service.metadata.uid === claim.uid && claim.state === "active";
+  const desired = desiredStatusOf(record, service, config, now);
+  const { readiness } = desired;
+  const desiredEvents = [
+    ...(active ? [...warningEvents(record, config), ...repairEvents(record)] : []),
+    ...outcomeEvents(record, config, desired),
+  ];
+  const events = unrecordedEvents(desiredEvents, before);
+  // Most deletions end within QUIET_MS, so the condition of a Service that was Ready is left alone until then.
+  const quiet = readiness?.reason === "Deleting" && before?.served !== undefined && now - claim.changedAt < QUIET_MS;
+  if (quiet && !active) return { forget: false, patch: undefined, events, report: before };
+
+  const status = statusWith(service, active ? desired.ingress : ingressOf(service), readiness ?? "keep", now);
+  const report = {
+    ingress: active ? desired.ingress : (before?.ingress ?? desired.ingress),
+    events: eventFingerprints(desiredEvents, desired, before),
+    served: readiness?.reason === "Ready" ? claim.inputs : before?.served,
+  };
+  const empty = before === undefined && readiness === undefined && report.events.length + report.ingress.length === 0;
+  return { forget: false, patch: status && { status }, events, report: empty ? undefined : report };
 }
 
 /** Whether running the `service` step on this Service, as listed, would do anything. */
@@ -67,11 +83,11 @@ export function needsServiceStep(
   now: number,
 ): boolean {
   const { claim } = record;
-  if (lifeOf(record, service, config, now) !== claim) return true;
+  if (advanceClaim(record, service, config, now) !== claim) return true;
   if (claim.state === "active" && isWanted(service, config)) {
     const stale = claim.inputs !== inputsOf(service, config) || (claim.lookupBackoff?.notBefore ?? Infinity) <= now;
     if (stale || !hasFinalizer(service, config)) return true;
   }
-  const { forget, patch, news, report } = planService(record, service, config, now);
-  return forget || patch !== undefined || news.length > 0 || !equal(report, record.report);
+  const { forget, patch, events, report } = planService(record, service, config, now);
+  return forget || patch !== undefined || events.length > 0 || !equal(report, record.report);
 }

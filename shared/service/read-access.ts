@@ -10,27 +10,27 @@ import { readRange } from "../util/values.ts";
 const MAX_RANGES = 2000;
 const MAX_SERVICE_TAGS = 50;
 
-export interface ReadAccess {
+export interface AccessReading {
   access: Access;
-  /** Entries that match nothing, each with its field. */
+  /** Values that are neither a CIDR nor a service tag, each with the field that it came from. */
   unreadable: string[];
 }
 
-export function readAccess(service: Service, reader: AnnotationReader): ReadAccess {
+export function readAccess(service: Service, reader: AnnotationReader): AccessReading {
   const unreadable: string[] = [];
   const readAll = (
     field: string,
-    entries: string[] | undefined,
-    most: number,
+    values: string[] | undefined,
+    limit: number,
     read: (text: string) => string | undefined,
   ): string[] => {
-    if (entries !== undefined && entries.length > most) {
-      reader.errors.add(`${field} has ${entries.length} entries; the limit is ${most}`);
+    if (values !== undefined && values.length > limit) {
+      reader.errors.add(`${field} has ${values.length} entries; the limit is ${limit}`);
       return [];
     }
-    return (entries ?? []).flatMap((entry) => {
-      const value = read(entry.trim());
-      if (value === undefined) unreadable.push(`${quote(entry)} in ${field}`);
+    return (values ?? []).flatMap((text) => {
+      const value = read(text.trim());
+      if (value === undefined) unreadable.push(`${quote(text)} in ${field}`);
       return value ?? [];
     });
   };
@@ -55,8 +55,8 @@ export function readAccess(service: Service, reader: AnnotationReader): ReadAcce
   return { access: { open, ranges, tags: sortedSet(tags), deny }, unreadable };
 }
 
-function unlessBlank(entries: string[] | undefined): string[] | undefined {
-  return entries?.join(",") === "" ? undefined : entries;
+function unlessBlank(values: string[] | undefined): string[] | undefined {
+  return values?.join(",") === "" ? undefined : values;
 }
 
 function readTag(text: string): string | undefined {

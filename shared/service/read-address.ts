@@ -10,14 +10,14 @@ import type { PublicIpSpec } from "../state/specs.ts";
 import { type Family, isPrivate } from "../util/values.ts";
 
 /** A public IP known only by its address. Azure must be asked for its name. */
-export interface Lookup {
+export interface PublicIpLookup {
   group: string;
   address: string;
 }
 
-export type FindAddress = (lookup: Lookup) => string;
+export type FindAddress = (lookup: PublicIpLookup) => string;
 
-export function readAddressUse(
+export function readPublicIpSpec(
   context: { service: Service; config: ClusterConfig; reader: AnnotationReader; names: NameParts; find: FindAddress },
   family: Family,
 ): PublicIpSpec {

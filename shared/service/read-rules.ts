@@ -93,7 +93,13 @@ function localProbe(context: RuleContext): Probe | undefined {
   if (!isLocal(service)) return undefined;
   const port = service.spec.healthCheckNodePort ?? 0;
   if (port === 0) reader.errors.add("spec.healthCheckNodePort is needed when externalTrafficPolicy is Local");
-  return { name: ruleName(names, "TCP", port), protocol: "Http", port, requestPath: "/healthz", ...pace(reader, port) };
+  return {
+    name: ruleName(names, "TCP", port),
+    protocol: "Http",
+    port,
+    requestPath: "/healthz",
+    ...probeTiming(reader, port),
+  };
 }
 
 function portProbe(context: RuleContext, port: ServicePort): Probe {
@@ -109,7 +115,7 @@ function portProbe(context: RuleContext, port: ServicePort): Probe {
     protocol,
     port: probedPort(context, port),
     requestPath: protocol === "Tcp" ? undefined : (path ?? "/"),
-    ...pace(reader, port.port),
+    ...probeTiming(reader, port.port),
   };
 }
 
@@ -147,7 +153,7 @@ function nodePortOf({ reader }: RuleContext, port: ServicePort, purpose: string)
   return port.nodePort ?? 0;
 }
 
-function pace(reader: AnnotationReader, port: number): Pick<Probe, "intervalInSeconds" | "probeThreshold"> {
+function probeTiming(reader: AnnotationReader, port: number): Pick<Probe, "intervalInSeconds" | "probeThreshold"> {
   const intervalInSeconds =
     reader.get(PORT_ANNOTATIONS.probeInterval, port) ?? reader.get(ANNOTATIONS.probeInterval) ?? 5;
   const probeThreshold = reader.get(PORT_ANNOTATIONS.probeCount, port) ?? reader.get(ANNOTATIONS.probeCount) ?? 2;

@@ -11,23 +11,20 @@ import type { Access, Frontend, Intent, Probe, PublicIpSpec } from "../state/spe
 import { listSome, quote, sameName } from "../util/text.ts";
 import type { Family } from "../util/values.ts";
 import { readAccess } from "./read-access.ts";
-import { type FindAddress, readAddressUse } from "./read-address.ts";
+import { type FindAddress, readPublicIpSpec } from "./read-address.ts";
 import { isLocal, protocolOf, readRules } from "./read-rules.ts";
 
 const MAX_PORTS = 300;
 
-export interface ServiceReading {
-  /** Exactly one of `intent` and `problem` is set. */
-  intent: Intent | undefined;
-  problem: Failure | undefined;
-  /** Set when some source cannot be read. The rest of `access` holds even if nothing else does. */
+export type ServiceReading = ({ kind: "valid"; intent: Intent } | { kind: "invalid"; problem: Failure }) & {
+  /** Set when some source cannot be read. `access` has the readable ones, and applies even to an invalid Service. */
   unreadable: { access: Access; message: string } | undefined;
   /** Lower-case names from the configurations annotation. */
   allowed: string[] | undefined;
   warnings: string[];
-}
+};
 
-/** Whether Berth should be giving this Service a load balancer, were it not being deleted. */
+/** Whether the Service's type and class make it Berth's. It may be being deleted. */
 export function isServed({ spec }: Pick<Service, "spec">, config: ClusterConfig): boolean {
   const ours = spec.loadBalancerClass === LOAD_BALANCER_CLASS || (config.mode === "instead" && !spec.loadBalancerClass);
   return spec.type === "LoadBalancer" && ours;
@@ -41,6 +38,7 @@ export function readService(
 ): ServiceReading {
   const reader = new AnnotationReader(service);
   reader.warnOfUnknownKeys();
+  // Read here only so that a malformed value makes the Service invalid.
   reader.get(ANNOTATIONS.paused);
   reader.get(ANNOTATIONS.retain);
   if (reader.get(ANNOTATIONS.privateLink)) {
@@ -62,23 +60,24 @@ export function readService(
       `${ANNOTATIONS.configurations.key} names ${listSome(unknown.map(quote))}, but there is no such configuration.`,
     );
   const intent = ports > MAX_PORTS ? undefined : readIntent({ service, config, reader, prefix, find }, access);
-  const errors = [...reader.errors];
-  const more = errors.length > 5 ? `; and ${errors.length - 5} more` : "";
-  const problem =
-    errors.length > 0
-      ? invalid("InvalidSpec", `${errors.slice(0, 5).join("; ")}${more}.`)
-      : intent && againstPolicy(service, intent, config);
   const message = `${listSome(unreadable, 3)} cannot be read and admits nobody. Write a CIDR without host bits, or a service tag's name.`;
-  return {
-    intent: problem === undefined ? intent : undefined,
-    problem,
+  const common = {
     unreadable: unreadable.length > 0 ? { access, message } : undefined,
     allowed: allowed?.slice(0, 50),
     warnings: [...reader.warnings],
   };
+  if (intent === undefined || reader.errors.size > 0)
+    return { ...common, kind: "invalid", problem: invalidSpec([...reader.errors]) };
+  const problem = policyViolation(service, intent, config);
+  return problem ? { ...common, kind: "invalid", problem } : { ...common, kind: "valid", intent };
 }
 
-interface Context {
+function invalidSpec(errors: readonly string[]): Failure {
+  const more = errors.length > 5 ? `; and ${errors.length - 5} more` : "";
+  return invalid("InvalidSpec", `${errors.slice(0, 5).join("; ")}${more}.`);
+}
+
+interface IntentContext {
   service: Service;
   config: ClusterConfig;
   reader: AnnotationReader;
@@ -86,7 +85,7 @@ interface Context {
   find: FindAddress;
 }
 
-function readIntent(context: Context, access: Access): Intent {
+function readIntent(context: IntentContext, access: Access): Intent {
   const { service, reader } = context;
   const ports = service.spec.ports ?? [];
   const internal = reader.get(ANNOTATIONS.internal) === true;
@@ -101,14 +100,14 @@ function readIntent(context: Context, access: Access): Intent {
       "HA ports on IPv6 forward every port to the nodes themselves, which no deny rule can close; remove one of the three",
     );
   }
-  const halves = families.map((family) =>
-    readFamily(context, family, { internal, haPorts, dual: families.length > 1 }),
+  const perFamily = families.map((family) =>
+    readFamily(context, family, { internal, haPorts, dualStack: families.length > 1 }),
   );
-  const probes = new Map(halves.flatMap((half) => half.probes).map((probe) => [probe.name, probe]));
+  const probes = new Map(perFamily.flatMap((one) => one.probes).map((probe) => [probe.name, probe]));
   return {
     side: internal ? "internal" : "public",
-    loadBalancer: { frontends: halves.map(({ frontend }) => frontend), probes: [...probes.values()] },
-    publicIps: halves.flatMap(({ address }) => address ?? []),
+    loadBalancer: { frontends: perFamily.map(({ frontend }) => frontend), probes: [...probes.values()] },
+    publicIps: perFamily.flatMap(({ address }) => address ?? []),
     access: reader.get(ANNOTATIONS.noSecurityRules) ? undefined : access,
     additional: reader.get(ANNOTATIONS.additional) ?? [],
     haPorts: haPorts ? ports.map((port) => ({ protocol: protocolOf(port), port: port.port })) : undefined,
@@ -116,38 +115,31 @@ function readIntent(context: Context, access: Access): Intent {
 }
 
 function readFamily(
-  context: Context,
+  context: IntentContext,
   family: Family,
-  { internal, haPorts, dual }: { internal: boolean; haPorts: boolean; dual: boolean },
+  { internal, haPorts, dualStack }: { internal: boolean; haPorts: boolean; dualStack: boolean },
 ): { frontend: Frontend; probes: Probe[]; address: PublicIpSpec | undefined } {
   const { service, config, reader, prefix } = context;
   const subnet = internal ? reader.get(ANNOTATIONS.subnet) : undefined;
-  const names = { prefix, subnet, suffix: dual && family === "IPv6" ? "-IPv6" : "" };
+  const names = { prefix, subnet, suffix: dualStack && family === "IPv6" ? "-IPv6" : "" };
   const canFloat = !(internal && family === "IPv6");
-  const { rules, probes } = readRules({
-    service,
-    config,
-    reader,
-    names,
-    pool: poolOf(context, family),
-    haPorts,
-    canFloat,
-  });
-  const address = internal ? undefined : readAddressUse({ ...context, names }, family);
+  const pool = poolOf(context, family);
+  const { rules, probes } = readRules({ service, config, reader, names, pool, haPorts, canFloat });
+  const address = internal ? undefined : readPublicIpSpec({ ...context, names }, family);
   const source = internal
     ? { subnet: subnetId(config.azure, subnet ?? config.azure.subnetName), pinned: readPin(service, reader, family) }
     : { publicIp: address?.ref };
   return { frontend: { name: frontendName(names), family, ...source, rules }, probes, address };
 }
 
-function poolOf({ service, config, prefix }: Context, family: Family): string {
+function poolOf({ service, config, prefix }: IntentContext, family: Family): string {
   if (!config.multiple || !isLocal(service)) return clusterPoolName(config, family);
   return config.localPools === "allNodes"
     ? allNodesPoolName(config, family)
     : localPoolName(config, nameOf(service), prefix, family);
 }
 
-function againstPolicy(service: Service, intent: Intent, { policy, azure }: ClusterConfig): Failure | undefined {
+function policyViolation(service: Service, intent: Intent, { policy, azure }: ClusterConfig): Failure | undefined {
   const { namespace } = splitName(nameOf(service));
   const outside = (values: string[], allowed: string[] | undefined, usual: string): string | undefined =>
     allowed && values.find((value) => ![usual, ...allowed].some((one) => sameName(one, value)));

@@ -12,7 +12,7 @@ import type { Claim, ServiceRecord } from "../state/records.ts";
 import { sameName } from "../util/text.ts";
 import { readAddress } from "../util/values.ts";
 import { inputsOf, retryRequestOf, revise } from "./claim.ts";
-import type { Lookup } from "./read-address.ts";
+import type { PublicIpLookup } from "./read-address.ts";
 
 export async function reviseClaim(
   run: Run,
@@ -26,41 +26,40 @@ export async function reviseClaim(
     inputs: inputsOf(service, config),
     retryRequestedAt: retryRequestOf(claim, service, now).retryRequestedAt,
   };
-  const mayAsk = mayAttempt(claim.lookupBackoff, attempt, now);
-  if (attempt.inputs === claim.inputs && !(claim.lookupBackoff && mayAsk)) return claim;
+  const mayLookUp = mayAttempt(claim.lookupBackoff, attempt, now);
+  if (attempt.inputs === claim.inputs && !(claim.lookupBackoff && mayLookUp)) return claim;
 
   const names = new Map<string, string>();
-  const missing: Lookup[] = [];
-  const find = (lookup: Lookup): string => {
+  const missing: PublicIpLookup[] = [];
+  const find = (lookup: PublicIpLookup): string => {
     const name = names.get(lookup.address) ?? knownName(record, lookup);
     if (name === undefined) missing.push(lookup);
     return name ?? "";
   };
-  const revision = { service, config, record, find, now };
-  const draft = revise(claim, revision);
-  // An invalid Service costs Azure nothing, not even a read.
+  const source = { service, config, record, find, now };
+  const draft = revise(claim, source);
+  // Azure is not asked about an invalid Service, since its claim would be refused whatever the answer.
   if (missing.length === 0 || draft.problem !== undefined) return draft;
-  if (!mayAsk) return revise(claim, revision, claim.lookupBackoff);
+  if (!mayLookUp) return revise(claim, source, claim.lookupBackoff);
 
   for (const lookup of missing.splice(0)) {
-    const found = await search(run, lookup);
+    const found = await lookUpName(run, lookup);
     if (typeof found !== "string")
-      return revise(claim, revision, backOff(claim.lookupBackoff, found, attempt, momentOf(run)));
+      return revise(claim, source, backOff(claim.lookupBackoff, found, attempt, momentOf(run)));
     names.set(lookup.address, found);
   }
-  return revise(claim, revision);
+  return revise(claim, source);
 }
 
-function knownName(record: ServiceRecord | undefined, { group, address }: Lookup): string | undefined {
-  const entries = Object.values(record?.publicIps ?? {});
-  const ref = entries.find(
-    ({ addresses, spec: applied }) =>
-      addresses?.[0]?.address === address && sameName(groupOfRef(applied?.ref ?? ""), group),
+function knownName(record: ServiceRecord | undefined, { group, address }: PublicIpLookup): string | undefined {
+  const states = Object.values(record?.publicIps ?? {});
+  const ref = states.find(
+    ({ addresses, spec }) => addresses?.[0]?.address === address && sameName(groupOfRef(spec?.ref ?? ""), group),
   )?.spec?.ref;
   return ref && lastName(ref);
 }
 
-async function search(run: Run, { group, address }: Lookup): Promise<string | Failure> {
+async function lookUpName(run: Run, { group, address }: PublicIpLookup): Promise<string | Failure> {
   try {
     const ips = await listIps(run, group);
     const found = [...ips.values()].find(({ properties }) => readAddress(properties.ipAddress ?? "") === address);

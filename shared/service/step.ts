@@ -11,9 +11,10 @@ import { equal } from "../util/json.ts";
 import { earliest } from "../util/lists.ts";
 import { messageOf } from "../util/text.ts";
 import { partiesAlone } from "../writer/items.ts";
-import { hasFinalizer, hasPast, isWanted, lifeOf } from "./claim.ts";
+import { advanceClaim, hasFinalizer, hasPast, isWanted } from "./claim.ts";
+import { failureEvent } from "./events.ts";
 import { planService } from "./plan.ts";
-import { failureEvent, hasStrayCondition, statusWith } from "./status.ts";
+import { hasStrayCondition, statusWith } from "./status.ts";
 import { reviseClaim } from "./step-pins.ts";
 
 export const serviceStep: Step = async (run) => {
@@ -23,11 +24,11 @@ export const serviceStep: Step = async (run) => {
   let record = await readRecord(run, name);
   if (record === undefined && !(live && (hasPast(live, config) || isWanted(live, config)))) {
     if (live && hasStrayCondition(live))
-      await cluster.patchService(live, { status: statusWith(live, [], null, clock.now()) });
+      await cluster.patchService(live, { status: statusWith(live, [], "remove", clock.now()) });
     return undefined;
   }
 
-  let claim = lifeOf(record, live, config, clock.now());
+  let claim = advanceClaim(record, live, config, clock.now());
   const alive = claim?.state === "active" && isWanted(live, config);
   if (claim && live && alive) claim = await reviseClaim(run, claim, live, record);
   const unguarded = alive && !hasFinalizer(live, config);
@@ -81,12 +82,12 @@ async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Cl
 
 async function report(run: Run, record: ServiceRecord, live: Service | undefined): Promise<number | undefined> {
   const { config, cluster, clock } = run;
-  const { forget, patch, news, report: next } = planService(record, live, config, clock.now());
+  const { forget, patch, events, report: next } = planService(record, live, config, clock.now());
   if (forget && record.etag === "") return clock.now();
   // Conditional, so that it fails if a writer has just put something on record.
   if (forget) await run.remove(recordKey(record.name), record.etag);
   if (live && patch) await cluster.patchService(live, patch);
-  if (live) await announce(run, live, news);
+  if (live) await announce(run, live, events);
   if (!forget && !equal(next, record.report)) {
     await run.commit([mergeRecord(record.name, { report: next })]);
     // Publishing an address is what lets the old side of a flip go.

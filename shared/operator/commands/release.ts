@@ -63,7 +63,7 @@ async function releaseService({ clock }: Operator, { config, cluster }: ClusterC
       // The addresses stay. The condition goes, since nobody would keep it true.
       await cluster.patchService(service, {
         finalizers,
-        status: statusWith(service, ingressOf(service), null, clock.now()),
+        status: statusWith(service, ingressOf(service), "remove", clock.now()),
       });
       return;
     } catch (error) {

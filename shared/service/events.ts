@@ -1,0 +1,73 @@
+// The Events that a Service should have, and which of them have yet to be recorded.
+import type { Failure } from "../azure/failure.ts";
+import type { ClusterConfig } from "../config/config.ts";
+import type { KubernetesEvent } from "../kubernetes/objects.ts";
+import { describeSecurityRule } from "../resources/security-group/rules.ts";
+import { securityRulesFor } from "../rollout/security-rules.ts";
+import { targetOf } from "../rollout/target.ts";
+import { releasedIntent } from "../state/codec/specs.ts";
+import { appliedSecurityRules, type AppliedState, type Report, type ServiceRecord } from "../state/records.ts";
+import { fingerprint } from "../util/json.ts";
+import { clip } from "../util/text.ts";
+import { progressOf } from "./progress.ts";
+import type { DesiredStatus } from "./status.ts";
+
+/** An Event is recorded once for each `occasion`. The fields' names are part of the fingerprints in `Report.events`. */
+export type DesiredEvent = KubernetesEvent & { occasion: unknown };
+
+export function failureEvent({ message }: Failure, occasion: unknown): DesiredEvent {
+  return warningEvent("SyncLoadBalancerFailed", message, occasion);
+}
+
+function warningEvent(reason: string, message: string, occasion: unknown): DesiredEvent {
+  return { type: "Warning", reason, message, occasion };
+}
+
+/** The Event, if any, that goes with the Ready condition. */
+export function outcomeEvents(record: ServiceRecord, config: ClusterConfig, status: DesiredStatus): DesiredEvent[] {
+  const { uid, intent } = record.claim;
+  if (status.failure) return [failureEvent(status.failure, [uid, progressOf(record, config).trouble?.attempts])];
+  if (status.readiness?.reason !== "Ready") return [];
+  const { message } = status.readiness;
+  return [{ type: "Normal", reason: "EnsuredLoadBalancer", message, occasion: [uid, releasedIntent(intent)] }];
+}
+
+export function warningEvents(record: ServiceRecord, config: ClusterConfig): DesiredEvent[] {
+  const { uid, warnings = [] } = record.claim;
+  const warningsIn = (states: Record<string, AppliedState>): string[] =>
+    Object.values(states).flatMap(({ warning }) => warning ?? []);
+  const events = [
+    ...[...warnings, ...warningsIn(record.publicIps)].map((message) => warningEvent("AnnotationIgnored", message, uid)),
+    ...warningsIn(record.balancers).map((message) => warningEvent("NoBackends", message, uid)),
+  ];
+  if (config.securityRules !== "unmanaged") return events;
+  const needed = securityRulesFor(record, targetOf(record)).filter(({ ifDenied }) => !ifDenied);
+  if (needed.length === 0) return events;
+  const message = clip(`The security group must ${needed.map(describeSecurityRule).join("; ")}.`, 1000);
+  return [...events, warningEvent("SecurityRulesRequired", message, uid)];
+}
+
+export function repairEvents(record: ServiceRecord): DesiredEvent[] {
+  const resources = [
+    ...Object.values(record.publicIps).map((applied) => [`public IP ${applied.spec?.ref}`, applied] as const),
+    ...Object.entries(record.balancers).map(([name, applied]) => [`load balancer ${name}`, applied] as const),
+    ["the security group", appliedSecurityRules(record)] as const,
+  ];
+  return resources.flatMap(([resource, applied]) => {
+    if (!applied?.repair || applied.writing) return [];
+    const message = `Put back ${applied.repair.what} of ${resource}, which had changed outside Berth.`;
+    return [warningEvent("RepairedLoadBalancer", message, applied.repair.at)];
+  });
+}
+
+export function unrecordedEvents(events: readonly DesiredEvent[], report: Report | undefined): DesiredEvent[] {
+  return events.filter((event) => !report?.events.includes(fingerprint(event)));
+}
+
+/** The fingerprints to store once `events` are recorded. */
+export function eventFingerprints(events: DesiredEvent[], { readiness }: DesiredStatus, report?: Report): string[] {
+  // An outcome drops the earlier fingerprints, so that a success that follows a failure is recorded again.
+  const inProgress = readiness === undefined || readiness.reason === "Provisioning";
+  const earlier = inProgress ? (report?.events ?? []) : [];
+  return [...new Set([...earlier, ...events.map(fingerprint)])].slice(-50);
+}
