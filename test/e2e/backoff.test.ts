@@ -49,7 +49,7 @@ test("with a new id in every error, gaps grow to the ceiling, survive a killed h
   });
   await stack.killHosts();
   await eventually(async () => {
-    // Duplicate and replayed events come to this.
+    // A duplicate or replayed event has the same effect as this.
     await stack.wake(task("service", "default/web"), task("balancer", "kubernetes-internal"));
     await sleep(200);
     expect((await backoffOf("web")).attempts).toBeGreaterThanOrEqual(5);

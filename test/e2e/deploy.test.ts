@@ -85,7 +85,7 @@ test("the stack's app and relay have the chart's roles, and are refused the rest
   expect(await outcome(relay.patchStatus(web, {}))).toBe(403);
 });
 
-/** Does what the Dockerfile's build stage does, on the files that .dockerignore lets in. Returns the image's command. */
+/** Does what the Dockerfile's build stage does, on the files that .dockerignore allows. Returns the image's command. */
 async function buildRelayImage() {
   const dockerfile = readFileSync(join(INFRA, "kubernetes/Dockerfile"), "utf8");
   const [source, image] = [scratch(), scratch()];

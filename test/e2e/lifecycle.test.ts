@@ -21,7 +21,7 @@ const STANDARD_FINALIZER = "service.kubernetes.io/load-balancer-cleanup";
 const balancer = () => azure().loadBalancers?.[0];
 const rules = () => balancer()?.rules.map(({ protocol, frontendPort }) => `${protocol}/${frontendPort}`);
 const members = () => balancer()?.pools[0].addresses;
-const openings = () =>
+const allowedTraffic = () =>
   azure()
     .securityRules?.map(({ protocol, sources, ports }) => `${protocol} ${sources} ${ports}`)
     .sort();
@@ -64,10 +64,10 @@ test("in beside mode, only a Service of Berth's class is served, and status, Eve
   expect(await eventsOf(kube, ours)).toMatchObject([
     { type: "Normal", reason: "EnsuredLoadBalancer", message, count: 1 },
   ]);
-  const tied = { cluster: CLUSTER, invocationId: expect.stringMatching(/^[\da-f-]{36}$/) };
-  expect(stack.logged(message)).toMatchObject([{ ...tied, step: "service", key: "default/ours" }]);
+  const context = { cluster: CLUSTER, invocationId: expect.stringMatching(/^[\da-f-]{36}$/) };
+  expect(stack.logged(message)).toMatchObject([{ ...context, step: "service", key: "default/ours" }]);
   expect(stack.logged("writing")).toContainEqual(
-    expect.objectContaining({ ...tied, step: "balancer", key: "berth-local" }),
+    expect.objectContaining({ ...context, step: "balancer", key: "berth-local" }),
   );
 
   await remove(kube, ours);
@@ -84,12 +84,12 @@ test("events alone carry every edit and node change to Azure, and the address st
   const created = await serve(kube, service("dns", { ports }));
   expect(created.metadata.finalizers).toEqual([STANDARD_FINALIZER]);
   expect(rules()).toEqual(["Tcp/443", "Tcp/53", "Udp/53"]);
-  expect(openings()).toEqual(["Tcp Internet 443,53", "Udp Internet 53"]);
+  expect(allowedTraffic()).toEqual(["Tcp Internet 443,53", "Udp Internet 53"]);
 
   const narrowed = { ports: [port(53, "UDP"), port(853)], loadBalancerSourceRanges: ["192.0.2.0/24"] };
   await kube.patch(created, { spec: narrowed });
   await expect.poll(rules).toEqual(["Tcp/853", "Udp/53"]);
-  await expect.poll(openings).toEqual(["Tcp 192.0.2.0/24 853", "Udp 192.0.2.0/24 53"]);
+  await expect.poll(allowedTraffic).toEqual(["Tcp 192.0.2.0/24 853", "Udp 192.0.2.0/24 53"]);
 
   const { spec } = await kube.patch(created, { spec: { externalTrafficPolicy: "Local" } });
   await expect

@@ -51,7 +51,7 @@ test("another cluster, an empty list and a 403 delete nothing, and failing steps
     expect(stack.armWrites().slice(before.writes)).toEqual([]);
     expect((await stack.state()).services.get("default/web").claim.state).toBe("active");
   };
-  const errors = (step) => stack.hostLogs.filter((entry) => entry.step === step && entry.level === "error");
+  const errors = (step) => stack.hostLogs.filter((line) => line.step === step && line.level === "error");
 
   let answer = (path) => {
     if (path === KUBE_SYSTEM) return [200, { metadata: { uid: "another-cluster" } }];

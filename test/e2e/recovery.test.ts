@@ -32,14 +32,14 @@ test("three hosts that are killed again and again during a burst lose, double an
   let armed = false;
   onTestFinished(
     arm.onWrite(() => {
-      const victim = stack
+      const hostPid = stack
         .sandbox()
         .hostPids.filter((pid) => !killed.has(pid))
         .at(killed.size % 3);
-      if (!armed || victim === undefined) return;
+      if (!armed || hostPid === undefined) return;
       armed = false;
-      killed.add(victim);
-      process.kill(victim, "SIGKILL");
+      killed.add(hostPid);
+      process.kill(hostPid, "SIGKILL");
     }),
   );
   for (let wave = 1; wave < 6; wave++) {
@@ -80,7 +80,7 @@ test.each([
   { way: "its resource event", dropped: false, timing: { resyncSeconds: 3600, driftSeconds: 3600 } },
   { way: "the periodic pass", dropped: true, timing: { resyncSeconds: 1, driftSeconds: 1 } },
 ])(
-  "what is changed behind Berth's back is found by $way, put back and announced (F11)",
+  "what is changed behind Berth's back is found by $way, put back and reported in an Event (F11)",
   async ({ dropped, timing }) => {
     await stack.reset({ config: { timing } });
     stack.eventGrid.dropDeliveries("azure", dropped);

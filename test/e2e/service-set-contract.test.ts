@@ -54,17 +54,17 @@ describe.each([
     it = await start();
     set = await it.cluster.sets.get("default/shop");
   });
-  const wish = (name: string, spec: any = {}, labels = {}) =>
+  const desired = (name: string, spec: any = {}, labels = {}) =>
     manifestOf(set, name, { metadata: { labels }, spec: { ports: http(80), ...spec } }, undefined);
   const read = async (name: string): Promise<any> =>
     (await it.cluster.sets.listServices("default")).find(({ metadata }) => metadata.name === name);
 
   test("an update removes what Berth stated, and keeps what others set or allocated", async () => {
     const { sets } = it.cluster;
-    const created: any = await sets.create(wish("a", LB, { ours: "1" }));
+    const created: any = await sets.create(desired("a", LB, { ours: "1" }));
     await it.edit("a", { metadata: { labels: { theirs: "1" } } });
-    await expect(sets.update(created, wish("a", LB))).rejects.toThrow(Conflict);
-    const updated = await sets.update(await read("a"), wish("a", { ...LB, ports: http(81) }));
+    await expect(sets.update(created, desired("a", LB))).rejects.toThrow(Conflict);
+    const updated = await sets.update(await read("a"), desired("a", { ...LB, ports: http(81) }));
     expect(updated.metadata.labels).toEqual({ theirs: "1" });
     expect(updated.spec).toMatchObject({
       clusterIP: created.spec.clusterIP,
@@ -75,10 +75,10 @@ describe.each([
   test("a port that was renumbered by hand is put back, and can be changed afterwards", async () => {
     const { sets } = it.cluster;
     const extra = { name: "extra", port: 9, protocol: "TCP", targetPort: 9 };
-    await sets.create(wish("b"));
+    await sets.create(desired("b"));
     await it.edit("b", { spec: { ports: [...http(81), extra] } });
     for (const ports of [http(80), [{ ...http(82)[0], name: "web" }]]) {
-      const { spec } = await sets.update(await read("b"), wish("b", { ports }));
+      const { spec } = await sets.update(await read("b"), desired("b", { ports }));
       expect(spec.ports?.toSorted((x, y) => x.port - y.port)).toEqual([extra, ...ports]);
     }
   });
@@ -90,30 +90,30 @@ describe.each([
     ["g", {}, { clusterIP: "None" }],
   ])("%s: %j cannot become %j in place, though its dry run passes", async (name, before, after) => {
     const { sets } = it.cluster;
-    const live = await sets.create(wish(name, before));
-    await expect(sets.update(live, wish(name, after))).rejects.toMatchObject({ status: 422 });
-    await sets.dryRun(wish(name, after));
-    await expect(sets.dryRun(wish(name, { ...LB, clusterIP: "None" }))).rejects.toMatchObject({ status: 422 });
+    const live = await sets.create(desired(name, before));
+    await expect(sets.update(live, desired(name, after))).rejects.toMatchObject({ status: 422 });
+    await sets.dryRun(desired(name, after));
+    await expect(sets.dryRun(desired(name, { ...LB, clusterIP: "None" }))).rejects.toMatchObject({ status: 422 });
   });
 
   test("a headless Service stays so when None is no longer stated", async () => {
     const { sets } = it.cluster;
-    const live = await sets.create(wish("f", { clusterIP: "None" }));
-    expect((await sets.update(live, wish("f"))).spec).toMatchObject({ clusterIP: "None" });
+    const live = await sets.create(desired("f", { clusterIP: "None" }));
+    expect((await sets.update(live, desired("f"))).spec).toMatchObject({ clusterIP: "None" });
   });
 
   test("a create never changes a Service, and a delete needs it as it was read", async () => {
     const { sets } = it.cluster;
-    await sets.create(wish("h"));
+    await sets.create(desired("h"));
     await it.edit("h", { metadata: { finalizers: ["example.com/slow"] } });
-    await expect(sets.create(wish("h", LB))).rejects.toThrow(Conflict);
+    await expect(sets.create(desired("h", LB))).rejects.toThrow(Conflict);
     const stale = await read("h");
     const fresh = await sets.fence(stale);
     await expect(sets.delete(stale)).rejects.toThrow(Conflict);
     await sets.delete(fresh);
-    await expect(sets.create(wish("h"))).rejects.toThrow(Conflict);
+    await expect(sets.create(desired("h"))).rejects.toThrow(Conflict);
     await it.cluster.patchService(await read("h"), { finalizers: [] });
-    await sets.create(wish("h"));
+    await sets.create(desired("h"));
     await expect(sets.delete(fresh)).rejects.toThrow(Conflict);
   });
 

@@ -34,19 +34,19 @@ function setOf(specs: Record<string, any>): any {
   };
 }
 
-function verdictIs(set: any, verdict: RegExp) {
+function conditionIs(set: any, pattern: RegExp) {
   return eventually(async () => {
     const live = await kube.get(set);
     const { reason, message }: any = conditionOf(live, "Ready") ?? {};
-    expect(`${reason}: ${message}`).toMatch(verdict);
+    expect(`${reason}: ${message}`).toMatch(pattern);
     expect(live.status.observedGeneration).toBe(live.metadata.generation);
     return live;
   });
 }
 
-async function declare(set: any, verdict = /^Ready/) {
+async function declare(set: any, pattern = /^Ready/) {
   await kube.apply(set);
-  return verdictIs(set, verdict);
+  return conditionIs(set, pattern);
 }
 
 const get = (name: string) => kube.get(service(name));
@@ -54,7 +54,7 @@ const identity = (live: any) => [live.metadata.uid, live.spec.type, ...addresses
 const sent = (name: string) =>
   stack
     .auditLog()
-    .filter((entry) => entry.resource === "services" && !entry.subresource && [name, undefined].includes(entry.name));
+    .filter((call) => call.resource === "services" && !call.subresource && [name, undefined].includes(call.name));
 const deletes = (name: string) => sent(name).filter(({ verb, code }) => verb === "delete" && code < 300);
 
 function finalize(name: string, finalizers: string[]) {
@@ -167,7 +167,7 @@ test("F18 to F20: changes are made in place, others' fields survive, and edits b
   const azureWrites = stack.armWrites().length;
   await declare(setOf({ web: local, plain: {} }), /^WriteFailed/);
   outage = false;
-  await verdictIs(set, /^Ready/);
+  await conditionIs(set, /^Ready/);
   const second = await get("web");
   expect(second.spec).toEqual(first.spec);
   expect(Object.keys(second.metadata.annotations).filter((key) => key.startsWith("example.com"))).toEqual([
@@ -239,7 +239,7 @@ test("F21: a new class, and headless to LoadBalancer, each recreate once, after 
   await stack.queue.clearMessages();
   await finalize("shop-api", []);
   await stack.startHosts();
-  await verdictIs(after, /^Ready/);
+  await conditionIs(after, /^Ready/);
   expect(await look()).toEqual(addresses);
   expect((await served(kube, service("shop-peers"))).spec.clusterIP).not.toBe("None");
   for (const name of ["shop-api", "shop-peers", "db"]) {
@@ -299,7 +299,7 @@ test("a recreation survives the host's death at each of its writes, a revert and
   for (const [i, point] of Object.keys(points).entries()) {
     const set = setOf({ web: { ...LB, ...(i % 2 === 0 && CLASS) } });
     await dieAt(point, set);
-    await verdictIs(set, /^Ready/);
+    await conditionIs(set, /^Ready/);
     const live = await served(kube, service("web"));
     expect([addressesOf(live), live.spec.loadBalancerClass, deletes("web").length], point).toEqual([
       address,
@@ -312,7 +312,7 @@ test("a recreation survives the host's death at each of its writes, a revert and
   await declare(setOf({ web: { ...LB, ...CLASS } }), /^Recreating/);
   await declare(setOf({ web: LB }), /^Recreating/);
   await finalize("web", []);
-  await verdictIs(setOf({}), /^Ready/);
+  await conditionIs(setOf({}), /^Ready/);
   const reverted = await served(kube, service("web"));
   expect([addressesOf(reverted), reverted.spec.loadBalancerClass]).toEqual([address, undefined]);
 

@@ -15,8 +15,8 @@ async function served(manifest: any, block: Block = {}) {
   return world;
 }
 
-/** Who gets through to this port. */
-function guests(world: TestWorld, name: string, number = 80) {
+/** The sources that can reach this port. */
+function admitted(world: TestWorld, name: string, number = 80) {
   const packet = { address: world.address(name), protocol: "Tcp" as const, port: number };
   const route = routeOf(world.arm, packet)!;
   return Object.entries(visitors(packet.address)).flatMap(([who, source]) =>
@@ -83,9 +83,9 @@ describe("field failures", () => {
     async (annotations, expected, message) => {
       const world = await served(service("web"));
       await world.apply(service("web", { annotations }), service("other"));
-      expect(guests(world, "web")).toEqual(expected);
+      expect(admitted(world, "web")).toEqual(expected);
       expect(world.says("web")).toMatch(message);
-      expect(guests(world, "other")).toContain("stranger");
+      expect(admitted(world, "other")).toContain("stranger");
     },
   );
 
@@ -94,16 +94,16 @@ describe("field failures", () => {
     const refuse = { status: 400, code: "SecurityRuleInvalidAddressPrefix", message: "Invalid prefix 192.0.2.0/24." };
     world.arm.inject({ when: ({ body }) => JSON.stringify(body ?? "").includes("192.0.2.0/24"), refuse });
     await world.apply(service("web", { loadBalancerSourceRanges: ["203.0.113.0/24", "192.0.2.0/24"] }));
-    expect(guests(world, "web")).toEqual(["office"]);
+    expect(admitted(world, "web")).toEqual(["office"]);
   });
 
-  test("F12: on a shared address the deny lasts while any Service needs it, and shuts out no other's guests", async () => {
+  test("F12: on a shared address the deny lasts while any Service needs it, and blocks no source that another allows", async () => {
     const world = await served(service("a", { annotations: { ...INTERNAL, ...DENY }, ...OFFICE }));
     const b = (number: number) =>
       service("b", { annotations: { ...INTERNAL, ...PIN(world.address("a")) }, ports: [port(number)] });
     await world.apply(b(81));
     await world.apply(b(82));
-    expect([guests(world, "a"), guests(world, "b", 82)]).toEqual([["office"], ["neighbour"]]);
+    expect([admitted(world, "a"), admitted(world, "b", 82)]).toEqual([["office"], ["neighbour"]]);
     await world.delete("a");
     expect(world.view().securityRules).toBeUndefined();
   });
@@ -182,7 +182,7 @@ describe("odd spellings", () => {
     ],
     [{ "azure-allowed-ip-ranges": "203.0.113.9" }, {}, []],
   ])("sources %o %o admit %o", async (annotations, spec, expected) => {
-    expect(guests(await served(service("web", { annotations, ...spec })), "web")).toEqual(expected);
+    expect(admitted(await served(service("web", { annotations, ...spec })), "web")).toEqual(expected);
   });
 
   test("a probe path with Local policy is ignored, and so are annotations on a ClusterIP Service", async () => {
@@ -348,14 +348,14 @@ test("without floating IP, deny-all closes the node ports only, and not to probe
     service("web", { annotations: { ...DENY, "azure-disable-load-balancer-floating-ip": "true" }, ...OFFICE }),
   );
   const nodePort = String(world.live("web").spec.ports[0].nodePort);
-  expect(guests(world, "web")).toEqual(["office"]);
+  expect(admitted(world, "web")).toEqual(["office"]);
   expect(world.view().securityRules.map(({ ports }: any) => ports)).toEqual(Array(3).fill([nodePort]));
   expect(world.view().securityRules).toContainEqual(
     expect.objectContaining({ access: "Allow", sources: ["AzureLoadBalancer"] }),
   );
 });
 
-describe("tenancy", () => {
+describe("policy and permissions", () => {
   test.each([
     [{ publicNamespaces: ["edge"] }, {}, "policy.publicNamespaces"],
     [{ addressResourceGroups: [] }, { "azure-load-balancer-resource-group": "ips" }, "policy.addressResourceGroups"],
@@ -523,7 +523,7 @@ describe("what is not Berth's", () => {
     expect(world.balancer("kubernetes").pools[0].addresses).toHaveLength(3);
   });
 
-  test("with systemTags, only tags that are neither wanted nor listed go", async () => {
+  test("with systemTags, only tags that are neither desired nor listed go", async () => {
     const world = await served(service("web"), { azure: { tags: "env=prod", systemTags: "aks-" } });
     world.tamper("loadBalancers/kubernetes", (_, { tags }) => Object.assign(tags, { "aks-managed": "1", stray: "1" }));
     await world.settle();

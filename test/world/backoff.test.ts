@@ -23,9 +23,9 @@ function noisy(world: TestWorld, code: string) {
 function expectDoubling(gaps: number[], ceiling: number) {
   expect(gaps.length).toBeGreaterThan(7);
   for (const [i, gap] of gaps.entries()) {
-    const wanted = Math.min(2 * 2 ** i, ceiling);
-    expect(gap, `gap ${i} of ${gaps.join()}`).toBeGreaterThanOrEqual(wanted === ceiling ? ceiling * 0.9 : wanted);
-    expect(gap, `gap ${i} of ${gaps.join()}`).toBeLessThan(Math.min(wanted * 1.1, ceiling) + 3);
+    const expected = Math.min(2 * 2 ** i, ceiling);
+    expect(gap, `gap ${i} of ${gaps.join()}`).toBeGreaterThanOrEqual(expected === ceiling ? ceiling * 0.9 : expected);
+    expect(gap, `gap ${i} of ${gaps.join()}`).toBeLessThan(Math.min(expected * 1.1, ceiling) + 3);
   }
 }
 
@@ -161,7 +161,7 @@ describe.each([
     await world.apply(...["x", "y", "z"].map((name) => service(name)));
     const later = world.writes("loadBalancers").slice(before);
     const rulesIn = ({ body }: any) => body.properties.loadBalancingRules.length;
-    // A culprit's own retry may fall in this time, but it rides alone.
+    // A rejected Service's retry may fall in this time, but it is written in a batch of its own.
     expect(later.filter((write) => isBad(write) && ![39, 42].includes(rulesIn(write)))).toEqual([]);
     expect(["x", "y", "z"].map((name) => world.place(name))).toEqual(Array(3).fill("kubernetes"));
   });
@@ -193,7 +193,7 @@ test("a failure of a shared resource shows on each Service that waits for it, an
   ]);
 });
 
-test("a wrong status is rewritten while the gate is closed, at no cost to Azure", async () => {
+test("a wrong status is rewritten during backoff, at no cost to Azure", async () => {
   const world = new TestWorld();
   world.arm.inject({ when: isBad, refuse: { status: 400 } });
   world.put(service("web", BAD));

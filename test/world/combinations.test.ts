@@ -77,7 +77,7 @@ describe("an unreadable source closes a Service", () => {
     expect(allowed(world)).toEqual([]);
   });
 
-  test("that stands as it was found", async () => {
+  test("that was adopted with no valid intent", async () => {
     const world = new TestWorld();
     await world.apply(service("web"));
     await world.apply(service("web", { annotations: INVALID }));
@@ -104,7 +104,7 @@ test("a Service that waits for a rejected one's port does not keep it from retry
   await world.until(() => world.place("a") && world.address("b") === address, 120);
 });
 
-test("a fix of a refused source lifts the deny on a shared address, with no word of drift", async () => {
+test("a fix of a refused source lifts the deny on a shared address, and reports no drift", async () => {
   const world = new TestWorld();
   await world.apply(service("a", { annotations: INTERNAL }));
   const b = (more: object) =>

@@ -96,7 +96,7 @@ test("a deleted public IP is replaced, and status and security rules follow", as
   expect(world.place("web")).toBe("kubernetes");
 });
 
-test("fighting another tool over a rule backs off, and says so", async () => {
+test("repairs of a rule that another tool keeps changing back off, and say so", async () => {
   const world = new TestWorld();
   await world.apply(service("web"));
   world.arm.onWrite(() => world.clock.after(1500, () => dropRules(world)));
@@ -148,7 +148,7 @@ test("orphans are reported, never removed", async () => {
   expect(world.logs.filter(({ message }) => message === "orphans found")).toHaveLength(1);
 });
 
-describe("nothing is deleted on doubtful evidence", () => {
+describe("nothing is deleted without positive evidence", () => {
   test.each<[string, (world: TestWorld) => unknown, string | undefined]>([
     [
       "a kubeconfig that points at another cluster",
@@ -185,8 +185,8 @@ describe("nothing is deleted on doubtful evidence", () => {
   });
 });
 
-describe("F27: a worker that stalls past its lease just before its write", () => {
-  function stallNext(world: TestWorld, type: string) {
+describe("F27: a worker that hangs past its lease just before its write", () => {
+  function delayNextWrite(world: TestWorld, type: string) {
     world.intercept = ({ port, isWrite, args }: any, phase) => {
       if (port !== "arm" || !isWrite || phase !== "before" || !args[0].url.includes(type)) return undefined;
       world.intercept = undefined;
@@ -198,7 +198,7 @@ describe("F27: a worker that stalls past its lease just before its write", () =>
     const world = new TestWorld();
     await world.apply(service("web"), service("api"));
     const before = world.balancer("kubernetes");
-    stallNext(world, "loadBalancers");
+    delayNextWrite(world, "loadBalancers");
     await world.apply(service("web", { sessionAffinity: "ClientIP" }));
     await world.apply(service("web"));
     await world.runFor(250);
@@ -210,7 +210,7 @@ describe("F27: a worker that stalls past its lease just before its write", () =>
     "leaks nothing by creating one of the %s after the Service is gone",
     async (type) => {
       const world = new TestWorld();
-      stallNext(world, type);
+      delayNextWrite(world, type);
       await world.apply(service("web", { annotations: type === "loadBalancers" ? INTERNAL : {} }));
       await world.delete("web");
       await world.until(() => world.live("web") === undefined, 100);

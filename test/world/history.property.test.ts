@@ -7,7 +7,7 @@ import { addressesOf, prefixed } from "../support/services.ts";
 import { TestWorld } from "../support/world.ts";
 
 const sometimes = fc.constantFrom(false, false, true);
-const wish = fc
+const anySpec = fc
   .record({
     ports: fc.subarray([80, 443, 53, -53], { minLength: 1 }),
     ...Object.fromEntries(
@@ -49,11 +49,11 @@ function shape(world: TestWorld) {
 }
 
 test("a spec reached through any edits equals one created fresh, and admits exactly whom it asks for", async () => {
-  const edits = fc.array(fc.tuple(fc.constantFrom(...NAMES), wish, fc.constantFrom(0.5, 1.7, 12)), { maxLength: 5 });
+  const edits = fc.array(fc.tuple(fc.constantFrom(...NAMES), anySpec, fc.constantFrom(0.5, 1.7, 12)), { maxLength: 5 });
   await fc.assert(
     fc.asyncProperty(
       edits,
-      fc.tuple(wish, wish),
+      fc.tuple(anySpec, anySpec),
       fc.constantFrom("servicenodeport", "shared"),
       async (history, final, mode) => {
         const [edited, fresh] = [1, 2].map(
@@ -70,9 +70,9 @@ test("a spec reached through any edits equals one created fresh, and admits exac
           expect(edited.says(name)).toMatch(/^Ready/);
           for (const packet of packetsTo(addressesOf(edited.live(name)), final[i])) {
             for (const source of Object.values(visitors(packet.address))) {
-              const verdict = admits(edited.arm, packet, routeOf(edited.arm, packet)!, source);
-              expect(verdict, `${source.address} to ${packet.address}:${packet.port}`).toBe(
-                shouldAdmit(final[i], source) ?? verdict,
+              const admitted = admits(edited.arm, packet, routeOf(edited.arm, packet)!, source);
+              expect(admitted, `${source.address} to ${packet.address}:${packet.port}`).toBe(
+                shouldAdmit(final[i], source) ?? admitted,
               );
             }
           }

@@ -11,13 +11,13 @@ const CLOSED = {
 };
 
 /** Holds up the next write that matches, and does something else meanwhile. */
-function during(world: TestWorld, port: string, pattern: RegExp, stall: number, act: () => unknown = () => {}) {
+function during(world: TestWorld, port: string, pattern: RegExp, delayMs: number, act: () => unknown = () => {}) {
   world.intercept = (call, phase) => {
     const hit = call.port === port && call.isWrite && phase === "before" && pattern.test(JSON.stringify(call.args));
     if (!hit) return undefined;
     world.intercept = undefined;
     act();
-    return { stall };
+    return { stall: delayMs };
   };
 }
 
@@ -70,14 +70,14 @@ describe("a private address is never open without its deny rule", () => {
   });
 });
 
-test("a Failed security group is mended for a Service that needs no rule in it", async () => {
+test("a Failed security group is repaired for a Service that needs no rule in it", async () => {
   const world = new TestWorld();
   world.arm.setFailed(idOf("networkSecurityGroups/nsg"));
   await world.apply(service("web", { annotations: INTERNAL }));
   expect(world.place("web")).toBe("kubernetes-internal");
 });
 
-test("a Failed load balancer is mended for its only Service, which waits for a new pool", async () => {
+test("a Failed load balancer is repaired for its only Service, which waits for a new pool", async () => {
   const world = new TestWorld();
   await world.apply(service("web", { annotations: INTERNAL }));
   world.route = (channel) => (channel === "azureEvent" ? [] : [20]);
@@ -86,7 +86,7 @@ test("a Failed load balancer is mended for its only Service, which waits for a n
   expect(world.says("web")).toMatch(/^Ready: .* at 10\S+, fd00/);
 });
 
-test("a Service is not dragged off to one that pinned its address while that was free", async () => {
+test("a Service does not move to join one that pinned its address while that was free", async () => {
   const world = new TestWorld({ configurations: TWO });
   const pinning = { ...INTERNAL, ...ON_LB2, "azure-load-balancer-ipv4": "10.224.0.4" };
   during(world, "arm", /loadBalancers\/lb2-internal\?/, 10_000, () =>
@@ -98,17 +98,19 @@ test("a Service is not dragged off to one that pinned its address while that was
   expect(world.says("late")).toMatch("lb1: the pinned address is there");
 });
 
-test("a Service does not move, and lose its address, while one that is leaving it still stands there", async () => {
+test("a Service does not move, and lose its address, while one that is leaving it is still attached", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("web", { annotations: INTERNAL }));
   const address = world.address("web");
-  const guest = (more: object) => service("guest", { annotations: { ...INTERNAL, ...more }, ports: [port(81)] });
-  await world.apply(guest({ "azure-load-balancer-ipv4": address }));
-  await world.apply(guest(NOWHERE));
+  const sharer = (more: object) => service("sharer", { annotations: { ...INTERNAL, ...more }, ports: [port(81)] });
+  await world.apply(sharer({ "azure-load-balancer-ipv4": address }));
+  await world.apply(sharer(NOWHERE));
   await world.apply(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } }));
   await world.runFor(100);
-  expect(world.says("web")).toMatch(`Service default/guest still uses the address there. Still serving at ${address}.`);
-  await world.apply(guest({}));
+  expect(world.says("web")).toMatch(
+    `Service default/sharer still uses the address there. Still serving at ${address}.`,
+  );
+  await world.apply(sharer({}));
   expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
 });
 
@@ -120,11 +122,11 @@ test("a Service that pins the address of a move that is stuck says so, and joins
     service("web", { annotations: { ...INTERNAL, ...ON_LB2, "azure-allowed-service-tags": "NoSuchTag" } }),
   );
   await world.apply(
-    service("guest", { annotations: { ...INTERNAL, "azure-load-balancer-ipv4": address }, ports: [port(81)] }),
+    service("sharer", { annotations: { ...INTERNAL, "azure-load-balancer-ipv4": address }, ports: [port(81)] }),
   );
-  expect(world.says("guest")).toMatch(/^AddressInUse: .* with Service default\/web, which is failing/);
+  expect(world.says("sharer")).toMatch(/^AddressInUse: .* with Service default\/web, which is failing/);
   await world.apply(service("web", { annotations: { ...INTERNAL, ...ON_LB2 } }));
-  expect([world.place("guest"), world.address("guest")]).toEqual(["lb2-internal", address]);
+  expect([world.place("sharer"), world.address("sharer")]).toEqual(["lb2-internal", address]);
 });
 
 describe("while Azure fails the second half of a move", () => {
@@ -152,7 +154,7 @@ describe("while Azure fails the second half of a move", () => {
   });
 });
 
-test("a move waits for a stalled write in which Azure would pick its address", async () => {
+test("a move waits for a delayed write in which Azure would pick its address", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("web", { annotations: INTERNAL }));
   const address = world.address("web");
@@ -178,7 +180,7 @@ test("a move that gives up its address may be given that very one, once it is fr
   expect(world.address("web")).toBe(address);
 });
 
-test("a Service that is let in just as its address comes free does not wait for a sweep", async () => {
+test("a Service that is admitted just as its address comes free does not wait for a sweep", async () => {
   const world = new TestWorld({ configurations: TWO });
   await world.apply(service("old", { annotations: INTERNAL }));
   // With both configurations in use throughout, no change of nodes wakes anyone by luck.
@@ -213,7 +215,7 @@ test("a move that Azure rejects goes back to its ports, which a rival has not be
   expect(world.events("rival", "SyncLoadBalancerFailed")).toHaveLength(told);
 });
 
-test("a Failed load balancer does not linger for a Service that Azure refuses outright", async () => {
+test("a Failed load balancer is not left Failed for a Service that Azure refuses outright", async () => {
   const world = new TestWorld();
   world.arm.inject({ when: ({ type }) => type === "loadBalancers/backendAddressPools", fail: {}, times: 1 });
   during(world, "arm", /backendAddressPools\/kubernetes\?/, 10, () =>
@@ -224,7 +226,7 @@ test("a Failed load balancer does not linger for a Service that Azure refuses ou
   expect([world.says("web"), world.view()]).toEqual([expect.stringMatching(/^AzureRejected/), {}]);
 });
 
-test("a stalled worker that creates a pool after its Service has gone leaks nothing", async () => {
+test("a slow worker that creates a pool after its Service has gone leaks nothing", async () => {
   const world = new TestWorld({ configurations: TWO });
   const onLb1 = { "azure-load-balancer-configurations": "lb1" };
   await world.apply(service("web", { annotations: onLb1 }), service("stays", { annotations: onLb1 }));
