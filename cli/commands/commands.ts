@@ -4,17 +4,6 @@ import { readDuration } from "../../shared/util/values.ts";
 import { notEmpty } from "../arguments.ts";
 import { endWithThePipe } from "./terminal.ts";
 
-export interface Flags {
-  dir?: string;
-  config?: string;
-  storage?: string;
-  cluster?: string;
-  kubeconfig?: string;
-  output: "text" | "json";
-}
-
-export type ServiceFlags = Flags & { namespace: string };
-
 export function registerOperator(program: Command): void {
   const command = (usage: string, description: string, exits: string): Command =>
     program.command(usage).description(description).addHelpText("after", `\nExit codes: ${exits}`);

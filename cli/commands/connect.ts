@@ -10,7 +10,7 @@ import type { Operator, OperatorClients } from "../../shared/operator/commands/o
 import { isTask } from "../../shared/state/tasks.ts";
 import { own } from "../../shared/util/json.ts";
 import { messageOf, quote } from "../../shared/util/text.ts";
-import type { Flags, ServiceFlags } from "./commands.ts";
+import type { Flags, ServiceFlags } from "./flags.ts";
 
 type Settings = Record<string, string | undefined>;
 

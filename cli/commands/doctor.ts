@@ -2,8 +2,8 @@ import { ConfigError } from "../../shared/config/document.ts";
 import { diagnose } from "../../shared/operator/commands/doctor.ts";
 import { type Check, failed } from "../../shared/operator/views/checks.ts";
 import { count } from "../../shared/operator/views/words.ts";
-import type { Flags } from "./commands.ts";
 import { connect } from "./connect.ts";
+import type { Flags } from "./flags.ts";
 import { type Line, output, table, toned, withProgress } from "./terminal.ts";
 
 const TONES = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" } as const;

@@ -3,8 +3,8 @@ import { describeApp, describeAttempts } from "../../shared/operator/views/clust
 import type { Explanation } from "../../shared/operator/views/explanation.ts";
 import type { FailureView } from "../../shared/operator/views/service.ts";
 import { ago, dueIn } from "../../shared/operator/views/words.ts";
-import type { ServiceFlags } from "./commands.ts";
 import { connect, onlySite, serviceName } from "./connect.ts";
+import type { ServiceFlags } from "./flags.ts";
 import { TONES } from "./status.ts";
 import { type Line, output, section, type Span, table, toned } from "./terminal.ts";
 

@@ -4,8 +4,8 @@ import { planPurgeOf, purge as purgeCluster, type PurgeScope } from "../../share
 import { planRelease, release as releaseCluster, requireStoppedApp } from "../../shared/operator/commands/release.ts";
 import { changesOf } from "../../shared/operator/views/changes.ts";
 import { count } from "../../shared/operator/views/words.ts";
-import type { Flags } from "./commands.ts";
 import { connect, onlySite } from "./connect.ts";
+import type { Flags } from "./flags.ts";
 import { describeResources } from "./plan.ts";
 import { confirm, type Line, output, section, table, tell, toned, withProgress } from "./terminal.ts";
 

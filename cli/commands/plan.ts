@@ -13,8 +13,8 @@ import { objectsIn, readManifest, type ServiceManifest } from "../../shared/oper
 import { count } from "../../shared/operator/views/words.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import type { Difference } from "../../shared/writer/plan.ts";
-import type { ServiceFlags } from "./commands.ts";
 import { connect, onlySite } from "./connect.ts";
+import type { ServiceFlags } from "./flags.ts";
 import { type Line, output, section, type Span, table, tell, toned, withProgress } from "./terminal.ts";
 
 export async function plan({ filename: files = [], ...flags }: ServiceFlags & { filename?: string[] }): Promise<void> {

@@ -1,9 +1,9 @@
 import { retry as retryService } from "../../shared/operator/commands/retry.ts";
 import { duration, timeOf } from "../../shared/operator/views/words.ts";
 import { PAUSED } from "../../shared/service/status.ts";
-import type { ServiceFlags } from "./commands.ts";
 import { connect, onlySite, serviceName } from "./connect.ts";
 import { failureFields, fields } from "./explain.ts";
+import type { ServiceFlags } from "./flags.ts";
 import { output, tell, toned, withProgress } from "./terminal.ts";
 
 export async function retry(text: string, flags: ServiceFlags & { timeout: number }): Promise<void> {

@@ -11,8 +11,8 @@ import type { ServiceState, ServiceView } from "../../shared/operator/views/serv
 import { ago, dueIn } from "../../shared/operator/views/words.ts";
 import { fingerprint } from "../../shared/util/json.ts";
 import { messageOf } from "../../shared/util/text.ts";
-import type { Flags } from "./commands.ts";
 import { connect } from "./connect.ts";
+import type { Flags } from "./flags.ts";
 import { json, type Line, output, render, section, table, tell, type Tone, toned } from "./terminal.ts";
 
 const WATCH_MS = 2000;

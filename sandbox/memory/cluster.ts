@@ -16,12 +16,8 @@ import { type Clock, type Cluster, ClusterError, Conflict } from "../../shared/p
 import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
 import type { Dice } from "./dice.ts";
+import type { ChangeListener, Draft, Kind } from "./objects.ts";
 import { MemorySets } from "./sets.ts";
-
-export type Kind = "Service" | "ServiceSet" | "Node" | "Namespace" | "EndpointSlice";
-
-/** An object as its user writes it. */
-export type Draft<T> = Omit<T, "metadata"> & { metadata: Partial<Metadata> & { name: string } };
 
 export interface RecordedEvent extends KubernetesEvent {
   object: string;
@@ -35,8 +31,7 @@ export class MemoryCluster implements Cluster {
   readonly namespaces = new Map<string, Namespace>();
   readonly slices = new Map<string, EndpointSlice>();
   readonly events: RecordedEvent[] = [];
-  /** Each is told of every change, with the Service as it last was. */
-  readonly listeners: ((kind: Kind, name: string, service?: Service) => void)[] = [];
+  readonly listeners: ChangeListener[] = [];
   readonly sets: MemorySets;
   readonly #clock: Pick<Clock, "now">;
   readonly #dice: Dice;

@@ -1,10 +1,14 @@
 // One Functions host process on the virtual clock. Every call that it makes to the world can be delayed, failed or cut short.
 import type { ArmRequest, ArmResponse } from "../../shared/adapters/arm-transport.ts";
 import { armCloud } from "../../shared/adapters/cloud.ts";
+import type { Config } from "../../shared/config/config.ts";
 import { type Controller, createController } from "../../shared/controller/controller.ts";
-import type { Log } from "../../shared/ports.ts";
+import type { STEPS } from "../../shared/controller/steps.ts";
+import type { Cluster, Log, Queue, Store } from "../../shared/ports.ts";
 import { clone } from "../arm/json.ts";
-import type { World } from "./world.ts";
+import type { ArmSimulator } from "../arm/simulator.ts";
+import type { VirtualClock } from "./clock.ts";
+import type { Dice } from "./dice.ts";
 
 const CALLER = "berth";
 
@@ -29,17 +33,36 @@ export interface LogLine {
   fields: Record<string, unknown>;
 }
 
+/** Everything outside a host's process. All hosts share it, and it outlives their crashes. */
+export interface HostEnvironment {
+  readonly config: Config;
+  readonly steps: typeof STEPS;
+  readonly filtersEchoes: boolean;
+  readonly clock: VirtualClock;
+  readonly dice: Dice;
+  readonly arm: ArmSimulator;
+  readonly store: Store;
+  readonly queue: Queue;
+  readonly logs: LogLine[];
+  readonly intercept: Interceptor | undefined;
+  /** The cluster that this name's kubeconfig leads to. */
+  reach(name: string): Cluster;
+  /** Called after each write that was carried out. */
+  wrote(call: Call): void;
+  crash(host: Host): void;
+}
+
 const READS = /^(get|list|identity|GET|check|dryRun)/;
 const never = (): Promise<never> => new Promise(() => {});
 
 export class Host {
   readonly controller: Controller;
   alive = true;
-  readonly #world: World;
+  readonly #environment: HostEnvironment;
 
-  constructor(world: World) {
-    this.#world = world;
-    const { config, clock, dice } = world;
+  constructor(environment: HostEnvironment) {
+    this.#environment = environment;
+    const { config, clock, dice } = environment;
     const sites = config.clusters.map((cluster) => {
       const transport = (request: ArmRequest): Promise<ArmResponse> =>
         this.#call(
@@ -54,25 +77,25 @@ export class Host {
         );
       return {
         config: cluster,
-        cluster: this.#wrap("cluster", () => world.reach(cluster.name), cluster.name),
+        cluster: this.#wrap("cluster", () => environment.reach(cluster.name), cluster.name),
         cloud: armCloud(transport, cluster.azure, clock),
       };
     });
     this.controller = createController({
       config,
       sites,
-      store: this.#wrap("store", () => world.store),
-      queue: this.#wrap("queue", () => world.queue),
+      store: this.#wrap("store", () => environment.store),
+      queue: this.#wrap("queue", () => environment.queue),
       clock,
       random: dice.random,
       log: this.#log({}),
-      steps: world.steps,
-      clientId: world.filtersEchoes ? CALLER : undefined,
+      steps: environment.steps,
+      clientId: environment.filtersEchoes ? CALLER : undefined,
     });
   }
 
   #askArm({ headers, body, ...request }: ArmRequest): ArmResponse {
-    const { arm, clock } = this.#world;
+    const { arm, clock } = this.#environment;
     const response = arm.handle({
       ...request,
       body: clone(body),
@@ -97,28 +120,28 @@ export class Host {
   }
 
   async #call<T>(call: Call, perform: () => Promise<T>): Promise<T> {
-    const { clock, dice } = this.#world;
+    const { clock, dice } = this.#environment;
     await clock.sleep(dice.between(1, call.port === "arm" ? 40 : 12));
     const instead = await this.#suffer(call, "before");
     if (instead !== undefined) return instead.answer as T;
     const result = await perform();
-    if (call.isWrite) this.#world.wrote(call);
+    if (call.isWrite) this.#environment.wrote(call);
     await this.#suffer(call, "after");
     return result;
   }
 
   async #suffer(call: Call, phase: "before" | "after"): Promise<{ answer: unknown } | undefined> {
     if (!this.alive) return never();
-    const effect = this.#world.intercept?.(call, phase);
-    if (effect === "crash") this.#world.crash(this);
+    const effect = this.#environment.intercept?.(call, phase);
+    if (effect === "crash") this.#environment.crash(this);
     else if (effect === undefined || "answer" in effect) return effect;
     else if ("error" in effect) throw effect.error;
-    else await this.#world.clock.sleep(effect.stall);
+    else await this.#environment.clock.sleep(effect.stall);
     return this.alive ? undefined : never();
   }
 
   #log(bound: object): Log {
-    const { logs, clock } = this.#world;
+    const { logs, clock } = this.#environment;
     const at =
       (level: string) =>
       (fields: object, message: string): void => {

@@ -1,6 +1,6 @@
 // ServiceSets in memory, with as much of server-side apply as Berth relies on. A contract test holds it against the real one.
 import { fenced } from "../../shared/kubernetes/apply.ts";
-import { nameOf, type Service, splitName } from "../../shared/kubernetes/objects.ts";
+import { type Metadata, nameOf, type Service, splitName } from "../../shared/kubernetes/objects.ts";
 import type {
   Manifest,
   ServiceSet,
@@ -12,20 +12,31 @@ import { ClusterError, Conflict, type SetApi } from "../../shared/ports.ts";
 import { ownerOf } from "../../shared/service-set/manifest.ts";
 import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
-import type { Draft, MemoryCluster } from "./cluster.ts";
+import type { ChangeListener, Draft, Kind } from "./objects.ts";
+
+/** The part of the API server that ServiceSets are built on. */
+export interface CoreApi {
+  readonly services: ReadonlyMap<string, Service>;
+  readonly listeners: ChangeListener[];
+  applyService(draft: Draft<Service>): Service;
+  deleteService(name: string): void;
+  store(service: Service): Service;
+  metadataFor(draft: Draft<Service>["metadata"], live: { metadata: Metadata } | undefined): Metadata;
+  announce(kind: Kind, name: string): void;
+}
 
 export class MemorySets implements SetApi {
   /** Creates that met an object that was being deleted. */
   earlyCreates = 0;
   /** The admission chain: it may change the manifest, or throw a ClusterError. */
   admit: ((manifest: Manifest, verb: "create" | "update") => void) | undefined;
-  readonly #cluster: MemoryCluster;
+  readonly #cluster: CoreApi;
   readonly #sets = new Map<string, ServiceSet>();
   /** What Berth last applied, by the Service's UID. */
   readonly #applied = new Map<string, Manifest>();
   #addresses = 0;
 
-  constructor(cluster: MemoryCluster) {
+  constructor(cluster: CoreApi) {
     this.#cluster = cluster;
     // As the relay does.
     cluster.listeners.push((kind, name, service) => {

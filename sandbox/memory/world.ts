@@ -13,9 +13,10 @@ import { seedNetwork } from "../arm/seed.ts";
 import { ArmSimulator } from "../arm/simulator.ts";
 import { defaultNodes, nodeManifest, type NodeSpec } from "../stack/nodes.ts";
 import { VirtualClock } from "./clock.ts";
-import { type Draft, MemoryCluster } from "./cluster.ts";
+import { MemoryCluster } from "./cluster.ts";
 import { Dice } from "./dice.ts";
-import { type Call, Host, type Interceptor, type LogLine } from "./host.ts";
+import { type Call, Host, type HostEnvironment, type Interceptor, type LogLine } from "./host.ts";
+import type { Draft } from "./objects.ts";
 
 export interface WorldOptions {
   /** The configuration file's content. */
@@ -35,7 +36,7 @@ const RESTART_MS = 1000;
 /** How long the queue hides a message whose host has died. */
 const HIDDEN_MS = 10 * 60_000;
 
-export class World {
+export class World implements HostEnvironment {
   readonly clock = new VirtualClock();
   readonly store = new MemoryStore();
   readonly clusters = new Map<string, MemoryCluster>();

@@ -1,8 +1,8 @@
 // What a simulated user wants of a Service, its manifest, and who should get in.
 import { AZURE_PREFIX } from "../../shared/annotations/table.ts";
 import { LOAD_BALANCER_CLASS, type Service, splitName } from "../../shared/kubernetes/objects.ts";
-import type { Draft } from "../memory/cluster.ts";
 import type { Dice } from "../memory/dice.ts";
+import type { Draft } from "../memory/objects.ts";
 import { covers, type Packet, type Source } from "./traffic.ts";
 
 /** The simulated Azure rejects any load balancer with a rule on this port. */

@@ -1,0 +1,12 @@
+// The flags that every operator command takes, as Commander parses them.
+
+export interface Flags {
+  dir?: string;
+  config?: string;
+  storage?: string;
+  cluster?: string;
+  kubeconfig?: string;
+  output: "text" | "json";
+}
+
+export type ServiceFlags = Flags & { namespace: string };
