@@ -12,7 +12,7 @@ import { own } from "../../shared/util/json.ts";
 import { messageOf, quote } from "../../shared/util/text.ts";
 import type { Flags, ServiceFlags } from "./flags.ts";
 
-type Settings = Record<string, string | undefined>;
+type AppSettings = Record<string, string | undefined>;
 
 const texts = z.record(z.string(), z.string());
 const sandboxSchema = z.object({ settings: texts, kubeconfigs: texts.default({}) });
@@ -31,9 +31,9 @@ function isStorage(name: string): boolean {
   return name.startsWith(STORAGE_CONNECTION);
 }
 
-function settingsFrom({ config, storage }: Flags): Settings {
+function settingsFrom({ config, storage }: Flags): AppSettings {
   const inherited = Object.entries(process.env).filter(([name]) => storage === undefined || !isStorage(name));
-  const settings: Settings = {
+  const settings: AppSettings = {
     ...Object.fromEntries(inherited),
     ...(storage !== undefined && { [`${STORAGE_CONNECTION}__accountName`]: storage }),
     ...(config !== undefined && { BERTH_CONFIG: undefined, BERTH_CONFIG_FILE: config }),
@@ -88,7 +88,7 @@ export function connect(flags: Flags, asApp = false): Operator {
   return createOperator({ ...config, clusters }, settings, credential, storage);
 }
 
-function readConfig(settings: Settings): ReturnType<typeof loadConfig> {
+function readConfig(settings: AppSettings): ReturnType<typeof loadConfig> {
   try {
     return loadConfig(settings);
   } catch (error) {

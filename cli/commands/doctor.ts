@@ -4,7 +4,7 @@ import { type Check, failed } from "../../shared/operator/views/checks.ts";
 import { count } from "../../shared/operator/views/words.ts";
 import { connect } from "./connect.ts";
 import type { Flags } from "./flags.ts";
-import { type Line, output, table, toned, withProgress } from "./terminal.ts";
+import { type OutputLine, output, table, toned, withProgress } from "./terminal.ts";
 
 const TONES = { ok: "green", warning: "yellow", failed: "red", skipped: "dim" } as const;
 
@@ -30,7 +30,7 @@ async function examine(flags: Flags & { as?: string }): Promise<Check[]> {
   }
 }
 
-function describeChecks(checks: readonly Check[]): Line[] {
+function describeChecks(checks: readonly Check[]): OutputLine[] {
   const rows = table(
     checks.flatMap(({ result, cluster, check, detail, fix }) => [
       [toned(TONES[result], result), cluster === undefined ? check : `${cluster}: ${check}`, detail],

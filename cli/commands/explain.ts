@@ -6,7 +6,7 @@ import { ago, dueIn } from "../../shared/operator/views/words.ts";
 import { connect, onlySite, serviceName } from "./connect.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { TONES } from "./status.ts";
-import { type Line, output, section, type Span, table, toned } from "./terminal.ts";
+import { type OutputLine, output, section, type Span, table, toned } from "./terminal.ts";
 
 export async function explain(text: string, flags: ServiceFlags): Promise<void> {
   const name = serviceName(text, flags);
@@ -16,7 +16,7 @@ export async function explain(text: string, flags: ServiceFlags): Promise<void> 
 
 type Field = [string, Span | undefined | false];
 
-export function fields(all: readonly Field[]): Line[] {
+export function fields(all: readonly Field[]): OutputLine[] {
   return table(all.flatMap(([label, value]) => (value ? [[`${label}:`, value]] : [])));
 }
 
@@ -29,7 +29,7 @@ export function failureFields(failure: FailureView, now: string): Field[] {
   ];
 }
 
-function describeExplanation(found: Explanation): Line[] {
+function describeExplanation(found: Explanation): OutputLine[] {
   const { at, state, since, failure, configuration, why, app, heldUntil } = found;
   return [
     ...fields([

@@ -7,7 +7,7 @@ import { count } from "../../shared/operator/views/words.ts";
 import { connect, onlySite } from "./connect.ts";
 import type { Flags } from "./flags.ts";
 import { describeResources } from "./plan.ts";
-import { confirm, type Line, output, section, table, tell, toned, withProgress } from "./terminal.ts";
+import { confirm, type OutputLine, output, section, table, tell, toned, withProgress } from "./terminal.ts";
 
 type LeaveFlags = Flags & { yes?: true };
 
@@ -26,7 +26,7 @@ export async function release(flags: LeaveFlags): Promise<void> {
     addresses.join(",") || "-",
     toned("red", terminating ? "is being deleted: it goes at once, and its Azure resources stay" : ""),
   ]);
-  output(flags.output, listed, (): Line[] => [
+  output(flags.output, listed, (): OutputLine[] => [
     toned("bold", `Cluster ${cluster}`),
     ...section(`Finalizer ${finalizer} comes off`, table(rows)),
     "",
@@ -49,7 +49,7 @@ export async function purge(flags: LeaveFlags & PurgeScope): Promise<void> {
   const deleted = resources.filter(({ action }) => action === "remove").length;
   const nothing = resources.length + records === 0;
   const summary = `In Azure: ${resources.length - deleted} to change, ${deleted} to delete.`;
-  output(flags.output, { cluster, evidence, resources, left, records }, (): Line[] => [
+  output(flags.output, { cluster, evidence, resources, left, records }, (): OutputLine[] => [
     toned("bold", flags.orphans ? `Orphans of cluster ${cluster}` : `Cluster ${cluster}`),
     ...(evidence === undefined ? [] : [evidence]),
     ...section("Azure", describeResources(resources)),

@@ -15,7 +15,7 @@ import { messageOf } from "../../shared/util/text.ts";
 import type { Difference } from "../../shared/writer/plan.ts";
 import { connect, onlySite } from "./connect.ts";
 import type { ServiceFlags } from "./flags.ts";
-import { type Line, output, section, type Span, table, tell, toned, withProgress } from "./terminal.ts";
+import { type OutputLine, output, section, type Span, table, tell, toned, withProgress } from "./terminal.ts";
 
 export async function plan({ filename: files = [], ...flags }: ServiceFlags & { filename?: string[] }): Promise<void> {
   const manifests: ServiceManifest[] = [];
@@ -54,7 +54,7 @@ function marked(action: Difference["action"], text: string): Span {
   return action === "add" ? toned("green", `+ ${text}`) : toned("yellow", `~ ${text}`);
 }
 
-export function describeResources(resources: readonly ResourceChange[]): Line[] {
+export function describeResources(resources: readonly ResourceChange[]): OutputLine[] {
   const line = ({ action, what, details }: ResourceChange["parts"][number]): Span[] => [
     marked(action, what),
     details.length > 0 ? `: ${details.join("; ")}` : "",
@@ -68,7 +68,7 @@ function describeService({ name, action, before, after }: ServiceForecast): Span
   return [marked(action, name), ends.map(where).join(" -> ")];
 }
 
-function describeForecast(forecast: Forecast): Line[] {
+function describeForecast(forecast: Forecast): OutputLine[] {
   const { cluster, basis, services, resources, refused, failingNow, orphans, unchanged } = forecast;
   const taking = (action: Difference["action"]): ResourceChange[] => resources.filter((one) => one.action === action);
   const summary = hasChanges(forecast)

@@ -13,7 +13,7 @@ import { fingerprint } from "../../shared/util/json.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { connect } from "./connect.ts";
 import type { Flags } from "./flags.ts";
-import { json, type Line, output, render, section, table, tell, type Tone, toned } from "./terminal.ts";
+import { json, type OutputLine, output, render, section, table, tell, type Tone, toned } from "./terminal.ts";
 
 const WATCH_MS = 2000;
 const BAR = 20;
@@ -55,12 +55,12 @@ async function watch(operator: Operator, first: StatusView, format: Flags["outpu
 }
 
 /** The top matters most, since what fails comes first. */
-function screenful(lines: readonly Line[]): string {
+function screenful(lines: readonly OutputLine[]): string {
   const room = Math.max(10, (process.stdout.rows || Infinity) - 4);
   return render(lines.length > room ? [...lines.slice(0, room), `and ${lines.length - room} more lines`] : lines);
 }
 
-function describeStatus({ at, clusters, poison }: StatusView): Line[] {
+function describeStatus({ at, clusters, poison }: StatusView): OutputLine[] {
   return [
     ...clusters.flatMap((cluster, i) => [...(i > 0 ? [""] : []), ...describeCluster(cluster, at)]),
     ...section("Poison messages", [
@@ -70,7 +70,7 @@ function describeStatus({ at, clusters, poison }: StatusView): Line[] {
   ];
 }
 
-function describeCluster(cluster: ClusterView, now: string): Line[] {
+function describeCluster(cluster: ClusterView, now: string): OutputLine[] {
   const { name, mode, app, unread, configurations, services, failures, recreations, orphans } = cluster;
   const counts = countByState(services).map(([state, number]) => `${number} ${state}`);
   return [
@@ -107,7 +107,7 @@ function bar(share: number): string {
   return `[${"#".repeat(Math.min(BAR, Math.ceil(share * BAR))).padEnd(BAR, ".")}]`;
 }
 
-function describeServices(services: readonly ServiceView[], now: string): Line[] {
+function describeServices(services: readonly ServiceView[], now: string): OutputLine[] {
   const detail = ({ failure, heldUntil }: ServiceView): string =>
     failure ? describeAttempts(failure, now) : heldUntil ? `hold ends ${dueIn(heldUntil, now)}` : "";
   const [heading = [], ...rows] = table([
@@ -120,7 +120,7 @@ function describeServices(services: readonly ServiceView[], now: string): Line[]
       detail(service),
     ]),
   ]);
-  const notes = ({ message, warnings }: ServiceView): Line[] => [
+  const notes = ({ message, warnings }: ServiceView): OutputLine[] => [
     ...(message ? [`  ${message}`] : []),
     ...warnings.map((warning) => toned("yellow", `  warning: ${warning}`)),
   ];

@@ -5,7 +5,7 @@ import { escapeCharacter, printable, UNPRINTABLE } from "../../shared/operator/v
 
 export type Tone = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 export type Span = string | { text: string; tone: Tone | undefined };
-export type Line = Span | readonly Span[];
+export type OutputLine = Span | readonly Span[];
 
 export function toned(tone: Tone | undefined, text: string): Span {
   return { text, tone };
@@ -16,7 +16,7 @@ function textOf(span: Span): string {
 }
 
 /** `styleText` leaves colour out unless stdout is a terminal, and honours NO_COLOR. */
-export function render(lines: readonly Line[]): string {
+export function render(lines: readonly OutputLine[]): string {
   const paint = (span: Span): string =>
     typeof span === "string" || span.tone === undefined
       ? textOf(span)
@@ -30,7 +30,7 @@ export function json(value: unknown, indent = 2): string {
   return `${text.replace(UNPRINTABLE, (character) => (character === "\n" ? character : escapeCharacter(character)))}\n`;
 }
 
-export function output<T>(format: "text" | "json", value: T, describe: (value: T) => Line[]): void {
+export function output<T>(format: "text" | "json", value: T, describe: (value: T) => OutputLine[]): void {
   process.stdout.write(format === "json" ? json(value) : render(describe(value)));
 }
 
@@ -55,7 +55,7 @@ export function table(rows: readonly (readonly Span[])[]): Span[][] {
   return rows.map((row) => row.flatMap((cell, i) => [cell, " ".repeat(widths[i]! - textOf(cell).length + 3)]));
 }
 
-export function section(title: Span, lines: readonly Line[]): Line[] {
+export function section(title: Span, lines: readonly OutputLine[]): OutputLine[] {
   const heading = typeof title === "string" ? toned("bold", title) : title;
   return lines.length === 0 ? [] : ["", heading, ...lines.map((line) => ["  ", line].flat())];
 }

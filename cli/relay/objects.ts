@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 
-export type Kind = "Service" | "ServiceSet" | "Node" | "Namespace" | "EndpointSlice";
+export type WatchedKind = "Service" | "ServiceSet" | "Node" | "Namespace" | "EndpointSlice";
 
 /** All that an event says. For an EndpointSlice, `name` is its Service's. */
 export interface Key {
-  kind: Kind;
+  kind: WatchedKind;
   namespace?: string;
   name: string;
 }

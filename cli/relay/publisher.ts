@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import { subjectOf } from "./objects.ts";
 import type { Key } from "./objects.ts";
 import { backOff, describe } from "./retry.ts";
-import type { Backoff } from "./retry.ts";
+import type { RetryDelays } from "./retry.ts";
 
 export type Send = (keys: Key[], signal: AbortSignal) => Promise<void>;
 
@@ -16,14 +16,14 @@ const FLUSH_MS = 3000;
 /** Sends keys in batches, one batch at a time. A key waits once, however often it changes, and until it is sent. */
 export class Publisher {
   readonly #send: Send;
-  readonly #backoff: Backoff;
+  readonly #backoff: RetryDelays;
   readonly #log: Logger;
   readonly #waiting = new Map<string, Key>();
   readonly #closing = new AbortController();
   readonly #abandoned = new AbortController();
   #draining?: Promise<void>;
 
-  constructor(send: Send, backoff: Backoff, log: Logger) {
+  constructor(send: Send, backoff: RetryDelays, log: Logger) {
     this.#send = send;
     this.#backoff = backoff;
     this.#log = log;

@@ -4,12 +4,12 @@ import type { Get } from "./cluster.ts";
 import { digestNamespace, digestNode, digestServiceSet, digestSlice, news } from "./news.ts";
 import type { Digest } from "./news.ts";
 import { idOf } from "./objects.ts";
-import type { Key, Kind } from "./objects.ts";
+import type { Key, WatchedKind } from "./objects.ts";
 import { Publisher } from "./publisher.ts";
 import type { Send } from "./publisher.ts";
 import { digestService, serviceNews } from "./service-news.ts";
 import { Tracker } from "./tracker.ts";
-import type { Rules } from "./tracker.ts";
+import type { TrackerOptions } from "./tracker.ts";
 import { Watch } from "./watch.ts";
 import type { WatchTiming } from "./watch.ts";
 
@@ -19,7 +19,7 @@ export interface Relay {
   stop(): Promise<void>;
 }
 
-const PATHS: Record<Kind, string> = {
+const PATHS: Record<WatchedKind, string> = {
   Service: "/api/v1/services",
   Node: "/api/v1/nodes",
   Namespace: "/api/v1/namespaces",
@@ -35,8 +35,8 @@ export function startRelay(options: { get: Get; send: Send; log: Logger; timing?
   const { signal } = stopping;
   setMaxListeners(0, signal);
   const publisher = new Publisher(send, timing.backoff, log);
-  const track = <D>(rules: Rules<D>): Tracker<D> => new Tracker(rules, (key) => publisher.add(key));
-  const watch = <D>(kind: Kind, observer: Tracker<D>): Watch =>
+  const track = <D>(tracking: TrackerOptions<D>): Tracker<D> => new Tracker(tracking, (key) => publisher.add(key));
+  const watch = <D>(kind: WatchedKind, observer: Tracker<D>): Watch =>
     new Watch({
       get,
       path: PATHS[kind],

@@ -1,12 +1,12 @@
 import { setTimeout as delay } from "node:timers/promises";
 
-export interface Backoff {
+export interface RetryDelays {
   firstMs: number;
   maxMs: number;
 }
 
 /** Waits longer for each failure in a row, with jitter. The signal cuts the wait short. */
-export async function backOff(failures: number, { firstMs, maxMs }: Backoff, signal: AbortSignal): Promise<void> {
+export async function backOff(failures: number, { firstMs, maxMs }: RetryDelays, signal: AbortSignal): Promise<void> {
   const ms = Math.min(maxMs, firstMs * 2 ** (failures - 1)) * (0.75 + Math.random() / 4);
   await delay(ms, undefined, { signal }).catch(() => undefined);
 }

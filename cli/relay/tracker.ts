@@ -2,7 +2,7 @@ import { idOf } from "./objects.ts";
 import type { Key, KubeObject } from "./objects.ts";
 import type { Observer } from "./watch.ts";
 
-export interface Rules<Digest> {
+export interface TrackerOptions<Digest> {
   digest: (object: KubeObject, before?: Digest) => Digest;
   news: (before: Digest | undefined, after: Digest | undefined) => Key[];
   /** One key makes the app reread all of this kind, so the first list needs to publish no more. */
@@ -12,27 +12,27 @@ export interface Rules<Digest> {
 /** Remembers a digest of each object of one kind, and publishes the news among its changes. */
 export class Tracker<Digest> implements Observer {
   readonly digests = new Map<string, Digest>();
-  readonly #rules: Rules<Digest>;
+  readonly #options: TrackerOptions<Digest>;
   readonly #publish: (key: Key) => void;
   #listedOnce = false;
   #firstKey?: Key;
 
-  constructor(rules: Rules<Digest>, publish: (key: Key) => void) {
-    this.#rules = rules;
+  constructor(options: TrackerOptions<Digest>, publish: (key: Key) => void) {
+    this.#options = options;
     this.#publish = publish;
   }
 
   changed(object: KubeObject): void {
     const id = idOf(object.metadata);
     const before = this.digests.get(id);
-    const after = this.#rules.digest(object, before);
+    const after = this.#options.digest(object, before);
     this.digests.set(id, after);
     this.#tell(before, after);
   }
 
   deleted(object: KubeObject): void {
     const id = idOf(object.metadata);
-    this.#tell(this.digests.get(id) ?? this.#rules.digest(object), undefined);
+    this.#tell(this.digests.get(id) ?? this.#options.digest(object), undefined);
     this.digests.delete(id);
   }
 
@@ -48,8 +48,8 @@ export class Tracker<Digest> implements Observer {
   }
 
   #tell(before: Digest | undefined, after: Digest | undefined): void {
-    const keys = this.#rules.news(before, after);
-    if (this.#rules.oneKeyAtStart && !this.#listedOnce) this.#firstKey ??= keys[0];
+    const keys = this.#options.news(before, after);
+    if (this.#options.oneKeyAtStart && !this.#listedOnce) this.#firstKey ??= keys[0];
     else for (const key of keys) this.#publish(key);
   }
 }

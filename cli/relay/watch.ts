@@ -4,7 +4,7 @@ import type { Get } from "./cluster.ts";
 import { idOf } from "./objects.ts";
 import type { KubeObject } from "./objects.ts";
 import { backOff, describe } from "./retry.ts";
-import type { Backoff } from "./retry.ts";
+import type { RetryDelays } from "./retry.ts";
 
 export interface Observer {
   /** The object is new, changed, or listed again. */
@@ -18,7 +18,7 @@ export interface WatchTiming {
   /** The server is asked to end each watch after this long, so a longer silence is a dead connection. */
   watchSeconds: number;
   stallMs: number;
-  backoff: Backoff;
+  backoff: RetryDelays;
 }
 
 export interface WatchOptions {

@@ -1,11 +1,11 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 
-export type Family = "IPv4" | "IPv6";
-export const FAMILIES: readonly Family[] = ["IPv4", "IPv6"];
+export type IpVersion = "IPv4" | "IPv6";
+export const FAMILIES: readonly IpVersion[] = ["IPv4", "IPv6"];
 
 export interface Range {
-  family: Family;
+  family: IpVersion;
   first: bigint;
   last: bigint;
   /** A CIDR such as 10.0.0.1/8, whose address is not the first of its range. */
@@ -42,7 +42,7 @@ function readRange(value: string): Range | undefined {
   return { family: version === 4 ? "IPv4" : "IPv6", first, last: first | mask, hostBits: first !== number };
 }
 
-export function formatAddress(family: Family, value: bigint): string {
+export function formatAddress(family: IpVersion, value: bigint): string {
   const width = family === "IPv4" ? 4 : 16;
   const bytes = Array.from({ length: width }, (_, index) => Number((value >> BigInt(8 * (width - 1 - index))) & 255n));
   return ipaddr.fromByteArray(bytes).toString();

@@ -1,5 +1,5 @@
 import { fullId, fullType, groupId } from "./ids.ts";
-import type { Write } from "./operations.ts";
+import type { WriteRequest } from "./operations.ts";
 
 export type ResourceEvent = {
   specversion: "1.0";
@@ -29,7 +29,7 @@ function respell(id: string, group: string, chance: number): string {
 }
 
 export function resourceEvent(
-  { method, target, caller }: Write,
+  { method, target, caller }: WriteRequest,
   succeeded: boolean,
   { id, now, chance }: { id: string; now: number; chance: number },
 ): ResourceEvent {

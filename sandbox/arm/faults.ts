@@ -1,5 +1,5 @@
 import { ArmError } from "./errors.ts";
-import type { Failure } from "./operations.ts";
+import type { OperationError } from "./operations.ts";
 import type { LoggedRequest } from "./request-log.ts";
 
 interface FaultText {
@@ -34,7 +34,11 @@ const DEFAULT_CODES: Record<number, string> = {
   503: "ServiceUnavailable",
 };
 
-function describe({ code, message }: FaultText, request: LoggedRequest, defaultCode = "InternalServerError"): Failure {
+function describe(
+  { code, message }: FaultText,
+  request: LoggedRequest,
+  defaultCode = "InternalServerError",
+): OperationError {
   const written = typeof message === "function" ? message(request) : message;
   return { code: code ?? defaultCode, message: written ?? "An error occurred." };
 }
@@ -62,7 +66,7 @@ export class Faults {
     return new ArmError(refusal.status, code, message, refusal.retryAfter);
   }
 
-  failure(request: LoggedRequest): Failure | undefined {
+  failure(request: LoggedRequest): OperationError | undefined {
     const failure = this.#fire("fail", request);
     return failure && describe(failure, request);
   }

@@ -31,7 +31,7 @@ export interface ListTarget {
   type: ResourceType;
 }
 
-export type Target =
+export type PathTarget =
   | ResourceTarget
   | ListTarget
   | { kind: "group"; subscription: string; group: string }
@@ -63,7 +63,7 @@ export function lastSegment(id: string): string {
 }
 
 /** What a path addresses, or undefined when the simulator has no such thing. */
-export function parsePath(path: string): Target | undefined {
+export function parsePath(path: string): PathTarget | undefined {
   const parts = path.split("/").slice(1).map(decode);
   const lower = parts.map((part) => part.toLowerCase());
   const subscription = parts[1];
@@ -78,7 +78,7 @@ export function parsePath(path: string): Target | undefined {
   return parseNetworkPath(subscription, group, parts.slice(start + 2));
 }
 
-function parseNetworkPath(subscription: string, group: string | undefined, parts: string[]): Target | undefined {
+function parseNetworkPath(subscription: string, group: string | undefined, parts: string[]): PathTarget | undefined {
   const [first = "", name, list, childName] = parts;
   if (parts.length > 4) return undefined;
   if (!group && first === "locations" && childName && (list === "operations" || list === "operationResults")) {

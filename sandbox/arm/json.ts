@@ -1,7 +1,7 @@
 export type Json = Record<string, unknown>;
 
 /** A named entry in one of a resource's lists, such as a frontend or a security rule. */
-export interface Child extends Json {
+export interface StoredChild extends Json {
   id: string;
   name: string;
   etag?: string;
@@ -9,7 +9,7 @@ export interface Child extends Json {
   properties: Json;
 }
 
-export interface Resource extends Child {
+export interface StoredResource extends StoredChild {
   type: string;
   location: string;
   sku?: Json;
@@ -41,15 +41,15 @@ export function refKey(reference: unknown): string {
   return refId(reference).toLowerCase();
 }
 
-export function children(parent: Child | undefined, list: string): Child[] {
-  return items(parent?.properties[list]) as Child[];
+export function children(parent: StoredChild | undefined, list: string): StoredChild[] {
+  return items(parent?.properties[list]) as StoredChild[];
 }
 
-export function byId(list: Child[]): Map<string, Child> {
+export function byId(list: StoredChild[]): Map<string, StoredChild> {
   return new Map(list.map((child) => [child.id.toLowerCase(), child]));
 }
 
-export function withProperties<T extends Child>(target: T, properties: Json): T {
+export function withProperties<T extends StoredChild>(target: T, properties: Json): T {
   return { ...target, properties: { ...target.properties, ...properties } };
 }
 

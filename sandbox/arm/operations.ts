@@ -1,49 +1,49 @@
 import { ArmError } from "./errors.ts";
 import { fullId, type ResourceTarget } from "./ids.ts";
-import { children, same, withProperties, type Resource } from "./json.ts";
+import { children, same, withProperties, type StoredResource } from "./json.ts";
 import { attachPublicIps, detachPublicIps } from "./resources/frontends.ts";
 import { stamp, type ProvisioningState } from "./resources/index.ts";
 import { withAllocatedAddress } from "./resources/public-ip.ts";
-import type { Store } from "./store.ts";
+import type { ResourceStore } from "./store.ts";
 
-export interface Failure {
+export interface OperationError {
   code: string;
   message: string;
 }
 
-export interface Write {
+export interface WriteRequest {
   method: "PUT" | "DELETE";
   target: ResourceTarget;
   caller: string;
 }
 
-export interface Operation extends Write {
+export interface AsyncOperation extends WriteRequest {
   id: string;
   due: number;
   /** Set when the operation is bound to fail. */
-  failure?: Failure;
+  failure?: OperationError;
   /** The content that the write replaces. Its addresses stay taken until the operation ends. */
-  outgoing?: Resource;
+  outgoing?: StoredResource;
 }
 
 export interface OperationsSnapshot {
-  running: Operation[];
-  finished: [string, Failure | null][];
+  running: AsyncOperation[];
+  finished: [string, OperationError | null][];
 }
 
 const REMEMBERED = 10_000;
 
 /** Accepted writes, from their start to their result. */
 export class Operations {
-  readonly #store: Store;
-  readonly #onFinish: (operation: Operation) => void;
+  readonly #store: ResourceStore;
+  readonly #onFinish: (operation: AsyncOperation) => void;
   /** Ordered by due time. */
-  #queue: Operation[] = [];
-  readonly #byId = new Map<string, Operation>();
-  readonly #byResource = new Map<string, Operation>();
-  #finished = new Map<string, Failure | null>();
+  #queue: AsyncOperation[] = [];
+  readonly #byId = new Map<string, AsyncOperation>();
+  readonly #byResource = new Map<string, AsyncOperation>();
+  #finished = new Map<string, OperationError | null>();
 
-  constructor(store: Store, onFinish: (operation: Operation) => void) {
+  constructor(store: ResourceStore, onFinish: (operation: AsyncOperation) => void) {
     this.#store = store;
     this.#onFinish = onFinish;
   }
@@ -55,7 +55,7 @@ export class Operations {
     throw new ArmError(409, "AnotherOperationInProgress", message);
   }
 
-  start(write: Write, content: Resource, due: number, failure?: Failure): Operation {
+  start(write: WriteRequest, content: StoredResource, due: number, failure?: OperationError): AsyncOperation {
     const { method, target } = write;
     const operation = { ...write, id: this.#store.guid(), due, failure, outgoing: this.#store.get(target.id) };
     const resource = this.#stamp(target, content, method === "DELETE" && !target.child ? "Deleting" : "Updating");
@@ -83,7 +83,7 @@ export class Operations {
     if (running) this.#finish(running);
   }
 
-  status(id: string): { due: number } | { failure: Failure | null } | undefined {
+  status(id: string): { due: number } | { failure: OperationError | null } | undefined {
     const running = this.#byId.get(id);
     if (running) return { due: running.due };
     const failure = this.#finished.get(id);
@@ -106,13 +106,13 @@ export class Operations {
     }
   }
 
-  #track(operation: Operation): void {
+  #track(operation: AsyncOperation): void {
     this.#queue.splice(this.#queue.findLastIndex((other) => other.due <= operation.due) + 1, 0, operation);
     this.#byId.set(operation.id, operation);
     this.#byResource.set(operation.target.id.toLowerCase(), operation);
   }
 
-  #finish(operation: Operation): void {
+  #finish(operation: AsyncOperation): void {
     const { id, target } = operation;
     this.#queue.splice(this.#queue.indexOf(operation), 1);
     this.#byId.delete(id);
@@ -128,7 +128,7 @@ export class Operations {
     this.#onFinish(operation);
   }
 
-  #result({ method, target, failure }: Operation, current: Resource): Resource | undefined {
+  #result({ method, target, failure }: AsyncOperation, current: StoredResource): StoredResource | undefined {
     if (failure) return this.#stamp(target, current, "Failed");
     if (method === "PUT") {
       const content = target.type === "publicIPAddresses" ? withAllocatedAddress(this.#store, current) : current;
@@ -140,7 +140,7 @@ export class Operations {
     return this.#stamp(target, withProperties(current, { [list]: rest }), "Succeeded");
   }
 
-  #stamp(target: ResourceTarget, resource: Resource, state: ProvisioningState): Resource {
+  #stamp(target: ResourceTarget, resource: StoredResource, state: ProvisioningState): StoredResource {
     return stamp(target.type, resource, this.#store.etag(), state);
   }
 }

@@ -1,22 +1,22 @@
 import { ArmError, refuse } from "./errors.ts";
 import { Faults } from "./faults.ts";
-import { fullType, parsePath, type ListTarget, type Target } from "./ids.ts";
+import { fullType, parsePath, type ListTarget, type PathTarget } from "./ids.ts";
 import { clone } from "./json.ts";
-import type { Operations, Write } from "./operations.ts";
+import type { Operations, WriteRequest } from "./operations.ts";
 import { computeProvider, listPage, lookUp, notFound, requireGroup } from "./reads.ts";
 import { RequestLog, type LoggedRequest } from "./request-log.ts";
-import type { Store } from "./store.ts";
-import { Throttle } from "./throttle.ts";
+import type { ResourceStore } from "./store.ts";
+import { RateLimiter } from "./throttle.ts";
 import { checkPreconditions, planDelete, planPut } from "./writes.ts";
 
-export interface ArmRequest {
+export interface SimulatorRequest {
   method: string;
   url: string;
   headers?: Record<string, string | string[] | undefined>;
   body?: unknown;
 }
 
-export interface ArmResponse {
+export interface SimulatorResponse {
   status: number;
   headers: Record<string, string>;
   body?: unknown;
@@ -24,18 +24,18 @@ export interface ArmResponse {
   lost?: true;
 }
 
-export interface Settings {
+export interface ProtocolSettings {
   latencyMs: number;
   pageSize: number;
   tokenBuckets: boolean;
 }
 
-interface Parts {
-  store: Store;
+interface ProtocolOptions {
+  store: ResourceStore;
   operations: Operations;
-  settings: Settings;
+  settings: ProtocolSettings;
   baseUrl: string | undefined;
-  onRefusedWrite: (write: Write) => void;
+  onRefusedWrite: (write: WriteRequest) => void;
 }
 
 interface Exchange {
@@ -45,9 +45,9 @@ interface Exchange {
   headers: Record<string, string>;
 }
 
-type Answer = Pick<ArmResponse, "status" | "body">;
+type Answer = Pick<SimulatorResponse, "status" | "body">;
 
-function describe(target: Target | undefined): { type: string; name: string } {
+function describe(target: PathTarget | undefined): { type: string; name: string } {
   switch (target?.kind) {
     case "resource":
       return { type: fullType(target), name: target.child ? `${target.name}/${target.child.name}` : target.name };
@@ -65,7 +65,7 @@ function describe(target: Target | undefined): { type: string; name: string } {
   }
 }
 
-function logEntry(sent: ArmRequest, url: URL, target: Target | undefined, at: number): LoggedRequest {
+function logEntry(sent: SimulatorRequest, url: URL, target: PathTarget | undefined, at: number): LoggedRequest {
   const headers = new Map(
     Object.entries(sent.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value?.toString()]),
   );
@@ -94,20 +94,20 @@ function setRetryAfter(headers: Record<string, string>, ms: number): void {
 export class Protocol {
   readonly log = new RequestLog();
   readonly faults = new Faults();
-  readonly throttle = new Throttle();
-  readonly #parts: Parts;
+  readonly throttle = new RateLimiter();
+  readonly #options: ProtocolOptions;
 
-  constructor(parts: Parts) {
-    this.#parts = parts;
+  constructor(options: ProtocolOptions) {
+    this.#options = options;
   }
 
   /** The entry is not logged yet, so that listeners see its body whatever the log keeps. */
-  exchange(sent: ArmRequest, now: number): { response: ArmResponse; request: LoggedRequest } {
+  exchange(sent: SimulatorRequest, now: number): { response: SimulatorResponse; request: LoggedRequest } {
     const url = new URL(sent.url, "https://arm.invalid");
     const target = parsePath(url.pathname);
     const request = logEntry(sent, url, target, now);
-    const headers: Record<string, string> = { "x-ms-request-id": this.#parts.store.guid() };
-    let response: ArmResponse;
+    const headers: Record<string, string> = { "x-ms-request-id": this.#options.store.guid() };
+    let response: SimulatorResponse;
     try {
       const { status, body } = this.#answer({ url, request, headers }, target);
       response = { status, headers, body: clone(body) };
@@ -128,7 +128,7 @@ export class Protocol {
     return { response, request };
   }
 
-  #answer(exchange: Exchange, target: Target | undefined): Answer {
+  #answer(exchange: Exchange, target: PathTarget | undefined): Answer {
     const { url, request, headers } = exchange;
     const { method, caller } = request;
     if (!caller)
@@ -144,7 +144,7 @@ export class Protocol {
       );
     }
     if (!target) refuse("InvalidResourceType", `The simulator does not serve the path '${request.path}'.`);
-    if (this.#parts.settings.tokenBuckets) this.throttle.admit(target.subscription, request, headers);
+    if (this.#options.settings.tokenBuckets) this.throttle.admit(target.subscription, request, headers);
     if (method === "GET") {
       this.#checkReachable(request, target);
       return this.#read(exchange, target);
@@ -158,20 +158,20 @@ export class Protocol {
     } catch (error) {
       // A throttled write, or one to a group that is not there, never reaches the group's topic.
       if (error instanceof ArmError && error.status !== 429 && error.code !== "ResourceGroupNotFound") {
-        this.#parts.onRefusedWrite({ method, target, caller });
+        this.#options.onRefusedWrite({ method, target, caller });
       }
       throw error;
     }
   }
 
-  #checkReachable(request: LoggedRequest, target: Target): void {
+  #checkReachable(request: LoggedRequest, target: PathTarget): void {
     const refusal = this.faults.refusal(request);
     if (refusal) throw refusal;
-    if ("group" in target && target.group) requireGroup(this.#parts.store, target.subscription, target.group);
+    if ("group" in target && target.group) requireGroup(this.#options.store, target.subscription, target.group);
   }
 
-  #read(exchange: Exchange, target: Target): Answer {
-    const { store } = this.#parts;
+  #read(exchange: Exchange, target: PathTarget): Answer {
+    const { store } = this.#options;
     switch (target.kind) {
       case "resource": {
         const found = lookUp(store, target);
@@ -196,14 +196,14 @@ export class Protocol {
 
   #list({ url }: Exchange, target: ListTarget): Answer {
     const after = Buffer.from(url.searchParams.get("$skiptoken") ?? "", "base64url").toString();
-    const { value, next } = listPage(this.#parts.store, target, after, this.#parts.settings.pageSize);
+    const { value, next } = listPage(this.#options.store, target, after, this.#options.settings.pageSize);
     const nextLink = next && `${this.#link(url, url.pathname)}&$skiptoken=${Buffer.from(next).toString("base64url")}`;
     return { status: 200, body: { value, nextLink } };
   }
 
   /** `Azure-AsyncOperation` tells the state in its body, and `Location` in its status code. */
   #poll({ request, headers }: Exchange, id: string, inBody: boolean): Answer {
-    const state = this.#parts.operations.status(id);
+    const state = this.#options.operations.status(id);
     if (!state) throw new ArmError(404, "NotFound", `Operation ${id} not found.`);
     if ("due" in state) {
       setRetryAfter(headers, state.due - request.at);
@@ -213,8 +213,8 @@ export class Protocol {
     return { status: inBody ? 200 : 400, body: { status: "Failed", error: { ...state.failure, details: [] } } };
   }
 
-  #write({ url, request, headers }: Exchange, write: Write): Answer {
-    const { store, operations, settings } = this.#parts;
+  #write({ url, request, headers }: Exchange, write: WriteRequest): Answer {
+    const { store, operations, settings } = this.#options;
     const { method, target } = write;
     checkPreconditions(store, target, request.ifMatch, request.ifNoneMatch);
     operations.checkIdle(target);
@@ -233,7 +233,7 @@ export class Protocol {
   }
 
   #link(from: URL, path: string): string {
-    const base = (this.#parts.baseUrl ?? from.origin).replace(/\/$/, "");
+    const base = (this.#options.baseUrl ?? from.origin).replace(/\/$/, "");
     return `${base}${path}?api-version=${encodeURIComponent(from.searchParams.get("api-version") ?? "")}`;
   }
 }

@@ -1,21 +1,21 @@
 import { ArmError } from "./errors.ts";
 import { fullId, groupId, networkId, type ListTarget, type ResourceTarget } from "./ids.ts";
-import type { Child, Json, Resource } from "./json.ts";
+import type { StoredChild, Json, StoredResource } from "./json.ts";
 import { REGIONS, REGIONS_WITHOUT_ZONES } from "./regions.ts";
 import { ZONES } from "./resources/checks.ts";
-import type { Group, Store } from "./store.ts";
+import type { Group, ResourceStore } from "./store.ts";
 
-export function requireGroup(store: Store, subscription: string, name: string): Group {
+export function requireGroup(store: ResourceStore, subscription: string, name: string): Group {
   const group = store.groups.get(groupId(subscription, name).toLowerCase());
   if (group) return group;
   throw new ArmError(404, "ResourceGroupNotFound", `Resource group '${name}' could not be found.`);
 }
 
-export function lookUp(store: Store, target: ResourceTarget): Child | undefined {
+export function lookUp(store: ResourceStore, target: ResourceTarget): StoredChild | undefined {
   return target.child ? store.getChild(fullId(target), target.child.list) : store.get(target.id);
 }
 
-export function notFound(store: Store, target: ResourceTarget): ArmError {
+export function notFound(store: ResourceStore, target: ResourceTarget): ArmError {
   if (store.get(target.id)) return new ArmError(404, "NotFound", `Resource ${fullId(target)} not found.`);
   const message = `The Resource 'Microsoft.Network/${target.type}/${target.name}' under resource group '${target.group}' was not found.`;
   return new ArmError(404, "ResourceNotFound", message);
@@ -23,11 +23,11 @@ export function notFound(store: Store, target: ResourceTarget): ArmError {
 
 /** A page starts after the last id of the one before, so that changes in between make a list skip nothing else. */
 export function listPage(
-  store: Store,
+  store: ResourceStore,
   target: ListTarget,
   after: string,
   size: number,
-): { value: Resource[]; next?: string } {
+): { value: StoredResource[]; next?: string } {
   const { subscription, group, type } = target;
   const scope = (group ? networkId(subscription, group, "") : `/subscriptions/${subscription}/`).toLowerCase();
   const rest = store

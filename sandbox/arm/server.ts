@@ -4,7 +4,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
-import { ArmSimulator, type SimulatorOptions, type Snapshot } from "./simulator.ts";
+import { ArmSimulator, type SimulatorOptions, type SimulatorSnapshot } from "./simulator.ts";
 
 export interface ArmServerOptions extends Pick<
   SimulatorOptions,
@@ -106,7 +106,7 @@ function reply(response: ServerResponse, status: number, headers: Record<string,
 
 function load(simulator: ArmSimulator, file: string): void {
   try {
-    simulator.restore(JSON.parse(readFileSync(file, "utf8")) as Snapshot);
+    simulator.restore(JSON.parse(readFileSync(file, "utf8")) as SimulatorSnapshot);
   } catch (cause) {
     throw new Error(`Cannot read the simulated Azure state in ${file} (${String(cause)}). Delete it to start empty.`, {
       cause,

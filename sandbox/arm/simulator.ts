@@ -1,9 +1,18 @@
 import { resourceEvent, type ResourceEvent } from "./events.ts";
 import type { Fault, InjectedFault } from "./faults.ts";
 import { groupId, parentId, parseResourceId, type ResourceTarget, type ResourceType } from "./ids.ts";
-import { children, clone, isObject, same, text, withProperties, type Child, type Resource } from "./json.ts";
-import { Operations, type Failure, type OperationsSnapshot, type Write } from "./operations.ts";
-import { Protocol, type ArmRequest, type ArmResponse } from "./protocol.ts";
+import {
+  children,
+  clone,
+  isObject,
+  same,
+  text,
+  withProperties,
+  type StoredChild,
+  type StoredResource,
+} from "./json.ts";
+import { Operations, type OperationError, type OperationsSnapshot, type WriteRequest } from "./operations.ts";
+import { Protocol, type SimulatorRequest, type SimulatorResponse } from "./protocol.ts";
 import { lookUp, notFound, requireGroup } from "./reads.ts";
 import type { LoggedRequest, RequestLog } from "./request-log.ts";
 import { normalLocation } from "./resources/checks.ts";
@@ -11,18 +20,18 @@ import { FRONTENDS } from "./resources/frontends.ts";
 import { stamp, type ProvisioningState } from "./resources/index.ts";
 import { checkOneKindOfMember, NIC_MEMBERS, POOLS } from "./resources/pools.ts";
 import { withChosenAddress } from "./resources/public-ip.ts";
-import { DEFAULT_LIMITS, Store, type Group, type Limits } from "./store.ts";
+import { DEFAULT_LIMITS, ResourceStore, type Group, type ArmLimits } from "./store.ts";
 import { planDelete, planPut } from "./writes.ts";
 
 export { ArmError } from "./errors.ts";
 export type {
-  ArmRequest,
-  ArmResponse,
-  Child,
+  SimulatorRequest,
+  SimulatorResponse,
+  StoredChild,
   Fault,
   InjectedFault,
   LoggedRequest,
-  Resource,
+  StoredResource,
   ResourceEvent,
   ResourceType,
 };
@@ -43,11 +52,11 @@ export interface SimulatorOptions {
   onChange?: () => void;
 }
 
-export interface Snapshot {
+export interface SimulatorSnapshot {
   version: 1;
   groups: Group[];
-  resources: Resource[];
-  counters: Store["counters"];
+  resources: StoredResource[];
+  counters: ResourceStore["counters"];
   operations: OperationsSnapshot;
 }
 
@@ -57,7 +66,7 @@ export class ArmSimulator {
   pageSize: number;
   tokenBuckets: boolean;
   readonly #options: SimulatorOptions;
-  readonly #store: Store;
+  readonly #store: ResourceStore;
   readonly #operations: Operations;
   readonly #protocol: Protocol;
   readonly #listeners = new Set<(request: LoggedRequest) => void>();
@@ -69,7 +78,7 @@ export class ArmSimulator {
     this.pageSize = options.pageSize ?? 100;
     this.tokenBuckets = options.tokenBuckets ?? false;
     this.#options = options;
-    this.#store = new Store(options.random);
+    this.#store = new ResourceStore(options.random);
     this.#operations = new Operations(this.#store, (operation) => this.#queueEvent(operation, !operation.failure));
     this.#protocol = new Protocol({
       store: this.#store,
@@ -80,7 +89,7 @@ export class ArmSimulator {
     });
   }
 
-  handle(sent: ArmRequest): ArmResponse {
+  handle(sent: SimulatorRequest): SimulatorResponse {
     this.advance();
     const { response, request } = this.#protocol.exchange(sent, this.#options.now());
     this.log.add({ ...request, body: this.log.maxBodies > 0 ? clone(request.body) : undefined });
@@ -108,7 +117,7 @@ export class ArmSimulator {
   }
 
   /** Assign to its fields to change a limit or to set the public IP quota. */
-  get limits(): Limits {
+  get limits(): ArmLimits {
     return this.#store.limits;
   }
 
@@ -139,21 +148,21 @@ export class ArmSimulator {
     this.#announce();
   }
 
-  get(id: string): Child | undefined {
+  get(id: string): StoredChild | undefined {
     return clone(lookUp(this.#store, parseResourceId(id)));
   }
 
-  list(type: ResourceType): Resource[] {
+  list(type: ResourceType): StoredResource[] {
     return clone(this.#store.ofType(type));
   }
 
   /** The stored objects themselves, which must not be changed. One that is `===` to an earlier one has not changed. */
-  peek(type: ResourceType): readonly Readonly<Resource>[] {
+  peek(type: ResourceType): readonly Readonly<StoredResource>[] {
     return this.#store.ofType(type);
   }
 
   /** Writes at once as another caller, after ending any operation on the resource. Throws `ArmError` when refused. */
-  put(id: string, body: unknown): Child {
+  put(id: string, body: unknown): StoredChild {
     const target = this.#takeTurn(id);
     let content = planPut(this.#store, target, body);
     const chosen = isObject(body) && isObject(body.properties) ? text(body.properties.ipAddress) : "";
@@ -204,13 +213,13 @@ export class ArmSimulator {
     this.#announce();
   }
 
-  snapshot(): Snapshot {
+  snapshot(): SimulatorSnapshot {
     const { groups, counters } = this.#store;
     const operations = this.#operations.snapshot();
     return clone({ version: 1, groups: [...groups.values()], resources: this.#store.all(), counters, operations });
   }
 
-  restore(snapshot: Snapshot): void {
+  restore(snapshot: SimulatorSnapshot): void {
     if (snapshot.version !== 1) throw new Error("This is not a snapshot of version 1.");
     const { groups, resources, counters, operations } = clone(snapshot);
     this.#store.clear();
@@ -229,7 +238,12 @@ export class ArmSimulator {
     return target;
   }
 
-  #writeNow(method: Write["method"], target: ResourceTarget, content: Resource, failure?: Failure): void {
+  #writeNow(
+    method: WriteRequest["method"],
+    target: ResourceTarget,
+    content: StoredResource,
+    failure?: OperationError,
+  ): void {
     this.#operations.start({ method, target, caller: OTHER_CALLER }, content, this.#options.now(), failure);
     this.#operations.finishOn(target.id);
     this.#announce();
@@ -248,7 +262,7 @@ export class ArmSimulator {
     this.#announce();
   }
 
-  #queueEvent(write: Write, succeeded: boolean): void {
+  #queueEvent(write: WriteRequest, succeeded: boolean): void {
     const { now, random, onEvent } = this.#options;
     if (onEvent)
       this.#events.push(resourceEvent(write, succeeded, { id: this.#store.guid(), now: now(), chance: random() }));

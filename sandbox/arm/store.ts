@@ -1,7 +1,7 @@
 import { parentId, type ResourceType } from "./ids.ts";
-import { children, isObject, refId, text, type Child, type Resource } from "./json.ts";
+import { children, isObject, refId, text, type StoredChild, type StoredResource } from "./json.ts";
 
-export interface Limits {
+export interface ArmLimits {
   frontends: number;
   rules: number;
   poolMembers: number;
@@ -12,7 +12,7 @@ export interface Limits {
   publicIps: number;
 }
 
-export const DEFAULT_LIMITS: Readonly<Limits> = {
+export const DEFAULT_LIMITS: Readonly<ArmLimits> = {
   frontends: 600,
   rules: 1500,
   poolMembers: 5000,
@@ -31,7 +31,7 @@ export interface Group {
 /** Keys under which the store finds resources without a scan. */
 export const index = {
   type: (type: string): string => `type|${type}`.toLowerCase(),
-  region: (resource: Resource): string =>
+  region: (resource: StoredResource): string =>
     `${resource.type}|${resource.id.split("/")[2]}|${resource.location}`.toLowerCase(),
   publicAddress: (address: unknown): string => `public|${text(address)}`,
   privateAddress: (subnetId: string, address: unknown): string =>
@@ -40,7 +40,7 @@ export const index = {
   prefix: (prefixId: string): string => `prefix|${prefixId.toLowerCase()}`,
 };
 
-function indexKeys(resource: Resource): string[] {
+function indexKeys(resource: StoredResource): string[] {
   const { ipAddress, ipPrefix, dnsSettings, publicIPPrefix } = resource.properties;
   const keys = [index.type(resource.type), index.region(resource)];
   if (ipAddress ?? ipPrefix) keys.push(index.publicAddress(ipAddress ?? ipPrefix));
@@ -53,13 +53,13 @@ function indexKeys(resource: Resource): string[] {
 }
 
 /** All that Azure holds. A stored resource is never changed, only replaced, so readers may keep it. */
-export class Store {
+export class ResourceStore {
   readonly groups = new Map<string, Group>();
-  readonly limits: Limits = { ...DEFAULT_LIMITS };
+  readonly limits: ArmLimits = { ...DEFAULT_LIMITS };
   counters = { guids: 0, IPv4: 0, IPv6: 0 };
   changes = 0;
-  readonly #resources = new Map<string, { resource: Resource; keys: Set<string> }>();
-  readonly #index = new Map<string, Map<string, Resource>>();
+  readonly #resources = new Map<string, { resource: StoredResource; keys: Set<string> }>();
+  readonly #index = new Map<string, Map<string, StoredResource>>();
   readonly #random: () => number;
 
   constructor(random: () => number) {
@@ -79,29 +79,29 @@ export class Store {
     return `W/"${this.guid()}"`;
   }
 
-  get(id: string): Resource | undefined {
+  get(id: string): StoredResource | undefined {
     return this.#resources.get(id.toLowerCase())?.resource;
   }
 
-  getOfType(type: ResourceType, id: string): Resource | undefined {
+  getOfType(type: ResourceType, id: string): StoredResource | undefined {
     const resource = this.get(id);
     return resource?.type === `Microsoft.Network/${type}` ? resource : undefined;
   }
 
-  getChild(id: string, list: string): Child | undefined {
+  getChild(id: string, list: string): StoredChild | undefined {
     const key = id.toLowerCase();
     return children(this.get(parentId(key)), list).find((child) => child.id.toLowerCase() === key);
   }
 
-  all(): Resource[] {
+  all(): StoredResource[] {
     return Array.from(this.#resources.values(), (entry) => entry.resource);
   }
 
-  ofType(type: ResourceType): Resource[] {
+  ofType(type: ResourceType): StoredResource[] {
     return this.find(index.type(`Microsoft.Network/${type}`));
   }
 
-  find(key: string): Resource[] {
+  find(key: string): StoredResource[] {
     return [...(this.#index.get(key)?.values() ?? [])];
   }
 
@@ -110,18 +110,18 @@ export class Store {
   }
 
   /** While a write runs, the resource also holds on to the addresses and names of its `outgoing` content. */
-  set(resource: Resource, outgoing?: Resource): void {
+  set(resource: StoredResource, outgoing?: StoredResource): void {
     const id = resource.id.toLowerCase();
     const keys = new Set([...indexKeys(resource), ...(outgoing ? indexKeys(outgoing) : [])]);
     for (const key of this.#resources.get(id)?.keys ?? []) if (!keys.has(key)) this.#unindex(key, id);
     for (const key of keys)
-      this.#index.set(key, (this.#index.get(key) ?? new Map<string, Resource>()).set(id, resource));
+      this.#index.set(key, (this.#index.get(key) ?? new Map<string, StoredResource>()).set(id, resource));
     this.#resources.set(id, { resource, keys });
     this.changes++;
   }
 
   /** Replaces a resource by one that differs in no indexed field. */
-  amend(resource: Resource): void {
+  amend(resource: StoredResource): void {
     const id = resource.id.toLowerCase();
     const keys = this.#resources.get(id)?.keys ?? new Set<string>();
     for (const key of keys) this.#index.get(key)?.set(id, resource);

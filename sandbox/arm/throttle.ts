@@ -10,7 +10,7 @@ const NETWORK_LIMITS = { reads: 10_000, writes: 1000 };
 const NETWORK_WINDOW_MS = 300_000;
 
 /** ARM's token buckets, per subscription and caller, and behind them Microsoft.Network's five-minute limits. */
-export class Throttle {
+export class RateLimiter {
   readonly #buckets = new Map<string, { tokens: number; at: number }>();
   readonly #windows = new Map<string, { used: number; end: number }>();
 

@@ -1,14 +1,19 @@
 import { ArmError, refuse } from "./errors.ts";
 import { fullId, fullType, type ResourceTarget } from "./ids.ts";
-import { clone, isObject, type Resource } from "./json.ts";
+import { clone, isObject, type StoredResource } from "./json.ts";
 import { lookUp, notFound } from "./reads.ts";
 import { readResource } from "./resources/checks.ts";
-import { RULES } from "./resources/index.ts";
+import { HANDLERS } from "./resources/index.ts";
 import { withPool } from "./resources/load-balancer.ts";
 import { checkPoolDeletable, POOLS } from "./resources/pools.ts";
-import type { Store } from "./store.ts";
+import type { ResourceStore } from "./store.ts";
 
-export function checkPreconditions(store: Store, target: ResourceTarget, ifMatch?: string, ifNoneMatch?: string): void {
+export function checkPreconditions(
+  store: ResourceStore,
+  target: ResourceTarget,
+  ifMatch?: string,
+  ifNoneMatch?: string,
+): void {
   // A pool shares its load balancer's ETag, even before the pool exists.
   const etag = store.get(target.id)?.etag;
   const exists = lookUp(store, target) !== undefined;
@@ -28,23 +33,23 @@ function checkWritable(target: ResourceTarget): void {
 }
 
 /** What the top-level resource holds once the PUT is accepted. */
-export function planPut(store: Store, target: ResourceTarget, sent: unknown): Resource {
+export function planPut(store: ResourceStore, target: ResourceTarget, sent: unknown): StoredResource {
   checkWritable(target);
   if (!isObject(sent)) refuse("InvalidRequestContent", "The request content must be a JSON object.");
   const body = clone(sent);
   const existing = store.get(target.id);
-  if (!target.child) return RULES[target.type].build(store, readResource(store, target, body, existing), existing);
+  if (!target.child) return HANDLERS[target.type].build(store, readResource(store, target, body, existing), existing);
   if (!existing) throw notFound(store, target);
   return withPool(store, existing, target.child.name, body);
 }
 
 /** The top-level resource, or undefined when there is nothing to delete. */
-export function planDelete(store: Store, target: ResourceTarget): Resource | undefined {
+export function planDelete(store: ResourceStore, target: ResourceTarget): StoredResource | undefined {
   checkWritable(target);
   const existing = store.get(target.id);
   const doomed = lookUp(store, target);
   if (!existing || !doomed) return undefined;
   if (target.child) checkPoolDeletable(doomed);
-  else RULES[target.type].checkDeletable?.(store, existing);
+  else HANDLERS[target.type].checkDeletable?.(store, existing);
   return existing;
 }

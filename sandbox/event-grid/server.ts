@@ -1,8 +1,8 @@
 import { eventsIn, keyMatches, refusal, serve } from "../host/http.ts";
-import type { Reply, Request } from "../host/http.ts";
+import type { Reply, ReceivedRequest } from "../host/http.ts";
 import { checkEvents } from "./cloud-event.ts";
-import { Subscription } from "./subscription.ts";
-import type { Counters, Limits } from "./subscription.ts";
+import { EventSubscription } from "./subscription.ts";
+import type { Counters, DeliveryLimits } from "./subscription.ts";
 import { Webhook } from "./webhook.ts";
 
 export type Topic = "cluster" | "azure";
@@ -12,7 +12,7 @@ export interface EventGridOptions {
   endpoints: () => string[];
   webhookKey: string;
   topicKey: string;
-  limits?: Partial<Limits>;
+  limits?: Partial<DeliveryLimits>;
 }
 
 export interface EventGrid {
@@ -28,7 +28,12 @@ export interface EventGrid {
 
 const PATHS = { cluster: "/topics/cluster/api/events", azure: "/topics/azure/api/events" };
 // Azure's first retry comes after ten seconds; nobody wants to wait that long for a local host to restart.
-const LIMITS: Limits = { maxPendingBytes: 32 * 1024 * 1024, maxAttempts: 30, firstRetryMs: 100, maxRetryMs: 2000 };
+const LIMITS: DeliveryLimits = {
+  maxPendingBytes: 32 * 1024 * 1024,
+  maxAttempts: 30,
+  firstRetryMs: 100,
+  maxRetryMs: 2000,
+};
 
 /** The relay's custom topic and the resource groups' system topic, each with its subscription. */
 export async function startEventGrid({
@@ -37,8 +42,8 @@ export async function startEventGrid({
   topicKey,
   limits,
 }: EventGridOptions): Promise<EventGrid> {
-  const subscribe = (functionName: string): Subscription =>
-    new Subscription(new Webhook(endpoints, functionName, webhookKey), { ...LIMITS, ...limits });
+  const subscribe = (functionName: string): EventSubscription =>
+    new EventSubscription(new Webhook(endpoints, functionName, webhookKey), { ...LIMITS, ...limits });
   const topics = { cluster: subscribe("clusterEvent"), azure: subscribe("azureEvent") };
 
   const server = await serve(0, (request) => {
@@ -65,7 +70,7 @@ export async function startEventGrid({
   };
 }
 
-function publish(subscription: Subscription, request: Request): Reply {
+function publish(subscription: EventSubscription, request: ReceivedRequest): Reply {
   if (request.method !== "POST") return refusal(405, "Events are published by POST");
   const candidates = eventsIn(request.body);
   if (!candidates) return refusal(400, "The body must be a CloudEvent or an array of them, as JSON");

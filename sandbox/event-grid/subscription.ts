@@ -15,14 +15,14 @@ export interface Counters {
   retries: number;
 }
 
-export interface Limits {
+export interface DeliveryLimits {
   maxPendingBytes: number;
   maxAttempts: number;
   firstRetryMs: number;
   maxRetryMs: number;
 }
 
-interface Batch {
+interface EventBatch {
   /** Each as JSON. */
   events: Buffer[];
   attempts: number;
@@ -33,7 +33,7 @@ const MAX_PARALLEL_BATCHES = 4;
 const FINAL_STATUSES = [400, 403, 413];
 
 /** Delivers one topic's events to one function, at least once and in no promised order. */
-export class Subscription {
+export class EventSubscription {
   readonly counters: Counters = {
     published: 0,
     delivered: 0,
@@ -45,15 +45,15 @@ export class Subscription {
   };
   dropping = false;
   readonly #webhook: Webhook;
-  readonly #limits: Limits;
+  readonly #limits: DeliveryLimits;
   readonly #waiting: Buffer[] = [];
-  readonly #dueAgain: Batch[] = [];
+  readonly #dueAgain: EventBatch[] = [];
   readonly #timers = new Set<NodeJS.Timeout>();
   #pendingBytes = 0;
   #inFlight = 0;
   #closed = false;
 
-  constructor(webhook: Webhook, limits: Limits) {
+  constructor(webhook: Webhook, limits: DeliveryLimits) {
     this.#webhook = webhook;
     this.#limits = limits;
   }
@@ -90,7 +90,7 @@ export class Subscription {
     }
   }
 
-  async #deliver(batch: Batch): Promise<void> {
+  async #deliver(batch: EventBatch): Promise<void> {
     this.#inFlight++;
     const result = await this.#webhook.post(`[${batch.events.join(",")}]`, batch.attempts);
     this.#inFlight--;
@@ -108,7 +108,7 @@ export class Subscription {
     this.#pump();
   }
 
-  #retry(batch: Batch): void {
+  #retry(batch: EventBatch): void {
     const { firstRetryMs, maxRetryMs } = this.#limits;
     const timer = setTimeout(
       () => {

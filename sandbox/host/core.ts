@@ -1,5 +1,5 @@
 import Module from "node:module";
-import type { Level, Log } from "./log.ts";
+import type { Level, HostLog } from "./log.ts";
 
 export interface Binding {
   type: string;
@@ -14,7 +14,7 @@ export interface Binding {
   route?: string;
 }
 
-export interface Metadata {
+export interface FunctionMetadata {
   name: string;
   bindings: Record<string, Binding>;
 }
@@ -36,7 +36,7 @@ export interface TypedData {
 
 export interface CoreInvocation {
   invocationId: string;
-  metadata: Metadata;
+  metadata: FunctionMetadata;
   request: object;
   state?: "preInvocationHooks" | "invocation" | "postInvocationHooks";
   log(level: Level, category: string, message: string): void;
@@ -55,7 +55,7 @@ interface ProgrammingModel {
 /** What the app has told the host through `@azure/functions-core`. */
 export interface Registry {
   model?: ProgrammingModel;
-  functions: { metadata: Metadata; callback: Callback }[];
+  functions: { metadata: FunctionMetadata; callback: Callback }[];
   hooks: Record<"appStart" | "appTerminate" | "preInvocation" | "postInvocation" | "log", Set<Callback>>;
   /** Set once the app has started; no function may be registered after that. */
   sealed: boolean;
@@ -70,7 +70,7 @@ class Disposable {
 }
 
 /** Answers `require("@azure/functions-core")`. Call it before loading the app: the library looks only once. */
-export function installCore(log: Log): Registry {
+export function installCore(log: HostLog): Registry {
   const registry: Registry = {
     functions: [],
     hooks: {
@@ -90,7 +90,7 @@ export function installCore(log: Log): Registry {
   return registry;
 }
 
-function coreApi(registry: Registry, log: Log): object {
+function coreApi(registry: Registry, log: HostLog): object {
   return {
     version: "3.10.0",
     hostVersion: "4.1036.0",
@@ -98,7 +98,7 @@ function coreApi(registry: Registry, log: Log): object {
     setProgrammingModel: (model: ProgrammingModel) => void (registry.model = model),
     getProgrammingModel: () => registry.model,
     log: (level: Level, _category: string, message: string) => log({ level, category: "Worker", message }),
-    registerFunction(metadata: Metadata, callback: Callback): Disposable {
+    registerFunction(metadata: FunctionMetadata, callback: Callback): Disposable {
       if (registry.sealed) throw new Error(`Function ${metadata.name} was registered after the app had started`);
       if (registry.functions.some((other) => other.metadata.name.toLowerCase() === metadata.name.toLowerCase())) {
         throw new Error(`Function ${metadata.name} is registered twice`);

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { eventsIn, hasFunctionsKey, json, refusal } from "./http.ts";
-import type { Reply, Request } from "./http.ts";
+import type { Reply, ReceivedRequest } from "./http.ts";
 import type { AppFunction } from "./worker.ts";
 
 export const WEBHOOK_PATH = "/runtime/webhooks/eventgrid";
 
 const validationEvent = z.object({ data: z.object({ validationCode: z.string() }) });
 
-export async function answerWebhook(request: Request, functions: AppFunction[], key?: string): Promise<Reply> {
+export async function answerWebhook(request: ReceivedRequest, functions: AppFunction[], key?: string): Promise<Reply> {
   if (!hasFunctionsKey(request, key)) return refusal(401, "The Event Grid key is missing or wrong");
   const name = request.url.searchParams.get("functionName") ?? "";
   const fn = functions.find((candidate) => candidate.name.toLowerCase() === name.toLowerCase());

@@ -1,9 +1,9 @@
 import { hasFunctionsKey, refusal } from "./http.ts";
-import type { Reply, Request } from "./http.ts";
+import type { Reply, ReceivedRequest } from "./http.ts";
 import type { AppFunction } from "./worker.ts";
 
 export async function answerHttp(
-  request: Request,
+  request: ReceivedRequest,
   functions: AppFunction[],
   { routePrefix, key }: { routePrefix: string; key?: string },
 ): Promise<Reply> {
@@ -41,7 +41,7 @@ function unescapeSegment(segment: string): string {
   }
 }
 
-async function invoke(fn: AppFunction, request: Request, params: Record<string, string>): Promise<Reply> {
+async function invoke(fn: AppFunction, request: ReceivedRequest, params: Record<string, string>): Promise<Reply> {
   const headers = Object.fromEntries(Object.entries(request.headers).map(([name, value]) => [name, String(value)]));
   const { method, url, body } = request;
   const outcome = await fn.invoke({ http: { method, url: url.href, headers, params, body: { bytes: body } } });

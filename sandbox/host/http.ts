@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import { isRecord } from "../../shared/util/json.ts";
 import { messageOf } from "../../shared/util/text.ts";
 
-export interface Request {
+export interface ReceivedRequest {
   method: string;
   url: URL;
   headers: IncomingHttpHeaders;
@@ -28,7 +28,10 @@ export interface Server {
 export const MAX_BODY_BYTES = 1024 * 1024;
 
 /** Serves on loopback. A body over the limit is answered with 413 and never reaches `handle`. */
-export async function serve(port: number, handle: (request: Request) => Reply | Promise<Reply>): Promise<Server> {
+export async function serve(
+  port: number,
+  handle: (request: ReceivedRequest) => Reply | Promise<Reply>,
+): Promise<Server> {
   let url = "";
   const answer = async (incoming: IncomingMessage): Promise<Reply> => {
     const body = await readBody(incoming);
@@ -86,6 +89,6 @@ export function keyMatches(given: unknown, key: string | undefined): boolean {
   return typeof given === "string" && !!key && timingSafeEqual(hash(given), hash(key));
 }
 
-export function hasFunctionsKey({ url, headers }: Request, key: string | undefined): boolean {
+export function hasFunctionsKey({ url, headers }: ReceivedRequest, key: string | undefined): boolean {
   return keyMatches(headers["x-functions-key"] ?? url.searchParams.get("code"), key);
 }

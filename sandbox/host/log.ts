@@ -2,7 +2,7 @@ import { format } from "node:util";
 
 export type Level = "trace" | "debug" | "information" | "warning" | "error" | "critical";
 
-export interface LogEntry {
+export interface HostLogRecord {
   level: Level;
   category: string;
   function?: string;
@@ -10,10 +10,10 @@ export interface LogEntry {
   message: string;
 }
 
-export type Log = (entry: LogEntry) => void;
+export type HostLog = (entry: HostLogRecord) => void;
 
 /** JSON lines on stdout. They are held until `open`, so that the ready line comes first. */
-export function createLog(): { log: Log; open: () => void } {
+export function createLog(): { log: HostLog; open: () => void } {
   let held: string[] | undefined = [];
   return {
     log(entry) {
@@ -29,7 +29,7 @@ export function createLog(): { log: Log; open: () => void } {
 }
 
 /** As in Azure, what the app prints becomes a log entry that belongs to no invocation. */
-export function captureConsole(log: Log): void {
+export function captureConsole(log: HostLog): void {
   const levels = { debug: "debug", log: "information", info: "information", warn: "warning", error: "error" } as const;
   for (const [method, level] of Object.entries(levels)) {
     console[method as keyof typeof levels] = (...args: unknown[]) =>

@@ -4,7 +4,7 @@ import { messageOf } from "../../shared/util/text.ts";
 import { readHostSettings } from "./host-json.ts";
 import { startTriggers } from "./host.ts";
 import { captureConsole, createLog } from "./log.ts";
-import { Worker } from "./worker.ts";
+import { FunctionWorker } from "./worker.ts";
 
 const DRAIN_MS = 8000;
 const SETTLE_MS = 1000;
@@ -27,7 +27,7 @@ async function main(): Promise<void> {
   const { root, port, exitWithStdin } = readFlags();
   const settings = readHostSettings(root);
   const ended = Promise.withResolvers<number>();
-  const worker = new Worker({ root, log, timeoutMs: settings.functionTimeoutMs, onTimeout: crash });
+  const worker = new FunctionWorker({ root, log, timeoutMs: settings.functionTimeoutMs, onTimeout: crash });
 
   // Azure's host outlives its worker and hands the messages back. Do that much, then leave the restart to the parent.
   function crash(reason: string): void {

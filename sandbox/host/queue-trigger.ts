@@ -9,7 +9,7 @@ import { listen, pause } from "./listener.ts";
 import type { Listener } from "./listener.ts";
 import type { AppFunction } from "./worker.ts";
 
-interface Source {
+interface QueueBinding {
   fn: AppFunction;
   settings: QueueSettings;
   queue: QueueClient;
@@ -39,7 +39,7 @@ export function listenToQueue(fn: AppFunction, settings: QueueSettings): Listene
   return listen((stopped) => poll({ fn, settings, queue, poison }, stopped));
 }
 
-async function poll(source: Source, stopped: AbortSignal): Promise<void> {
+async function poll(source: QueueBinding, stopped: AbortSignal): Promise<void> {
   const { fn, settings } = source;
   const running = new Set<Promise<void>>();
   let emptyPolls = 0;
@@ -69,7 +69,7 @@ async function poll(source: Source, stopped: AbortSignal): Promise<void> {
 }
 
 // Never aborted: a fetch cut short would hide its messages with nobody to run them.
-async function receive({ queue, settings }: Source): Promise<DequeuedMessageItem[]> {
+async function receive({ queue, settings }: QueueBinding): Promise<DequeuedMessageItem[]> {
   try {
     const options = { numberOfMessages: settings.batchSize, visibilityTimeout: settings.invisibilityMs / 1000 };
     return (await queue.receiveMessages(options)).receivedMessageItems;
@@ -79,7 +79,7 @@ async function receive({ queue, settings }: Source): Promise<DequeuedMessageItem
   }
 }
 
-async function handle(source: Source, message: DequeuedMessageItem): Promise<void> {
+async function handle(source: QueueBinding, message: DequeuedMessageItem): Promise<void> {
   const { fn, queue, settings } = source;
   const text = decodeMessage(message.messageText ?? "", settings.messageEncoding);
   if (text === undefined) return giveUp(source, message, "is not base64");
@@ -97,7 +97,7 @@ async function handle(source: Source, message: DequeuedMessageItem): Promise<voi
 }
 
 /** Renews the invisibility at half time. The function returned stops that, and waits for the newest receipt. */
-function keepHidden({ fn, queue, settings }: Source, message: DequeuedMessageItem): () => Promise<void> {
+function keepHidden({ fn, queue, settings }: QueueBinding, message: DequeuedMessageItem): () => Promise<void> {
   let renewal = Promise.resolve();
   const timer = setInterval(() => {
     renewal = renewal
@@ -115,7 +115,7 @@ async function hide(queue: QueueClient, message: DequeuedMessageItem, ms: number
   message.popReceipt = updated.popReceipt ?? message.popReceipt;
 }
 
-async function giveUp({ fn, queue, poison }: Source, message: DequeuedMessageItem, why: string): Promise<void> {
+async function giveUp({ fn, queue, poison }: QueueBinding, message: DequeuedMessageItem, why: string): Promise<void> {
   if (!poison) return fn.log("warning", `Message ${message.messageId} ${why}; it stays in ${queue.name}`);
   await poison.createIfNotExists();
   await poison.sendMessage(message.messageText ?? "");

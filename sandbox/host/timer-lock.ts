@@ -3,7 +3,7 @@ import { TableClient } from "@azure/data-tables";
 import pLimit from "p-limit";
 import { statusOf } from "../../shared/adapters/storage.ts";
 
-interface Row {
+interface LockRow {
   owner: string;
   expires: string;
   /** The next occurrence that nobody has run, for the next holder to catch up on. */
@@ -61,9 +61,9 @@ export class TimerLock {
     return true;
   }
 
-  async #read(): Promise<(Row & { etag: string }) | undefined> {
+  async #read(): Promise<(LockRow & { etag: string }) | undefined> {
     try {
-      return await this.#table.getEntity<Row>(PARTITION, this.#name);
+      return await this.#table.getEntity<LockRow>(PARTITION, this.#name);
     } catch (error) {
       if (statusOf(error) === 404) return undefined;
       throw error;

@@ -4,24 +4,24 @@ import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import { messageOf } from "../../shared/util/text.ts";
 import { installCore } from "./core.ts";
-import type { Binding, Callback, CoreInvocation, Metadata, Registry, TypedData } from "./core.ts";
+import type { Binding, Callback, CoreInvocation, FunctionMetadata, Registry, TypedData } from "./core.ts";
 import { readJson } from "./host-json.ts";
-import type { Level, Log } from "./log.ts";
+import type { Level, HostLog } from "./log.ts";
 
-export type Outcome = { ok: true; value?: TypedData | null } | { ok: false };
+export type InvocationResult = { ok: true; value?: TypedData | null } | { ok: false };
 
 /** A function of the app, as its trigger sees it. `invoke` never rejects: it logs a failure and reports it. */
 export interface AppFunction {
   name: string;
   trigger: Binding;
-  invoke(data: TypedData, triggerMetadata?: Record<string, TypedData>): Promise<Outcome>;
+  invoke(data: TypedData, triggerMetadata?: Record<string, TypedData>): Promise<InvocationResult>;
   /** Logs on behalf of the trigger. */
   log(level: Level, message: string): void;
 }
 
 export interface WorkerOptions {
   root: string;
-  log: Log;
+  log: HostLog;
   timeoutMs?: number;
   /** Azure restarts the worker when an invocation times out. */
   onTimeout(reason: string): void;
@@ -30,7 +30,7 @@ export interface WorkerOptions {
 const TRIGGERS = ["queueTrigger", "eventGridTrigger", "timerTrigger", "httpTrigger"];
 
 /** Loads the app into this process and runs its functions and hooks. */
-export class Worker {
+export class FunctionWorker {
   readonly #options: WorkerOptions;
   readonly #registry: Registry;
   readonly #appHookData = {};
@@ -64,7 +64,7 @@ export class Worker {
     for (const fail of this.#running) fail(this.#crash);
   }
 
-  #expose(metadata: Metadata, callback: Callback): AppFunction {
+  #expose(metadata: FunctionMetadata, callback: Callback): AppFunction {
     const { name } = metadata;
     const [bindingName, trigger] = triggerOf(metadata);
     return {
@@ -76,7 +76,7 @@ export class Worker {
     };
   }
 
-  async #invoke(metadata: Metadata, callback: Callback, request: object): Promise<Outcome> {
+  async #invoke(metadata: FunctionMetadata, callback: Callback, request: object): Promise<InvocationResult> {
     const { log, timeoutMs } = this.#options;
     const ids = { function: metadata.name, invocationId: randomUUID() };
     const { promise: failed, reject: fail } = Promise.withResolvers<never>();
@@ -105,7 +105,7 @@ export class Worker {
   }
 
   async #run(
-    metadata: Metadata,
+    metadata: FunctionMetadata,
     functionCallback: Callback,
     request: object,
     invocationId: string,
@@ -161,7 +161,7 @@ export class Worker {
 }
 
 /** Refuses what the stand-in cannot do, so that no binding is silently ignored. */
-function triggerOf({ name, bindings }: Metadata): [string, Binding] {
+function triggerOf({ name, bindings }: FunctionMetadata): [string, Binding] {
   const entries = Object.entries(bindings);
   const unsupported = entries.find(([, { type }]) => !TRIGGERS.includes(type) && type !== "http");
   if (unsupported) throw new Error(`Function ${name} has a ${unsupported[1].type} binding, which this host lacks`);

@@ -16,7 +16,7 @@ import { type Clock, type Cluster, ClusterError, Conflict } from "../../shared/p
 import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
 import type { Dice } from "./dice.ts";
-import type { ChangeListener, Draft, Kind } from "./objects.ts";
+import type { ChangeListener, Draft, ObjectKind } from "./objects.ts";
 import { MemorySets } from "./sets.ts";
 
 export interface RecordedEvent extends KubernetesEvent {
@@ -210,7 +210,7 @@ export class MemoryCluster implements Cluster {
     return timestampOf(this.#clock.now());
   }
 
-  announce(kind: Kind, name: string, service?: Service): void {
+  announce(kind: ObjectKind, name: string, service?: Service): void {
     for (const listener of this.listeners) listener(kind, name, service);
   }
 }

@@ -12,7 +12,7 @@ import { ClusterError, Conflict, type SetApi } from "../../shared/ports.ts";
 import { ownerOf } from "../../shared/service-set/manifest.ts";
 import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
-import type { ChangeListener, Draft, Kind } from "./objects.ts";
+import type { ChangeListener, Draft, ObjectKind } from "./objects.ts";
 
 /** The part of the API server that ServiceSets are built on. */
 export interface CoreApi {
@@ -22,7 +22,7 @@ export interface CoreApi {
   deleteService(name: string): void;
   store(service: Service): Service;
   metadataFor(draft: Draft<Service>["metadata"], live: { metadata: Metadata } | undefined): Metadata;
-  announce(kind: Kind, name: string): void;
+  announce(kind: ObjectKind, name: string): void;
 }
 
 export class MemorySets implements SetApi {

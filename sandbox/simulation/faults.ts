@@ -1,14 +1,14 @@
 // Everything that goes wrong. Each seed switches on its own few kinds, which finds more than all of them at once.
 import { ClusterError } from "../../shared/ports.ts";
 import { ArmError } from "../arm/errors.ts";
-import { type Child, children, clone, type Resource } from "../arm/json.ts";
+import { type StoredChild, children, clone, type StoredResource } from "../arm/json.ts";
 import type { Fault, InjectedFault, LoggedRequest } from "../arm/simulator.ts";
 import type { Call, Effect } from "../memory/host.ts";
 import { free } from "./edits.ts";
 import { type Scene, TIMING } from "./scene.ts";
 import { POISON_PORT } from "./wish.ts";
 
-function poisonIn(balancer: Resource | undefined): Child[] {
+function poisonIn(balancer: StoredResource | undefined): StoredChild[] {
   return children(balancer, "loadBalancingRules").filter(({ properties }) => properties.frontendPort === POISON_PORT);
 }
 
@@ -17,7 +17,7 @@ export function rejectPoison({ world, dice }: Scene): InjectedFault {
   const names = dice.chance(0.5);
   const known = new Set<string>();
   const message = (request: LoggedRequest): string => {
-    const rule = poisonIn(request.body as Resource).find(({ name }) => !known.has(name));
+    const rule = poisonIn(request.body as StoredResource).find(({ name }) => !known.has(name));
     return `Request ${world.dice.uuid()} is not allowed${names ? ` for rule ${rule?.name}` : ""}.`;
   };
   const error = { code: "PortNotAllowed", message };
@@ -27,7 +27,7 @@ export function rejectPoison({ world, dice }: Scene): InjectedFault {
       .peek("loadBalancers")
       .find(({ name, properties }) => name === request.name && properties.provisioningState === "Succeeded");
     for (const { name } of poisonIn(live)) known.add(name);
-    return poisonIn(request.body as Resource).some(({ name }) => !known.has(name));
+    return poisonIn(request.body as StoredResource).some(({ name }) => !known.has(name));
   };
   return world.arm.inject({
     when: (request) => request.type === "loadBalancers" && isNew(request),
@@ -158,7 +158,7 @@ function damage(scene: Scene): void {
   const { arm } = world;
   const kind = dice.pick(["loadBalancers", "loadBalancers", "networkSecurityGroups", "publicIPAddresses"] as const);
   const resource = clone(dice.pick(arm.peek(kind).filter(({ name }) => name !== "mine" && name !== "egress"))) as
-    Resource | undefined;
+    StoredResource | undefined;
   if (resource === undefined) return;
   const drop = (list: string): void => {
     const victim = dice.pick(children(resource, list).filter(({ name }) => !scene.foreign.rules.includes(name)));

@@ -1,6 +1,6 @@
 // Where a packet would go, judged from Azure's resources alone. It shares no code with the planners.
 import ipaddr from "ipaddr.js";
-import { type Child, children, items, refId, refKey, type Resource, same, text } from "../arm/json.ts";
+import { type StoredChild, children, items, refId, refKey, type StoredResource, same, text } from "../arm/json.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
 
 export interface Packet {
@@ -10,22 +10,22 @@ export interface Packet {
 }
 
 export interface Route {
-  balancer: Resource;
-  rule: Child;
+  balancer: StoredResource;
+  rule: StoredChild;
   members: string[];
 }
 
 /** An address, and the service tags that it belongs to. */
-export interface Source {
+export interface PacketSource {
   address: string;
   tags: string[];
 }
 
-function frontendAddress(arm: ArmSimulator, { properties }: Child): string {
+function frontendAddress(arm: ArmSimulator, { properties }: StoredChild): string {
   const ip =
     properties.publicIPAddress &&
     arm.peek("publicIPAddresses").find(({ id }) => id.toLowerCase() === refKey(properties.publicIPAddress));
-  return text(ip ? (ip as Resource).properties.ipAddress : properties.privateIPAddress);
+  return text(ip ? (ip as StoredResource).properties.ipAddress : properties.privateIPAddress);
 }
 
 export function routeOf(arm: ArmSimulator, { address, protocol, port }: Packet): Route | undefined {
@@ -53,7 +53,7 @@ export function routeOf(arm: ArmSimulator, { address, protocol, port }: Packet):
 }
 
 /** The security group's verdict on the packet as it arrives at each node: by priority, then Azure's default rules. */
-export function admits(arm: ArmSimulator, packet: Packet, { rule, members }: Route, source: Source): boolean {
+export function admits(arm: ArmSimulator, packet: Packet, { rule, members }: Route, source: PacketSource): boolean {
   const port = String(Number(rule.properties.backendPort) || packet.port);
   const rules = arm
     .peek("networkSecurityGroups")
@@ -80,7 +80,7 @@ export function admits(arm: ArmSimulator, packet: Packet, { rule, members }: Rou
   return (rule.properties.enableFloatingIP ? [packet.address] : members).some(verdict);
 }
 
-export function covers(value: string, { address, tags }: Source): boolean {
+export function covers(value: string, { address, tags }: PacketSource): boolean {
   if (!value.includes("/")) return value === "*" || value === address || tags.includes(value);
   const [network, bits] = ipaddr.parseCIDR(value);
   const parsed = ipaddr.parse(address);
@@ -88,7 +88,7 @@ export function covers(value: string, { address, tags }: Source): boolean {
 }
 
 /** A visitor from each place that the generated Services tell apart. */
-export function visitors(address: string): Record<"stranger" | "office" | "partner" | "neighbour", Source> {
+export function visitors(address: string): Record<"stranger" | "office" | "partner" | "neighbour", PacketSource> {
   const v6 = address.includes(":");
   return {
     stranger: { address: v6 ? "2001:db8:ffff::1" : "192.0.2.1", tags: ["Internet"] },

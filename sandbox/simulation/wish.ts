@@ -3,7 +3,7 @@ import { AZURE_PREFIX } from "../../shared/annotations/table.ts";
 import { LOAD_BALANCER_CLASS, type Service, splitName } from "../../shared/kubernetes/objects.ts";
 import type { Dice } from "../memory/dice.ts";
 import type { Draft } from "../memory/objects.ts";
-import { covers, type Packet, type Source } from "./traffic.ts";
+import { covers, type Packet, type PacketSource } from "./traffic.ts";
 
 /** The simulated Azure rejects any load balancer with a rule on this port. */
 export const POISON_PORT = 666;
@@ -98,7 +98,7 @@ export function denies({ ranges, deny, mistake }: Wish): boolean {
 }
 
 /** Undefined where the Service does not say: without a deny rule, the virtual network is left to other rules. */
-export function shouldAdmit(wish: Wish, source: Source): boolean | undefined {
+export function shouldAdmit(wish: Wish, source: PacketSource): boolean | undefined {
   const named =
     (wish.ranges && OFFICE.some((range) => covers(range, source))) ||
     (wish.tag && source.tags.includes("AzureFrontDoor.Backend"));

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
-import { Children, type Child } from "./children.ts";
+import { Children, type StackProcess } from "./children.ts";
 
 export interface Azurite {
   connectionString: string;
@@ -31,7 +31,7 @@ export async function startAzurite({ dir }: { dir?: string } = {}): Promise<Azur
 export async function launchAzurite(
   children: Children,
   dir: string | undefined,
-): Promise<{ child: Child; connectionString: string }> {
+): Promise<{ child: StackProcess; connectionString: string }> {
   if (dir) mkdirSync(dir, { recursive: true });
   let output = "";
   const child = children.start({

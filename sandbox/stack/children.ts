@@ -41,7 +41,7 @@ function scrubbedEnvironment(): NodeJS.ProcessEnv {
   return { PATH, ...Object.fromEntries(INHERITED.map((name) => [name, process.env[name]])) };
 }
 
-export class Child {
+export class StackProcess {
   readonly name: string;
   readonly pid: number | undefined;
   /** Resolves with how it ended. */
@@ -103,7 +103,7 @@ export class Child {
 }
 
 export class Children {
-  readonly #live = new Set<Child>();
+  readonly #live = new Set<StackProcess>();
   readonly #logDir: string | undefined;
   readonly #aborter = new AbortController();
   readonly #reaper: ChildProcessByStdio<Writable, null, null>;
@@ -126,9 +126,9 @@ export class Children {
     return this.#aborter.signal;
   }
 
-  start(options: ChildOptions): Child {
+  start(options: ChildOptions): StackProcess {
     this.signal.throwIfAborted();
-    const child = new Child(options, this.#logDir);
+    const child = new StackProcess(options, this.#logDir);
     this.#live.add(child);
     this.#tellReaper();
     void child.exited.then(() => {
@@ -139,7 +139,7 @@ export class Children {
   }
 
   /** Polls until `probe` gives something. A probe that throws means "not yet". */
-  async waitFor<T>(child: Child, probe: () => T | Promise<T>): Promise<NonNullable<T>> {
+  async waitFor<T>(child: StackProcess, probe: () => T | Promise<T>): Promise<NonNullable<T>> {
     const deadline = Date.now() + READY_TIMEOUT_MS;
     for (;;) {
       this.signal.throwIfAborted();

@@ -9,12 +9,12 @@ import type { ClusterConfig } from "../../shared/config/config.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { startApiServer, startControllers, type ControlPlane, type Kubeconfigs } from "./control-plane.ts";
 import { writeJson } from "./files.ts";
-import { KubeClient, conditionOf, type Manifest } from "./kube-client.ts";
+import { KubeClient, conditionOf, type RawObject } from "./kube-client.ts";
 import { defaultNodes, nodeManifest } from "./nodes.ts";
 import type { ClusterSource } from "./plan.ts";
 import { grantAccess } from "./rbac.ts";
 
-export interface Cluster {
+export interface StackCluster {
   config: ClusterConfig;
   source: ClusterSource["kind"];
   kubeconfigs: Kubeconfigs;
@@ -28,7 +28,7 @@ export async function startCluster(
   etcdUrl: string,
   config: ClusterConfig,
   index: number,
-): Promise<Cluster> {
+): Promise<StackCluster> {
   const kubeconfigs = await startApiServer(plane, etcdUrl, config.name, index);
   const admin = new KubeClient(kubeconfigs.admin, { signal: plane.children.signal });
   await Promise.all([grantAccess(admin), installCrd(admin), addNodes(admin, config, index)]);
@@ -41,7 +41,7 @@ export async function joinCluster(
   config: ClusterConfig,
   source: Exclude<ClusterSource, { kind: "started" }>,
   { dir, signal, warn }: { dir: string; signal: AbortSignal; warn: (message: string) => void },
-): Promise<Cluster> {
+): Promise<StackCluster> {
   const file = source.context
     ? withContext(source.file, source.context, join(dir, `${config.name}.kubeconfig`))
     : source.file;
@@ -72,7 +72,7 @@ function withContext(file: string, context: string, copy: string): string {
 }
 
 async function installCrd(admin: KubeClient): Promise<void> {
-  const crd = parse(readFileSync(CRD_FILE, "utf8")) as Manifest;
+  const crd = parse(readFileSync(CRD_FILE, "utf8")) as RawObject;
   await admin.apply(crd);
   for (let tries = 0; tries < 600; tries++) {
     if (conditionOf(await admin.get(crd), "Established")?.status === "True") return;

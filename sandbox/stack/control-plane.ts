@@ -3,7 +3,7 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ClusterTools } from "../../scripts/setup/index.mjs";
-import type { Child, Children } from "./children.ts";
+import type { StackProcess, Children } from "./children.ts";
 import { writeJson } from "./files.ts";
 import { KubeClient } from "./kube-client.ts";
 import { LOOPBACK, freePort, isListening } from "./loopback.ts";
@@ -15,7 +15,7 @@ export interface ControlPlane {
   dir: string;
   audit: boolean;
   /** Called with each process that the stack cannot do without. */
-  watch(child: Child): void;
+  watch(child: StackProcess): void;
 }
 
 export type Kubeconfigs = Record<Role, string>;

@@ -5,9 +5,9 @@ import { parseAllDocuments } from "yaml";
 import { packageRoot } from "../../scripts/setup/index.mjs";
 import { LOAD_BALANCER_CLASS, READY_CONDITION } from "../../shared/kubernetes/objects.ts";
 import { isRecord } from "../../shared/util/json.ts";
-import { conditionOf, type KubeClient, type Manifest } from "./kube-client.ts";
+import { conditionOf, type KubeClient, type RawObject } from "./kube-client.ts";
 
-export interface Progress {
+export interface ExamplesStatus {
   served: { service: string; loadBalancer: string; address: string }[];
   /** For each Service or set that is not ready, its name and why. */
   pending: string[];
@@ -15,14 +15,14 @@ export interface Progress {
 
 const EXAMPLES = join(packageRoot, "examples");
 
-export function readExamples(mode: "beside" | "instead"): Manifest[] {
+export function readExamples(mode: "beside" | "instead"): RawObject[] {
   const manifests = readdirSync(EXAMPLES)
     .filter((file) => file.endsWith(".yaml") && file !== "berth.yaml")
     .sort()
     .flatMap((file) => parseAllDocuments(readFileSync(join(EXAMPLES, file), "utf8")))
     .map((document) => document.toJS() as unknown)
     .filter(isRecord);
-  return (mode === "beside" ? manifests.map(withClass) : manifests) as Manifest[];
+  return (mode === "beside" ? manifests.map(withClass) : manifests) as RawObject[];
 }
 
 /** Gives Berth's class to every LoadBalancer spec that has none, a ServiceSet's templates included. */
@@ -33,19 +33,19 @@ function withClass(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, withClass(member)]));
 }
 
-export async function applyExamples(kube: KubeClient, examples: Manifest[]): Promise<void> {
-  const isNamespace = (manifest: Manifest): boolean => manifest.kind === "Namespace";
+export async function applyExamples(kube: KubeClient, examples: RawObject[]): Promise<void> {
+  const isNamespace = (manifest: RawObject): boolean => manifest.kind === "Namespace";
   for (const manifest of [...examples.filter(isNamespace), ...examples.filter((each) => !isNamespace(each))]) {
     await kube.apply(manifest);
   }
 }
 
-function nameOf({ metadata }: Manifest, name = metadata.name): string {
+function nameOf({ metadata }: RawObject, name = metadata.name): string {
   return `${metadata.namespace ?? "default"}/${name}`;
 }
 
-export async function progressOf(kube: KubeClient, examples: Manifest[]): Promise<Progress> {
-  const progress: Progress = { served: [], pending: [] };
+export async function progressOf(kube: KubeClient, examples: RawObject[]): Promise<ExamplesStatus> {
+  const progress: ExamplesStatus = { served: [], pending: [] };
   const sets = examples.filter(({ kind }) => kind === "ServiceSet");
   // Sets first: once one is Ready, the list below holds all its Services.
   for (const set of sets) {
@@ -54,7 +54,7 @@ export async function progressOf(kube: KubeClient, examples: Manifest[]): Promis
   }
 
   const names = new Set(examples.map((example) => `${example.kind} ${nameOf(example)}`));
-  const isExample = (service: Manifest): boolean =>
+  const isExample = (service: RawObject): boolean =>
     [{ kind: "Service", name: service.metadata.name }, ...(service.metadata.ownerReferences ?? [])].some(
       ({ kind, name }) => names.has(`${kind} ${nameOf(service, name)}`),
     );

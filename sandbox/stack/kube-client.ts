@@ -8,7 +8,7 @@ import { messageOf } from "../../shared/util/text.ts";
 import { isLoopback } from "../../shared/util/values.ts";
 import { readText } from "./files.ts";
 
-export interface Manifest {
+export interface RawObject {
   apiVersion: string;
   kind: string;
   metadata: {
@@ -22,7 +22,7 @@ export interface Manifest {
 }
 
 /** An object, or an API path such as `/api/v1/nodes/node-0`. */
-export type Target = Manifest | string;
+export type ObjectOrPath = RawObject | string;
 
 class KubeError extends Error {
   readonly status: number;
@@ -36,13 +36,13 @@ class KubeError extends Error {
 const CLUSTER_SCOPED = /^(Namespace|Node|CustomResourceDefinition|ClusterRole|ClusterRoleBinding|Validating.+)$/;
 const TIMEOUT_MS = 30_000;
 
-function collectionOf({ apiVersion, kind, metadata }: Manifest): string {
+function collectionOf({ apiVersion, kind, metadata }: RawObject): string {
   const group = apiVersion.includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
   const scope = CLUSTER_SCOPED.test(kind) ? "" : `/namespaces/${encodeURIComponent(metadata.namespace ?? "default")}`;
   return `${group}${scope}/${kind.toLowerCase().replace(/y$/, "ie").replace(/ss$/, "sse").replace(/s$/, "")}s`;
 }
 
-export function pathOf(target: Target): string {
+export function pathOf(target: ObjectOrPath): string {
   return typeof target === "string" ? target : `${collectionOf(target)}/${encodeURIComponent(target.metadata.name)}`;
 }
 
@@ -86,35 +86,35 @@ export class KubeClient {
   }
 
   /** Server-side apply: the manifest is the whole desired object. */
-  apply<T = Manifest>(manifest: Manifest, fieldManager = "berth-dev"): Promise<T> {
+  apply<T = RawObject>(manifest: RawObject, fieldManager = "berth-dev"): Promise<T> {
     const path = `${pathOf(manifest)}?fieldManager=${encodeURIComponent(fieldManager)}&force=true`;
     return this.request("PATCH", path, manifest, "application/apply-patch+yaml");
   }
 
-  create<T = Manifest>(manifest: Manifest): Promise<T> {
+  create<T = RawObject>(manifest: RawObject): Promise<T> {
     return this.request("POST", collectionOf(manifest), manifest);
   }
 
-  get<T = Manifest>(target: Target): Promise<T | undefined> {
+  get<T = RawObject>(target: ObjectOrPath): Promise<T | undefined> {
     return this.request<T>("GET", pathOf(target)).catch(undefinedIfMissing);
   }
 
   /** The items at a collection's path; none if the cluster lacks that kind. */
-  async list<T = Manifest>(path: string): Promise<T[]> {
+  async list<T = RawObject>(path: string): Promise<T[]> {
     return (await this.get<{ items: T[] }>(path))?.items ?? [];
   }
 
   /** A JSON merge patch: null removes a field. */
-  patch<T = Manifest>(target: Target, patch: object): Promise<T> {
+  patch<T = RawObject>(target: ObjectOrPath, patch: object): Promise<T> {
     return this.request("PATCH", pathOf(target), patch, "application/merge-patch+json");
   }
 
-  patchStatus<T = Manifest>(target: Target, status: object): Promise<T> {
+  patchStatus<T = RawObject>(target: ObjectOrPath, status: object): Promise<T> {
     return this.patch(`${pathOf(target)}/status`, { status });
   }
 
   /** Does not wait for finalizers, and does not mind if the object is gone. */
-  async delete(target: Target): Promise<void> {
+  async delete(target: ObjectOrPath): Promise<void> {
     await this.request("DELETE", pathOf(target)).catch(undefinedIfMissing);
   }
 
@@ -144,7 +144,7 @@ export class KubeClient {
 }
 
 export function conditionOf(
-  object: Manifest | undefined,
+  object: RawObject | undefined,
   type: string,
 ): { status: string; message?: string } | undefined {
   return object?.status?.conditions?.find((condition) => condition.type === type);

@@ -2,10 +2,10 @@
 import { isRecord } from "../../shared/util/json.ts";
 import { clip } from "../../shared/util/text.ts";
 
-export type LogEntry = Record<string, unknown> & { source: string };
+export type ParsedLogLine = Record<string, unknown> & { source: string };
 
 /** The app logs JSON through the host, which wraps it in a line of its own; the fields of both are merged. */
-export function parseLogLine(source: string, line: string): LogEntry {
+export function parseLogLine(source: string, line: string): ParsedLogLine {
   const outer = parseObject(line);
   if (!outer) return { source, msg: line };
   const text = outer.msg ?? outer.message;
@@ -23,7 +23,7 @@ function parseObject(text: string): Record<string, unknown> | undefined {
 }
 
 /** One line for the terminal, if the entry is a warning or worse. */
-export function describeWarning({ source, level, cluster, key, msg, err, error }: LogEntry): string | undefined {
+export function describeWarning({ source, level, cluster, key, msg, err, error }: ParsedLogLine): string | undefined {
   const serious = typeof level === "number" ? level >= 40 : /^(warn|error|fatal|critical)/i.test(String(level));
   if (!serious) return undefined;
   const cause = err ?? error;

@@ -1,4 +1,4 @@
-import type { Manifest } from "./kube-client.ts";
+import type { RawObject } from "./kube-client.ts";
 
 export interface NodeSpec {
   name: string;
@@ -21,7 +21,7 @@ export function defaultNodes(clusterIndex = 0): NodeSpec[] {
 export function nodeManifest(
   { name, pool, ips, labels }: NodeSpec,
   { subscriptionId, resourceGroup }: { subscriptionId: string; resourceGroup: string },
-): Manifest {
+): RawObject {
   const scaleSet = `/subscriptions/${subscriptionId}/resourceGroups/${resourceGroup}/providers/Microsoft.Compute/virtualMachineScaleSets/${pool}`;
   return {
     apiVersion: "v1",

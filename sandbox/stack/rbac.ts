@@ -10,7 +10,7 @@ export const USERS = { admin: "admin", app: "berth-app", relay: "berth-relay" } 
 
 export type Role = keyof typeof USERS;
 
-interface Rule {
+interface PolicyRule {
   apiGroups: string[];
   resources: string[];
   verbs: string[];
@@ -28,7 +28,7 @@ async function grant(admin: KubeClient, role: "app" | "relay"): Promise<void> {
   // Not the chart's own name, so that the chart can be tried on this cluster.
   const name = `berth-local-${role}`;
   const rules = [role, `${role}-service-sets`].flatMap(
-    (file) => parse(readFileSync(join(RULES_DIR, `${file}.yaml`), "utf8")) as Rule[],
+    (file) => parse(readFileSync(join(RULES_DIR, `${file}.yaml`), "utf8")) as PolicyRule[],
   );
   const common = { apiVersion: `${apiGroup}/v1`, metadata: { name } };
   const clusterRole = { ...common, kind: "ClusterRole", rules };

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { packageRoot } from "../../scripts/setup/index.mjs";
 import type { Children } from "./children.ts";
-import type { Cluster } from "./clusters.ts";
+import type { StackCluster } from "./clusters.ts";
 import { Supervised, type Supervision } from "./supervised.ts";
 
 export interface RelaysOptions {
@@ -22,7 +22,7 @@ export class Relays {
   }
 
   /** Resolves when every relay whose cluster is up is watching it. */
-  async start(clusters: Cluster[], topicUrl: string): Promise<void> {
+  async start(clusters: StackCluster[], topicUrl: string): Promise<void> {
     await this.stop();
     const { warn } = this.#options;
     this.#running = clusters.map((cluster) => new Supervised({ launch: () => this.#launch(cluster, topicUrl), warn }));
@@ -34,7 +34,7 @@ export class Relays {
     this.#running = [];
   }
 
-  #launch({ config, kubeconfigs, reachable }: Cluster, topicUrl: string): ReturnType<Supervision["launch"]> {
+  #launch({ config, kubeconfigs, reachable }: StackCluster, topicUrl: string): ReturnType<Supervision["launch"]> {
     const { children, onLine } = this.#options;
     const name = `relay-${config.name}`;
     const flags = ["--cluster", config.name, "--topic", topicUrl, "--kubeconfig", kubeconfigs.relay];

@@ -2,8 +2,8 @@
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { findProgram, findTools } from "../../scripts/setup/index.mjs";
-import { applyExamples, progressOf, readExamples, type Progress } from "./examples.ts";
-import { KubeClient, type Manifest } from "./kube-client.ts";
+import { applyExamples, progressOf, readExamples, type ExamplesStatus } from "./examples.ts";
+import { KubeClient, type RawObject } from "./kube-client.ts";
 import { describeWarning, parseLogLine } from "./log-lines.ts";
 import { startStack, type Stack, type StackOptions } from "./stack.ts";
 
@@ -68,7 +68,7 @@ function stopRequests(): { signal: AbortSignal; stopped: Promise<void> } {
   return { signal: controller.signal, stopped };
 }
 
-async function printWhenServed(kube: KubeClient, examples: Manifest[], timeoutSeconds: number): Promise<void> {
+async function printWhenServed(kube: KubeClient, examples: RawObject[], timeoutSeconds: number): Promise<void> {
   const deadline = Date.now() + timeoutSeconds * 1000;
   let progress = await progressOf(kube, examples);
   if (progress.pending.length > 0) say("Waiting for the examples to be served...");
@@ -82,7 +82,7 @@ async function printWhenServed(kube: KubeClient, examples: Manifest[], timeoutSe
   }
 }
 
-function tableOf(served: Progress["served"]): string {
+function tableOf(served: ExamplesStatus["served"]): string {
   const rows = [{ service: "SERVICE", loadBalancer: "LOAD BALANCER", address: "ADDRESS" }, ...served];
   const width = (column: "service" | "loadBalancer"): number => Math.max(...rows.map((row) => row[column].length)) + 3;
   return rows

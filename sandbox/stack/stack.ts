@@ -8,8 +8,8 @@ import { startArmServer, type ArmServer } from "../arm/server.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
 import { startEventGrid, type EventGrid } from "../event-grid/server.ts";
 import { launchAzurite } from "./azurite.ts";
-import { Children, type Child } from "./children.ts";
-import { joinCluster, startCluster, type Cluster } from "./clusters.ts";
+import { Children, type StackProcess } from "./children.ts";
+import { joinCluster, startCluster, type StackCluster } from "./clusters.ts";
 import { startEtcd } from "./control-plane.ts";
 import { findCoreTools } from "./core-tools.ts";
 import { createMissingNetwork } from "./external-arm.ts";
@@ -17,7 +17,7 @@ import { SANDBOX_FILE, openStateDir, readText, writeJson, type SandboxFile, type
 import { Hosts } from "./hosts.ts";
 import { DEFAULT_CONFIG_FILE, effectiveConfig, planClusters, type PlannedCluster } from "./plan.ts";
 import { Relays } from "./relays.ts";
-import { createStorage, type Storage } from "./storage.ts";
+import { createStorage, type StackStorage } from "./storage.ts";
 
 export interface StackOptions {
   configFile?: string | undefined;
@@ -47,7 +47,7 @@ export interface StackOptions {
   warn?: (message: string) => void;
 }
 
-interface Plan {
+interface StackPlan {
   configText: string;
   clusters: PlannedCluster[];
   tools: ClusterTools | undefined;
@@ -71,7 +71,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   }
 }
 
-async function makePlan(options: StackOptions): Promise<Plan> {
+async function makePlan(options: StackOptions): Promise<StackPlan> {
   const configFile = resolve(options.configFile ?? DEFAULT_CONFIG_FILE);
   const configText = options.configText ?? readText(configFile, "configuration");
   const { kubeconfig, warn = console.warn } = options;
@@ -87,13 +87,13 @@ export class Stack {
   /** Resolves if a part that is not restarted dies. */
   readonly failure: Promise<Error>;
   // These are set by start().
-  clusters!: Cluster[];
+  clusters!: StackCluster[];
   connectionString!: string;
-  storage!: Storage;
+  storage!: StackStorage;
   eventGrid!: EventGrid;
 
   readonly #options: StackOptions;
-  readonly #plan: Plan;
+  readonly #plan: StackPlan;
   readonly #state: StateDir;
   readonly #children: Children;
   readonly #relays: Relays;
@@ -103,7 +103,7 @@ export class Stack {
   #ready = false;
   #stopping: Promise<void> | undefined;
 
-  constructor(options: StackOptions, plan: Plan, state: StateDir) {
+  constructor(options: StackOptions, plan: StackPlan, state: StateDir) {
     const { onLine = () => undefined, warn = console.warn } = options;
     const dir = state.path;
     const children = new Children({ logDir: join(dir, "logs"), tempDir: state.temporary ? dir : undefined });
@@ -128,7 +128,7 @@ export class Stack {
   }
 
   /** The cluster that gets the examples, and that sandbox.json's `kubeconfig` names. */
-  get mainCluster(): Cluster {
+  get mainCluster(): StackCluster {
     return this.clusters.find(({ source }) => source !== "configured") ?? this.clusters[0]!;
   }
 
@@ -221,7 +221,7 @@ export class Stack {
   async #startClusters(): Promise<void> {
     const { tools, clusters: planned } = this.#plan;
     const children = this.#children;
-    const watch = (child: Child): void => this.#watch(child);
+    const watch = (child: StackProcess): void => this.#watch(child);
     const plane = tools && { children, tools, dir: this.dir, audit: this.#options.audit ?? false, watch };
     const etcdUrl = plane && (await startEtcd(plane, !this.#state.temporary));
     const started = planned.filter(({ source }) => source.kind === "started").map(({ config }) => config);
@@ -258,7 +258,7 @@ export class Stack {
     });
   }
 
-  #watch(child: Child): void {
+  #watch(child: StackProcess): void {
     void child.exited.then((ending) => {
       if (this.#stopping) return;
       const failure = child.failure(ending);

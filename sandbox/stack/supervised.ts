@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../shared/util/text.ts";
-import type { Child } from "./children.ts";
+import type { StackProcess } from "./children.ts";
 
 export interface Supervision {
-  launch(): { child: Child; ready: Promise<unknown> };
+  launch(): { child: StackProcess; ready: Promise<unknown> };
   warn(message: string): void;
   onChange?(): void;
 }
@@ -14,7 +14,7 @@ const LONGEST_DELAY_MS = 2000;
 /** A process that is started again whenever it dies, until it is stopped. */
 export class Supervised {
   readonly #supervision: Supervision;
-  #child: Child | undefined;
+  #child: StackProcess | undefined;
   #ready: Promise<unknown> = Promise.resolve();
   #restarts: Promise<void> = Promise.resolve();
   #stopped = false;

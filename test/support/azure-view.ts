@@ -1,5 +1,5 @@
 import { lastSegment, networkId } from "../../sandbox/arm/ids.ts";
-import { children, refId, same, type Child } from "../../sandbox/arm/json.ts";
+import { children, refId, same, type StoredChild } from "../../sandbox/arm/json.ts";
 import type { ArmSimulator } from "../../sandbox/arm/simulator.ts";
 
 type Entry = Record<string, any>;
@@ -79,7 +79,7 @@ export function azureView(simulator: ArmSimulator, { resourceGroup = "cluster-rg
   });
 }
 
-function viewBalancer(balancer: Child): Entry {
+function viewBalancer(balancer: StoredChild): Entry {
   return {
     frontends: children(balancer, "frontendIPConfigurations").map(viewFrontend),
     pools: children(balancer, "backendAddressPools").map((pool) => ({
@@ -97,7 +97,7 @@ function viewBalancer(balancer: Child): Entry {
   };
 }
 
-function viewFrontend({ name, zones, properties }: Child): Entry {
+function viewFrontend({ name, zones, properties }: StoredChild): Entry {
   if (properties.publicIPAddress) return { name, publicIP: nameOf(properties.publicIPAddress) };
   return {
     name,

@@ -6,7 +6,7 @@ import { networkId } from "../../sandbox/arm/ids.ts";
 import { EXAMPLE_NETWORK } from "../../sandbox/arm/seed.ts";
 import { WEBHOOK_PATH } from "../../sandbox/host/event-grid-trigger.ts";
 import { auditLogOf } from "../../sandbox/stack/control-plane.ts";
-import { parseLogLine, type LogEntry } from "../../sandbox/stack/log-lines.ts";
+import { parseLogLine, type ParsedLogLine } from "../../sandbox/stack/log-lines.ts";
 import { defaultNodes, nodeManifest, type NodeSpec } from "../../sandbox/stack/nodes.ts";
 import { startStack } from "../../sandbox/stack/stack.ts";
 import { storageQueue } from "../../shared/adapters/queue.ts";
@@ -99,7 +99,7 @@ function readAudit(file: string): AuditEntry[] {
 }
 
 async function startSharedStack() {
-  const hostLogs: LogEntry[] = [];
+  const hostLogs: ParsedLogLine[] = [];
   const stack = await startStack({
     configText: configText(),
     armLatencyMs: ARM_LATENCY_MS,

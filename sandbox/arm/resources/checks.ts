@@ -1,7 +1,7 @@
 import { ArmError, refuse, refuseFormat } from "../errors.ts";
 import type { ResourceTarget } from "../ids.ts";
-import { isObject, items, same, text, type Child, type Json, type Resource } from "../json.ts";
-import type { Store } from "../store.ts";
+import { isObject, items, same, text, type StoredChild, type Json, type StoredResource } from "../json.ts";
+import type { ResourceStore } from "../store.ts";
 
 export const ZONES: readonly string[] = ["1", "2", "3"];
 
@@ -28,7 +28,7 @@ export function array(value: unknown, field: string, id: string): unknown[] {
 }
 
 /** One of `allowed` in any letter case, given back as Azure spells it. */
-export function choice<T extends string>(owner: Child, field: string, allowed: readonly T[], fallback?: T): T {
+export function choice<T extends string>(owner: StoredChild, field: string, allowed: readonly T[], fallback?: T): T {
   const value = owner.properties[field] ?? fallback;
   return (
     allowed.find((option) => option === value || same(option, value)) ??
@@ -36,13 +36,13 @@ export function choice<T extends string>(owner: Child, field: string, allowed: r
   );
 }
 
-export function flag(owner: Child, field: string): boolean {
+export function flag(owner: StoredChild, field: string): boolean {
   const value = owner.properties[field] ?? false;
   return typeof value === "boolean" ? value : refuseFormat(`${field} of ${owner.id} must be true or false.`);
 }
 
 export function integer(
-  owner: Child,
+  owner: StoredChild,
   field: string,
   [min, max]: [number, number],
   code: string,
@@ -61,7 +61,7 @@ export function checkLimit(count: number, limit: number, code: string, what: str
 }
 
 /** The entries of a list in a request, each with its id, and with names that are valid and distinct. */
-export function readChildren(parent: Child, list: string): Child[] {
+export function readChildren(parent: StoredChild, list: string): StoredChild[] {
   const names = new Set<string>();
   return array(parent.properties[list], list, parent.id).map((value) => {
     const entry = object(value, `An entry in ${list}`, parent.id);
@@ -82,7 +82,7 @@ export function readChildren(parent: Child, list: string): Child[] {
   });
 }
 
-export function checkZones(wanted: Child, existing: Child | undefined): void {
+export function checkZones(wanted: StoredChild, existing: StoredChild | undefined): void {
   const zones = array(wanted.zones, "zones", wanted.id);
   if (!zones.every((zone) => ZONES.includes(text(zone)))) {
     refuse("InvalidAvailabilityZone", `Resource ${wanted.id} has invalid zones ${JSON.stringify(zones)}.`);
@@ -117,11 +117,11 @@ function checkTags(value: unknown, id: string): void {
 
 /** The part of a PUT that all types share. */
 export function readResource(
-  store: Store,
+  store: ResourceStore,
   target: ResourceTarget,
   body: Json,
-  existing: Resource | undefined,
-): Resource {
+  existing: StoredResource | undefined,
+): StoredResource {
   const { id, name } = existing ?? target;
   checkName(name, id);
   checkTags(body.tags, id);
@@ -136,7 +136,7 @@ export function readResource(
   return { ...body, name, id, type: `Microsoft.Network/${target.type}`, location, properties };
 }
 
-export function readSku(wanted: Resource, existing: Resource | undefined): Json {
+export function readSku(wanted: StoredResource, existing: StoredResource | undefined): Json {
   const sku = object(wanted.sku, "sku", wanted.id);
   const name = choice({ ...wanted, properties: { sku: sku.name } }, "sku", ["Basic", "Standard"], "Basic");
   if (existing?.sku?.name === "Standard" && name !== "Standard") {
@@ -145,7 +145,7 @@ export function readSku(wanted: Resource, existing: Resource | undefined): Json 
   return { tier: "Regional", ...sku, name };
 }
 
-export function checkProvisioned(referenced: Resource, from: string): void {
+export function checkProvisioned(referenced: StoredResource, from: string): void {
   const state = text(referenced.properties.provisioningState);
   if (state === "Succeeded") return;
   refuse(

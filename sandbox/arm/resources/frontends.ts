@@ -1,14 +1,28 @@
-import { FAMILIES, type Family } from "../addresses.ts";
+import { FAMILIES, type IpVersion } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
 import { parentId } from "../ids.ts";
-import { byId, children, refId, refKey, same, text, withProperties, type Child, type Resource } from "../json.ts";
-import type { Store } from "../store.ts";
+import {
+  byId,
+  children,
+  refId,
+  refKey,
+  same,
+  text,
+  withProperties,
+  type StoredChild,
+  type StoredResource,
+} from "../json.ts";
+import type { ResourceStore } from "../store.ts";
 import { checkLimit, checkProvisioned, checkZones, choice, readChildren } from "./checks.ts";
 import { PrivateAddresses } from "./private-addresses.ts";
 
 export const FRONTENDS = "frontendIPConfigurations";
 
-export function buildFrontends(store: Store, balancer: Resource, existing: Resource | undefined): Child[] {
+export function buildFrontends(
+  store: ResourceStore,
+  balancer: StoredResource,
+  existing: StoredResource | undefined,
+): StoredChild[] {
   const before = byId(children(existing, FRONTENDS));
   const frontends = readChildren(balancer, FRONTENDS).map((frontend) =>
     withDefaults(frontend, before.get(frontend.id.toLowerCase())),
@@ -37,7 +51,7 @@ export function buildFrontends(store: Store, balancer: Resource, existing: Resou
   return new PrivateAddresses(store, balancer).assign(frontends, before);
 }
 
-function withDefaults(frontend: Child, before: Child | undefined): Child {
+function withDefaults(frontend: StoredChild, before: StoredChild | undefined): StoredChild {
   const { subnet, publicIPAddress, privateIPAddress } = frontend.properties;
   if (!subnet && !publicIPAddress) {
     refuse(
@@ -65,8 +79,8 @@ function withDefaults(frontend: Child, before: Child | undefined): Child {
   });
 }
 
-function checkPublicIps(store: Store, balancer: Resource, frontends: Child[]): void {
-  const users = new Map<Resource, string>();
+function checkPublicIps(store: ResourceStore, balancer: StoredResource, frontends: StoredChild[]): void {
+  const users = new Map<StoredResource, string>();
   for (const frontend of frontends) {
     const id = refId(frontend.properties.publicIPAddress);
     const publicIp = store.getOfType("publicIPAddresses", id);
@@ -90,7 +104,7 @@ function checkPublicIps(store: Store, balancer: Resource, frontends: Child[]): v
   }
 }
 
-export function checkFrontendRemovable(frontend: Child): void {
+export function checkFrontendRemovable(frontend: StoredChild): void {
   const [service] = children(frontend, "privateLinkServices");
   if (!service) return;
   refuse(
@@ -99,24 +113,28 @@ export function checkFrontendRemovable(frontend: Child): void {
   );
 }
 
-export function familyOf(store: Store, { properties }: Child): Family {
+export function familyOf(store: ResourceStore, { properties }: StoredChild): IpVersion {
   const publicIp = properties.publicIPAddress ? store.get(refId(properties.publicIPAddress)) : undefined;
-  return (publicIp?.properties.publicIPAddressVersion ?? properties.privateIPAddressVersion) as Family;
+  return (publicIp?.properties.publicIPAddressVersion ?? properties.privateIPAddressVersion) as IpVersion;
 }
 
-function setUser(store: Store, publicIpId: string, frontendId: string): void {
+function setUser(store: ResourceStore, publicIpId: string, frontendId: string): void {
   const publicIp = store.get(publicIpId);
   if (!publicIp || same(refId(publicIp.properties.ipConfiguration), frontendId)) return;
   const ipConfiguration = frontendId ? { id: frontendId } : undefined;
   store.amend(withProperties({ ...publicIp, etag: store.etag() }, { ipConfiguration }));
 }
 
-export function attachPublicIps(store: Store, balancer: Resource): void {
+export function attachPublicIps(store: ResourceStore, balancer: StoredResource): void {
   for (const { id, properties } of children(balancer, FRONTENDS)) setUser(store, refId(properties.publicIPAddress), id);
 }
 
-export function detachPublicIps(store: Store, before: Resource | undefined, after: Resource | undefined): void {
-  const used = (balancer: Resource | undefined): string[] =>
+export function detachPublicIps(
+  store: ResourceStore,
+  before: StoredResource | undefined,
+  after: StoredResource | undefined,
+): void {
+  const used = (balancer: StoredResource | undefined): string[] =>
     children(balancer, FRONTENDS).map((frontend) => refKey(frontend.properties.publicIPAddress));
   const kept = new Set(used(after));
   for (const id of used(before)) if (!kept.has(id)) setUser(store, id, "");

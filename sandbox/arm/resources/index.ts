@@ -1,6 +1,6 @@
 import type { ResourceType } from "../ids.ts";
-import { children, type Child, type Json, type Resource } from "../json.ts";
-import type { Store } from "../store.ts";
+import { children, type StoredChild, type Json, type StoredResource } from "../json.ts";
+import type { ResourceStore } from "../store.ts";
 import { BALANCER_LISTS, buildLoadBalancer, checkBalancerDeletable } from "./load-balancer.ts";
 import { buildNetwork } from "./network.ts";
 import { buildPrefix, buildPublicIp, checkPrefixDeletable, checkPublicIpDeletable } from "./public-ip.ts";
@@ -8,14 +8,14 @@ import { buildSecurityGroup } from "./security-group.ts";
 
 export type ProvisioningState = "Updating" | "Deleting" | "Succeeded" | "Failed";
 
-interface Rules {
+interface ResourceHandler {
   /** Checks a PUT and gives the content that Azure would hold. Stores nothing. */
-  build(store: Store, wanted: Resource, existing: Resource | undefined): Resource;
-  checkDeletable?(store: Store, existing: Resource): void;
+  build(store: ResourceStore, wanted: StoredResource, existing: StoredResource | undefined): StoredResource;
+  checkDeletable?(store: ResourceStore, existing: StoredResource): void;
   childLists: string[];
 }
 
-export const RULES: Record<ResourceType, Rules> = {
+export const HANDLERS: Record<ResourceType, ResourceHandler> = {
   loadBalancers: {
     build: buildLoadBalancer,
     checkDeletable: (_, balancer) => checkBalancerDeletable(balancer),
@@ -35,17 +35,17 @@ export const RULES: Record<ResourceType, Rules> = {
 /** A copy in which the resource and its children share a new ETag and state. */
 export function stamp(
   type: ResourceType,
-  resource: Resource,
+  resource: StoredResource,
   etag: string,
   provisioningState: ProvisioningState,
-): Resource {
-  const mark = <T extends Child>(target: T): T => ({
+): StoredResource {
+  const mark = <T extends StoredChild>(target: T): T => ({
     ...target,
     etag,
     properties: { ...target.properties, provisioningState },
   });
   const stamped = mark(resource);
   const properties: Json = stamped.properties;
-  for (const list of RULES[type].childLists) properties[list] = children(resource, list).map(mark);
+  for (const list of HANDLERS[type].childLists) properties[list] = children(resource, list).map(mark);
   return stamped;
 }

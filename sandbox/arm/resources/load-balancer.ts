@@ -1,4 +1,4 @@
-import { parseAddress, type Family } from "../addresses.ts";
+import { parseAddress, type IpVersion } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
 import {
   byId,
@@ -9,11 +9,11 @@ import {
   same,
   text,
   withProperties,
-  type Child,
+  type StoredChild,
   type Json,
-  type Resource,
+  type StoredResource,
 } from "../json.ts";
-import type { Store } from "../store.ts";
+import type { ResourceStore } from "../store.ts";
 import { checkLimit, checkName, object, readChildren, readSku } from "./checks.ts";
 import { buildFrontends, checkFrontendRemovable, familyOf, FRONTENDS } from "./frontends.ts";
 import { buildInlinePool, buildPool, checkPoolRemovable, checkRulesPerBackend, MEMBERS, POOLS } from "./pools.ts";
@@ -30,7 +30,11 @@ const INBOUND_LISTS = ["loadBalancingRules", "inboundNatRules", "inboundNatPools
 const REFERRING_LISTS = [...INBOUND_LISTS, "outboundRules"];
 export const BALANCER_LISTS = [FRONTENDS, POOLS, "probes", ...REFERRING_LISTS];
 
-export function buildLoadBalancer(store: Store, sent: Resource, existing: Resource | undefined): Resource {
+export function buildLoadBalancer(
+  store: ResourceStore,
+  sent: StoredResource,
+  existing: StoredResource | undefined,
+): StoredResource {
   const wanted = { ...sent, sku: readSku(sent, existing) };
   const poolsBefore = byId(children(existing, POOLS));
   const pools = readChildren(wanted, POOLS).map((pool) =>
@@ -53,7 +57,7 @@ export function buildLoadBalancer(store: Store, sent: Resource, existing: Resour
 }
 
 /** The load balancer after a PUT of one of its pools. */
-export function withPool(store: Store, balancer: Resource, sentName: string, body: Json): Resource {
+export function withPool(store: ResourceStore, balancer: StoredResource, sentName: string, body: Json): StoredResource {
   const pools = children(balancer, POOLS);
   const before = pools.find((pool) => same(pool.name, sentName));
   const name = before?.name ?? sentName;
@@ -71,13 +75,13 @@ export function withPool(store: Store, balancer: Resource, sentName: string, bod
   return checkWhole(store, withProperties(balancer, { [POOLS]: after }));
 }
 
-export function checkBalancerDeletable(balancer: Resource): void {
+export function checkBalancerDeletable(balancer: StoredResource): void {
   children(balancer, FRONTENDS).forEach(checkFrontendRemovable);
   children(balancer, POOLS).forEach(checkPoolRemovable);
 }
 
 /** The checks that span several children. Gives the load balancer back with its back-references. */
-function checkWhole(store: Store, balancer: Resource): Resource {
+function checkWhole(store: ResourceStore, balancer: StoredResource): StoredResource {
   if (
     children(balancer, FRONTENDS).length === 0 &&
     BALANCER_LISTS.some((list) => children(balancer, list).length > 0)
@@ -97,7 +101,7 @@ function checkWhole(store: Store, balancer: Resource): Resource {
   return linked;
 }
 
-function referencesOf(rule: Child, list: string): [targets: string, references: unknown[]][] {
+function referencesOf(rule: StoredChild, list: string): [targets: string, references: unknown[]][] {
   const { frontendIPConfiguration, frontendIPConfigurations, backendAddressPool, backendAddressPools, probe } =
     rule.properties;
   const frontends =
@@ -111,13 +115,14 @@ function referencesOf(rule: Child, list: string): [targets: string, references: 
   ];
 }
 
-function withBackReferences(balancer: Resource): Resource {
+function withBackReferences(balancer: StoredResource): StoredResource {
   const cleared = Object.fromEntries(REFERRING_LISTS.map((list) => [list, undefined]));
-  const copies = (list: string): Child[] => children(balancer, list).map((child) => withProperties(child, cleared));
+  const copies = (list: string): StoredChild[] =>
+    children(balancer, list).map((child) => withProperties(child, cleared));
   const lists = { [FRONTENDS]: copies(FRONTENDS), [POOLS]: copies(POOLS), probes: copies("probes") };
   const targets = new Map(Object.entries(lists).map(([list, entries]) => [list, byId(entries)]));
 
-  const link = (rule: Child, list: string): void => {
+  const link = (rule: StoredChild, list: string): void => {
     for (const [targetList, references] of referencesOf(rule, list)) {
       for (const reference of references) {
         const target = targets.get(targetList)?.get(refKey(reference)) ?? refuseReference(refId(reference), rule.id);
@@ -129,11 +134,11 @@ function withBackReferences(balancer: Resource): Resource {
   return withProperties(balancer, lists);
 }
 
-function checkRules(store: Store, balancer: Resource): void {
+function checkRules(store: ResourceStore, balancer: StoredResource): void {
   const inbound = new Map(INBOUND_LISTS.flatMap((list) => children(balancer, list)).map((rule) => [rule.id, rule]));
-  const rulesIn = (owner: Child, list: string): Child[] =>
+  const rulesIn = (owner: StoredChild, list: string): StoredChild[] =>
     children(owner, list).flatMap(({ id }) => inbound.get(id) ?? []);
-  const families = new Map<Child, Family>();
+  const families = new Map<StoredChild, IpVersion>();
   for (const frontend of children(balancer, FRONTENDS)) {
     checkFrontendPorts(
       frontend,
@@ -148,7 +153,7 @@ function checkRules(store: Store, balancer: Resource): void {
   for (const pool of children(balancer, POOLS)) checkOneFamily(pool, rulesIn(pool, "loadBalancingRules"), families);
 }
 
-function checkRuleSuitsFrontend(rule: Child, frontend: Child, family: Family): void {
+function checkRuleSuitsFrontend(rule: StoredChild, frontend: StoredChild, family: IpVersion): void {
   const internal = Boolean(frontend.properties.subnet);
   if (!internal && rule.properties.protocol === "All") {
     refuse(
@@ -170,7 +175,7 @@ function checkRuleSuitsFrontend(rule: Child, frontend: Child, family: Family): v
   }
 }
 
-function checkOneFamily(pool: Child, rules: Child[], families: Map<Child, Family>): void {
+function checkOneFamily(pool: StoredChild, rules: StoredChild[], families: Map<StoredChild, IpVersion>): void {
   const used = new Set(
     children(pool, MEMBERS).map(({ properties }) => parseAddress(text(properties.ipAddress))?.family),
   );

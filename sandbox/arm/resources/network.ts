@@ -1,13 +1,13 @@
-import { parseRange, type Family, type Range } from "../addresses.ts";
+import { parseRange, type IpVersion, type Range } from "../addresses.ts";
 import { refuse } from "../errors.ts";
-import { items, text, withProperties, type Child, type Resource } from "../json.ts";
+import { items, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
 import { readChildren } from "./checks.ts";
 
-function prefixesOf({ properties }: Child): string[] {
+function prefixesOf({ properties }: StoredChild): string[] {
   return (properties.addressPrefix ? [properties.addressPrefix] : items(properties.addressPrefixes)).map(text);
 }
 
-export function buildNetwork(wanted: Resource): Resource {
+export function buildNetwork(wanted: StoredResource): StoredResource {
   const subnets = readChildren(wanted, "subnets");
   for (const subnet of subnets) {
     const prefixes = prefixesOf(subnet);
@@ -21,7 +21,7 @@ export function buildNetwork(wanted: Resource): Resource {
   return withProperties(wanted, { subnets });
 }
 
-export function subnetRanges(subnet: Child, family: Family): Range[] {
+export function subnetRanges(subnet: StoredChild, family: IpVersion): Range[] {
   return prefixesOf(subnet)
     .map(parseRange)
     .filter((range): range is Range => range?.family === family);

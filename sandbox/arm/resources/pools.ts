@@ -1,7 +1,7 @@
 import { canonical, parseAddress } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
-import { children, refId, refKey, text, withProperties, type Child, type Resource } from "../json.ts";
-import type { Store } from "../store.ts";
+import { children, refId, refKey, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
+import type { ResourceStore } from "../store.ts";
 import { checkLimit, readChildren } from "./checks.ts";
 
 export const POOLS = "backendAddressPools";
@@ -10,7 +10,7 @@ export const NIC_MEMBERS = "backendIPConfigurations";
 const RULE_LISTS = ["loadBalancingRules", "inboundNatRules", "outboundRules"] as const;
 
 /** A pool as sent inside its load balancer, where its members cannot be changed. */
-export function buildInlinePool(store: Store, pool: Child, before: Child | undefined): Child {
+export function buildInlinePool(store: ResourceStore, pool: StoredChild, before: StoredChild | undefined): StoredChild {
   checkNetwork(store, pool, pool.id);
   const members = children(before, MEMBERS);
   return withProperties(pool, {
@@ -21,7 +21,12 @@ export function buildInlinePool(store: Store, pool: Child, before: Child | undef
 }
 
 /** A pool as sent to its own URL. */
-export function buildPool(store: Store, balancer: Resource, pool: Child, before: Child | undefined): Child {
+export function buildPool(
+  store: ResourceStore,
+  balancer: StoredResource,
+  pool: StoredChild,
+  before: StoredChild | undefined,
+): StoredChild {
   checkNetwork(store, pool, pool.id);
   const members = readChildren(pool, MEMBERS);
   checkLimit(members.length, store.limits.poolMembers, "BackendAddressPoolSizeLimitReached", "members", pool.id);
@@ -44,7 +49,7 @@ export function buildPool(store: Store, balancer: Resource, pool: Child, before:
   return built;
 }
 
-export function checkOneKindOfMember(pool: Child): void {
+export function checkOneKindOfMember(pool: StoredChild): void {
   if (children(pool, MEMBERS).length === 0 || children(pool, NIC_MEMBERS).length === 0) return;
   refuse(
     "BackendAddressPoolCannotMixNicAndIpMembers",
@@ -52,14 +57,14 @@ export function checkOneKindOfMember(pool: Child): void {
   );
 }
 
-function checkNetwork(store: Store, { properties }: Child, from: string): void {
+function checkNetwork(store: ResourceStore, { properties }: StoredChild, from: string): void {
   const network = refId(properties.virtualNetwork);
   if (properties.virtualNetwork && !store.getOfType("virtualNetworks", network)) refuseReference(network, from);
   const subnet = refId(properties.subnet);
   if (properties.subnet && !store.getChild(subnet, "subnets")) refuseReference(subnet, from);
 }
 
-function checkMember(store: Store, pool: Child, member: Child): void {
+function checkMember(store: ResourceStore, pool: StoredChild, member: StoredChild): void {
   const { ipAddress, virtualNetwork, subnet } = member.properties;
   if (!parseAddress(text(ipAddress))) {
     refuse("InvalidIPAddressFormat", `Backend address ${member.id} has invalid IP address '${text(ipAddress)}'.`);
@@ -73,18 +78,18 @@ function checkMember(store: Store, pool: Child, member: Child): void {
   }
 }
 
-export function checkPoolRemovable(pool: Child): void {
+export function checkPoolRemovable(pool: StoredChild): void {
   const [nic] = children(pool, NIC_MEMBERS);
   if (nic) refuseInUse(pool, nic);
 }
 
-export function checkPoolDeletable(pool: Child): void {
+export function checkPoolDeletable(pool: StoredChild): void {
   checkPoolRemovable(pool);
   const [rule] = RULE_LISTS.flatMap((list) => children(pool, list));
   if (rule) refuseInUse(pool, rule);
 }
 
-function refuseInUse(pool: Child, user: Child): never {
+function refuseInUse(pool: StoredChild, user: StoredChild): never {
   refuse(
     "LoadBalancerBackendAddressPoolInUse",
     `Backend address pool ${pool.id} is in use by ${user.id} and cannot be deleted.`,
@@ -92,10 +97,10 @@ function refuseInUse(pool: Child, user: Child): never {
 }
 
 // Stored load balancers never change, so each is counted once.
-const loads = new WeakMap<Resource, Map<string, number>>();
+const loads = new WeakMap<StoredResource, Map<string, number>>();
 
 /** How many rules reach each backend, keyed by `network|address`. */
-function loadOf(balancer: Resource): Map<string, number> {
+function loadOf(balancer: StoredResource): Map<string, number> {
   let load = loads.get(balancer);
   if (load) return load;
   loads.set(balancer, (load = new Map()));
@@ -112,12 +117,12 @@ function loadOf(balancer: Resource): Map<string, number> {
   return load;
 }
 
-export function isPoolMember(store: Store, networkId: string, address: string): boolean {
+export function isPoolMember(store: ResourceStore, networkId: string, address: string): boolean {
   const key = `${networkId.toLowerCase()}|${address}`;
   return store.ofType("loadBalancers").some((balancer) => loadOf(balancer).has(key));
 }
 
-export function checkRulesPerBackend(store: Store, balancer: Resource): void {
+export function checkRulesPerBackend(store: ResourceStore, balancer: StoredResource): void {
   const others = store
     .ofType("loadBalancers")
     .filter((other) => other.id !== balancer.id)

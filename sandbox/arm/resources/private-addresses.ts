@@ -1,8 +1,8 @@
-import { canonical, formatAddress, parseAddress, type Family } from "../addresses.ts";
+import { canonical, formatAddress, parseAddress, type IpVersion } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
 import { parentId } from "../ids.ts";
-import { refId, refKey, text, withProperties, type Child, type Resource } from "../json.ts";
-import { index, type Store } from "../store.ts";
+import { refId, refKey, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
+import { index, type ResourceStore } from "../store.ts";
 import { subnetRanges } from "./network.ts";
 import { isPoolMember } from "./pools.ts";
 
@@ -11,18 +11,18 @@ const RESERVED = 4n;
 
 /** Gives out the private addresses of one load balancer write. */
 export class PrivateAddresses {
-  readonly #store: Store;
-  readonly #balancer: Resource;
+  readonly #store: ResourceStore;
+  readonly #balancer: StoredResource;
   readonly #taken = new Map<string, string>();
   readonly #cursors = new Map<string, bigint>();
 
-  constructor(store: Store, balancer: Resource) {
+  constructor(store: ResourceStore, balancer: StoredResource) {
     this.#store = store;
     this.#balancer = balancer;
   }
 
   /** Static and kept addresses go first, so that a new dynamic frontend cannot take one of them. */
-  assign(frontends: Child[], before: Map<string, Child>): Child[] {
+  assign(frontends: StoredChild[], before: Map<string, StoredChild>): StoredChild[] {
     const fixed = frontends.map((frontend) => this.#fixed(frontend, before.get(frontend.id.toLowerCase())));
     return frontends.map((frontend, position) => {
       const privateIPAddress = fixed[position] ?? this.#lowestFree(frontend);
@@ -30,7 +30,7 @@ export class PrivateAddresses {
     });
   }
 
-  #fixed(frontend: Child, before: Child | undefined): string | undefined {
+  #fixed(frontend: StoredChild, before: StoredChild | undefined): string | undefined {
     const { properties } = frontend;
     const subnet = this.#subnet(frontend);
     const stays =
@@ -54,9 +54,9 @@ export class PrivateAddresses {
     return address;
   }
 
-  #lowestFree(frontend: Child): string {
+  #lowestFree(frontend: StoredChild): string {
     const subnet = this.#subnet(frontend);
-    const family = frontend.properties.privateIPAddressVersion as Family;
+    const family = frontend.properties.privateIPAddressVersion as IpVersion;
     const ranges = subnetRanges(subnet, family);
     if (ranges.length === 0) {
       refuse(
@@ -77,13 +77,13 @@ export class PrivateAddresses {
     refuse("SubnetIsFull", `Subnet ${subnet.id} does not have enough capacity for ${frontend.id}.`);
   }
 
-  #user(subnet: Child, address: string): string | undefined {
+  #user(subnet: StoredChild, address: string): string | undefined {
     const key = index.privateAddress(subnet.id, address);
     const user = this.#taken.get(key) ?? this.#store.find(key).find((other) => other.id !== this.#balancer.id)?.id;
     return user ?? (isPoolMember(this.#store, parentId(subnet.id), address) ? "of type networkInterfaces" : undefined);
   }
 
-  #subnet(frontend: Child): Child {
+  #subnet(frontend: StoredChild): StoredChild {
     const id = refId(frontend.properties.subnet);
     const subnet = this.#store.getChild(id, "subnets");
     if (!subnet || this.#store.get(parentId(id))?.location !== this.#balancer.location)
@@ -92,14 +92,14 @@ export class PrivateAddresses {
   }
 }
 
-function checkInSubnet(frontend: Child, subnet: Child, address: string): void {
+function checkInSubnet(frontend: StoredChild, subnet: StoredChild, address: string): void {
   const parsed = parseAddress(address);
   if (!parsed)
     refuse(
       "InvalidIPAddressFormat",
       `Static IP configuration ${frontend.id} has invalid private IP address '${address}'.`,
     );
-  const family = frontend.properties.privateIPAddressVersion as Family;
+  const family = frontend.properties.privateIPAddressVersion as IpVersion;
   const range = subnetRanges(subnet, family).find(({ first, last }) => parsed.first >= first && parsed.first <= last);
   if (!range || parsed.family !== family) {
     refuse(

@@ -1,15 +1,19 @@
-import { canonical, FAMILIES, formatAddress, parseAddress, parseRange, type Family } from "../addresses.ts";
+import { canonical, FAMILIES, formatAddress, parseAddress, parseRange, type IpVersion } from "../addresses.ts";
 import { refuse, refuseFormat, refuseReference } from "../errors.ts";
-import { refId, refKey, text, withProperties, type Json, type Resource } from "../json.ts";
-import { index, type Store } from "../store.ts";
+import { refId, refKey, text, withProperties, type Json, type StoredResource } from "../json.ts";
+import { index, type ResourceStore } from "../store.ts";
 import { array, checkProvisioned, checkZones, choice, integer, object, readSku } from "./checks.ts";
 
 // 198.18.0.0/16 and 2001:db8::/32. Single addresses come first, then blocks for prefixes.
-const BASE: Record<Family, bigint> = { IPv4: 0xc6120000n, IPv6: 0x20010db8n << 96n };
+const BASE: Record<IpVersion, bigint> = { IPv4: 0xc6120000n, IPv6: 0x20010db8n << 96n };
 const SINGLES = 0xf000;
 const BLOCK = 16;
 
-export function buildPublicIp(store: Store, wanted: Resource, existing: Resource | undefined): Resource {
+export function buildPublicIp(
+  store: ResourceStore,
+  wanted: StoredResource,
+  existing: StoredResource | undefined,
+): StoredResource {
   const sku = readSku(wanted, existing);
   const version = choice(wanted, "publicIPAddressVersion", FAMILIES, "IPv4");
   const method = choice(wanted, "publicIPAllocationMethod", ["Static", "Dynamic"], "Dynamic");
@@ -38,7 +42,7 @@ export function buildPublicIp(store: Store, wanted: Resource, existing: Resource
   return built;
 }
 
-function ipTagsOf({ id, properties }: Resource): string {
+function ipTagsOf({ id, properties }: StoredResource): string {
   const tags = array(properties.ipTags, "ipTags", id).map((tag) => object(tag, "An entry in ipTags", id));
   return tags
     .map((tag) => `${text(tag.ipTagType)}=${text(tag.tag)}`)
@@ -46,7 +50,7 @@ function ipTagsOf({ id, properties }: Resource): string {
     .join();
 }
 
-function checkUnchanged(wanted: Resource, existing: Resource): void {
+function checkUnchanged(wanted: StoredResource, existing: StoredResource): void {
   if (wanted.properties.publicIPAddressVersion !== existing.properties.publicIPAddressVersion) {
     refuse("PublicIPAddressVersionCannotBeChanged", `The IP version of public IP ${wanted.id} cannot be changed.`);
   }
@@ -61,7 +65,7 @@ function checkUnchanged(wanted: Resource, existing: Resource): void {
   }
 }
 
-function checkRoom(store: Store, wanted: Resource): void {
+function checkRoom(store: ResourceStore, wanted: StoredResource): void {
   if (store.count(index.region(wanted)) >= store.limits.publicIps) {
     refuse(
       "PublicIPCountLimitReached",
@@ -87,7 +91,7 @@ function checkRoom(store: Store, wanted: Resource): void {
   }
 }
 
-function readDnsSettings(store: Store, wanted: Resource, version: Family): Json | undefined {
+function readDnsSettings(store: ResourceStore, wanted: StoredResource, version: IpVersion): Json | undefined {
   if (!wanted.properties.dnsSettings) return undefined;
   const settings = object(wanted.properties.dnsSettings, "dnsSettings", wanted.id);
   const label = text(settings.domainNameLabel);
@@ -107,7 +111,7 @@ function readDnsSettings(store: Store, wanted: Resource, version: Family): Json 
 }
 
 /** Only a test may choose an address; ARM ignores the field. */
-export function withChosenAddress(store: Store, publicIp: Resource, chosen: string): Resource {
+export function withChosenAddress(store: ResourceStore, publicIp: StoredResource, chosen: string): StoredResource {
   if (parseAddress(chosen)?.family !== publicIp.properties.publicIPAddressVersion) {
     refuseFormat(`'${chosen}' is not an address of the IP version of ${publicIp.id}.`);
   }
@@ -117,14 +121,14 @@ export function withChosenAddress(store: Store, publicIp: Resource, chosen: stri
   return withProperties(publicIp, { ipAddress });
 }
 
-export function withAllocatedAddress(store: Store, publicIp: Resource): Resource {
+export function withAllocatedAddress(store: ResourceStore, publicIp: StoredResource): StoredResource {
   if (publicIp.properties.ipAddress) return publicIp;
   const isFree = (address: string): boolean => store.count(index.publicAddress(address)) === 0;
   const prefix = store.get(refId(publicIp.properties.publicIPPrefix));
   if (prefix) return withProperties(publicIp, { ipAddress: addressesOf(prefix).find(isFree) });
 
   // Counting on, never back, means that a lost address does not come back by luck.
-  const family = publicIp.properties.publicIPAddressVersion as Family;
+  const family = publicIp.properties.publicIPAddressVersion as IpVersion;
   for (let tries = 0; tries < SINGLES; tries++) {
     const ipAddress = formatAddress(family, BASE[family] + BigInt(++store.counters[family] % SINGLES));
     if (isFree(ipAddress)) return withProperties(publicIp, { ipAddress });
@@ -132,7 +136,7 @@ export function withAllocatedAddress(store: Store, publicIp: Resource): Resource
   throw new Error(`The simulator has run out of public ${family} addresses.`);
 }
 
-export function checkPublicIpDeletable(publicIp: Resource): void {
+export function checkPublicIpDeletable(publicIp: StoredResource): void {
   const user = refId(publicIp.properties.ipConfiguration);
   if (!user) return;
   refuse(
@@ -141,14 +145,18 @@ export function checkPublicIpDeletable(publicIp: Resource): void {
   );
 }
 
-function addressesOf(prefix: Resource): string[] {
+function addressesOf(prefix: StoredResource): string[] {
   const range = parseRange(text(prefix.properties.ipPrefix));
   if (!range) return [];
   const length = Number(range.last - range.first) + 1;
   return Array.from({ length }, (_, offset) => formatAddress(range.family, range.first + BigInt(offset)));
 }
 
-export function buildPrefix(store: Store, wanted: Resource, existing: Resource | undefined): Resource {
+export function buildPrefix(
+  store: ResourceStore,
+  wanted: StoredResource,
+  existing: StoredResource | undefined,
+): StoredResource {
   const family = choice(wanted, "publicIPAddressVersion", FAMILIES, "IPv4");
   const length = integer(
     wanted,
@@ -164,7 +172,7 @@ export function buildPrefix(store: Store, wanted: Resource, existing: Resource |
   return withProperties(wanted, { publicIPAddressVersion: family, ipPrefix });
 }
 
-function freeBlock(store: Store, family: Family): string {
+function freeBlock(store: ResourceStore, family: IpVersion): string {
   const taken = new Set(store.ofType("publicIPPrefixes").map((prefix) => addressesOf(prefix)[0]));
   for (let offset = SINGLES; offset <= 0xffff; offset += BLOCK) {
     const first = formatAddress(family, BASE[family] + BigInt(offset));
@@ -173,7 +181,7 @@ function freeBlock(store: Store, family: Family): string {
   refuse("PublicIpPrefixCountLimitReached", "Cannot create more public IP prefixes in this region.");
 }
 
-export function checkPrefixDeletable(store: Store, prefix: Resource): void {
+export function checkPrefixDeletable(store: ResourceStore, prefix: StoredResource): void {
   const [user] = store.find(index.prefix(prefix.id));
   if (user)
     refuse("InUsePublicIpPrefixCannotBeDeleted", `Prefix ${prefix.id} is in use by ${user.id} and cannot be deleted.`);

@@ -1,10 +1,10 @@
 import { refuse } from "../errors.ts";
-import { items, refKey, text, withProperties, type Child, type Resource } from "../json.ts";
+import { items, refKey, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
 import { choice, flag, integer } from "./checks.ts";
 
 const PROTOCOLS = ["Tcp", "Udp", "All"];
 
-export function buildProbe(probe: Child): Child {
+export function buildProbe(probe: StoredChild): StoredChild {
   const protocol = choice(probe, "protocol", ["Tcp", "Http", "Https"]);
   const path = text(probe.properties.requestPath);
   if (protocol === "Tcp" && path) {
@@ -25,7 +25,7 @@ export function buildProbe(probe: Child): Child {
   });
 }
 
-export function buildRule(rule: Child): Child {
+export function buildRule(rule: StoredChild): StoredChild {
   const { frontendPort, backendAddressPool, backendAddressPools } = rule.properties;
   const protocol = choice(rule, "protocol", PROTOCOLS);
   const ports: [number, number] = protocol === "All" && frontendPort === 0 ? [0, 0] : [1, 65535];
@@ -47,7 +47,7 @@ export function buildRule(rule: Child): Child {
 }
 
 /** An inbound NAT rule or NAT pool: one frontend port, or a range of them. */
-export function buildNatRule(rule: Child): Child {
+export function buildNatRule(rule: StoredChild): StoredChild {
   const ranged = rule.properties.frontendPortRangeStart !== undefined;
   const fields = ranged ? ["frontendPortRangeStart", "frontendPortRangeEnd"] : ["frontendPort"];
   for (const field of [...fields, "backendPort"]) integer(rule, field, [1, 65535], "PortValueIsOutOfRange");
@@ -59,7 +59,7 @@ export function buildNatRule(rule: Child): Child {
   });
 }
 
-export function buildOutboundRule(rule: Child): Child {
+export function buildOutboundRule(rule: StoredChild): StoredChild {
   return withProperties(rule, {
     protocol: choice(rule, "protocol", PROTOCOLS, "All"),
     idleTimeoutInMinutes: integer(rule, "idleTimeoutInMinutes", [4, 120], "OutboundRuleIdleTimeoutIsOutOfRange", 4),
@@ -67,11 +67,11 @@ export function buildOutboundRule(rule: Child): Child {
   });
 }
 
-function transports({ properties }: Child): string[] {
+function transports({ properties }: StoredChild): string[] {
   return properties.protocol === "All" ? ["Tcp", "Udp"] : [text(properties.protocol)];
 }
 
-function frontendPorts(rule: Child): { rule: Child; first: number; last: number } {
+function frontendPorts(rule: StoredChild): { rule: StoredChild; first: number; last: number } {
   const { frontendPort, frontendPortRangeStart, frontendPortRangeEnd } = rule.properties;
   if (frontendPortRangeStart)
     return { rule, first: Number(frontendPortRangeStart), last: Number(frontendPortRangeEnd) };
@@ -80,7 +80,7 @@ function frontendPorts(rule: Child): { rule: Child; first: number; last: number 
 }
 
 /** `rules` are all that listen on one frontend. */
-export function checkFrontendPorts(frontend: Child, rules: Child[]): void {
+export function checkFrontendPorts(frontend: StoredChild, rules: StoredChild[]): void {
   if (rules.length < 2) return;
   const sorted = rules.map(frontendPorts).sort((a, b) => a.first - b.first);
   const latest = new Map<string, (typeof sorted)[number]>();
@@ -98,8 +98,8 @@ export function checkFrontendPorts(frontend: Child, rules: Child[]): void {
   }
 }
 
-export function checkBackendPorts(balancer: Resource, rules: Child[]): void {
-  const users = new Map<string, Child>();
+export function checkBackendPorts(balancer: StoredResource, rules: StoredChild[]): void {
+  const users = new Map<string, StoredChild>();
   for (const rule of rules) {
     const { enableFloatingIP, backendAddressPool, backendPort } = rule.properties;
     if (enableFloatingIP || !backendAddressPool) continue;

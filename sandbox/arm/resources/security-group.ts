@@ -1,12 +1,12 @@
-import { findOverlap, parseRange, type Family, type Range } from "../addresses.ts";
+import { findOverlap, parseRange, type IpVersion, type Range } from "../addresses.ts";
 import { refuse, refuseFormat } from "../errors.ts";
-import { items, text, withProperties, type Child, type Resource } from "../json.ts";
-import type { Store } from "../store.ts";
+import { items, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
+import type { ResourceStore } from "../store.ts";
 import { array, checkLimit, choice, integer, readChildren } from "./checks.ts";
 import { isServiceTag } from "./service-tags.ts";
 
-const SIDES = ["source", "destination"] as const;
-type Side = (typeof SIDES)[number];
+const RULE_ENDS = ["source", "destination"] as const;
+type RuleEnd = (typeof RULE_ENDS)[number];
 
 const DEFAULT_RULES = [
   ["AllowVnetInBound", 65000, "Inbound", "Allow", "VirtualNetwork", "VirtualNetwork"],
@@ -24,16 +24,19 @@ const EMPTY_PLURALS = {
   destinationPortRanges: [],
 };
 
-export function buildSecurityGroup(store: Store, wanted: Resource): Resource {
+export function buildSecurityGroup(store: ResourceStore, wanted: StoredResource): StoredResource {
   const rules = readChildren(wanted, "securityRules").map(buildRule);
   checkLimit(rules.length, store.limits.securityRules, "SecurityRuleCountLimitReached", "security rules", wanted.id);
-  for (const side of SIDES) {
-    const count = rules.reduce((sum, rule) => sum + (items(rule.properties[`${side}AddressPrefixes`]).length || 1), 0);
+  for (const ruleEnd of RULE_ENDS) {
+    const count = rules.reduce(
+      (sum, rule) => sum + (items(rule.properties[`${ruleEnd}AddressPrefixes`]).length || 1),
+      0,
+    );
     checkLimit(
       count,
       store.limits.securityAddresses,
       "SecurityRuleAddressPrefixCountLimitReached",
-      `${side} addresses`,
+      `${ruleEnd} addresses`,
       wanted.id,
     );
   }
@@ -41,7 +44,7 @@ export function buildSecurityGroup(store: Store, wanted: Resource): Resource {
   return withProperties(wanted, { securityRules: rules, defaultSecurityRules: defaultRules(wanted) });
 }
 
-function defaultRules(group: Resource): Child[] {
+function defaultRules(group: StoredResource): StoredChild[] {
   return DEFAULT_RULES.map(([name, priority, direction, access, sourceAddressPrefix, destinationAddressPrefix]) => ({
     name,
     id: `${group.id}/defaultSecurityRules/${name}`,
@@ -60,8 +63,8 @@ function defaultRules(group: Resource): Child[] {
   }));
 }
 
-function checkPriorities(rules: Child[]): void {
-  const holders = new Map<string, Child>();
+function checkPriorities(rules: StoredChild[]): void {
+  const holders = new Map<string, StoredChild>();
   for (const rule of rules) {
     const key = `${text(rule.properties.direction)} ${Number(rule.properties.priority)}`;
     const other = holders.get(key);
@@ -74,7 +77,7 @@ function checkPriorities(rules: Child[]): void {
   }
 }
 
-function buildRule(rule: Child): Child {
+function buildRule(rule: StoredChild): StoredChild {
   checkLimit(
     text(rule.properties.description).length,
     140,
@@ -82,8 +85,8 @@ function buildRule(rule: Child): Child {
     "characters in its description",
     rule.id,
   );
-  for (const side of SIDES) checkPorts(rule, side);
-  if (new Set(SIDES.flatMap((side) => checkAddresses(rule, side))).size > 1) {
+  for (const ruleEnd of RULE_ENDS) checkPorts(rule, ruleEnd);
+  if (new Set(RULE_ENDS.flatMap((ruleEnd) => checkAddresses(rule, ruleEnd))).size > 1) {
     refuse(
       "ResourceCannotContainAddressPrefixesFromDifferentAddressFamilies",
       `Security rule ${rule.id} has both IPv4 and IPv6 address prefixes.`,
@@ -99,7 +102,7 @@ function buildRule(rule: Child): Child {
 }
 
 /** The values of a field that has a singular and a plural form, of which exactly one must be used. */
-function eitherForm(rule: Child, singular: string, plural: string): { values: string[]; listed: boolean } {
+function eitherForm(rule: StoredChild, singular: string, plural: string): { values: string[]; listed: boolean } {
   const one = rule.properties[singular];
   const many = array(rule.properties[plural], plural, rule.id);
   if (one && many.length > 0) {
@@ -120,8 +123,8 @@ function eitherForm(rule: Child, singular: string, plural: string): { values: st
   return { values, listed: !one };
 }
 
-function checkPorts(rule: Child, side: Side): void {
-  const { values, listed } = eitherForm(rule, `${side}PortRange`, `${side}PortRanges`);
+function checkPorts(rule: StoredChild, ruleEnd: RuleEnd): void {
+  const { values, listed } = eitherForm(rule, `${ruleEnd}PortRange`, `${ruleEnd}PortRanges`);
   if (!listed && values[0] === "*") return;
   const ranges = values.map((value) => {
     const [, first, last = first] = /^(\d{1,5})(?:-(\d{1,5}))?$/.exec(value) ?? [];
@@ -142,22 +145,22 @@ function checkPorts(rule: Child, side: Side): void {
 }
 
 /** Gives the IP families that one side of the rule names. */
-function checkAddresses(rule: Child, side: Side): Family[] {
-  if (items(rule.properties[`${side}ApplicationSecurityGroups`]).length > 0) return [];
-  const { values, listed } = eitherForm(rule, `${side}AddressPrefix`, `${side}AddressPrefixes`);
+function checkAddresses(rule: StoredChild, ruleEnd: RuleEnd): IpVersion[] {
+  if (items(rule.properties[`${ruleEnd}ApplicationSecurityGroups`]).length > 0) return [];
+  const { values, listed } = eitherForm(rule, `${ruleEnd}AddressPrefix`, `${ruleEnd}AddressPrefixes`);
   const ranges = values.flatMap((value) => readPrefix(rule, value, listed));
   const families = [...new Set(ranges.map((range) => range.family))];
   const overlap = families.length === 1 ? findOverlap(ranges) : undefined;
   if (overlap) {
     refuse(
       "OverlappingSubnetsNotPermittedInSecurityRule",
-      `Security rule ${rule.id} has overlapping ${side} address prefixes ${overlap[0].value} and ${overlap[1].value}.`,
+      `Security rule ${rule.id} has overlapping ${ruleEnd} address prefixes ${overlap[0].value} and ${overlap[1].value}.`,
     );
   }
   return families;
 }
 
-function readPrefix(rule: Child, value: string, listed: boolean): (Range & { value: string })[] {
+function readPrefix(rule: StoredChild, value: string, listed: boolean): (Range & { value: string })[] {
   const range = parseRange(value);
   if (range && !range.hostBits) return [{ ...range, value }];
   if (value !== "*" && !isServiceTag(value)) {
