@@ -54,8 +54,8 @@ async function bundle(options: BuildOptions): Promise<void> {
 
 await mkdir(join(root, "dist"), { recursive: true });
 // The relay's image is built without the other bundles' sources.
-const wanted = process.argv[2] === "relay" ? [RELAY] : BUNDLES;
-for (const result of await Promise.allSettled(wanted.map(bundle))) {
+const selected = process.argv[2] === "relay" ? [RELAY] : BUNDLES;
+for (const result of await Promise.allSettled(selected.map(bundle))) {
   if (result.status === "fulfilled") continue;
   process.exitCode = 1;
   // esbuild has printed its own errors already.

@@ -97,9 +97,10 @@ function readConfig(settings: AppSettings): ReturnType<typeof loadConfig> {
   }
 }
 
-export function onlySite({ sites }: Operator): OperatorClients {
-  if (sites.length === 1) return sites[0]!;
-  throw new Error(listing(sites.map(({ config }) => config)));
+export function onlyCluster(operator: Operator): OperatorClients {
+  const clusters = operator.sites;
+  if (clusters.length === 1) return clusters[0]!;
+  throw new Error(listing(clusters.map(({ config }) => config)));
 }
 
 export function serviceName(text: string, { namespace }: ServiceFlags): string {

@@ -3,7 +3,7 @@ import { describeApp, describeAttempts } from "../../shared/operator/views/clust
 import type { Explanation } from "../../shared/operator/views/explanation.ts";
 import type { FailureView } from "../../shared/operator/views/service.ts";
 import { ago, dueIn } from "../../shared/operator/views/words.ts";
-import { connect, onlySite, serviceName } from "./connect.ts";
+import { connect, onlyCluster, serviceName } from "./connect.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { TONES } from "./status.ts";
 import { type OutputLine, output, section, type Span, table, toned } from "./terminal.ts";
@@ -11,7 +11,7 @@ import { type OutputLine, output, section, type Span, table, toned } from "./ter
 export async function explain(text: string, flags: ServiceFlags): Promise<void> {
   const name = serviceName(text, flags);
   const operator = connect(flags);
-  output(flags.output, await readExplanation(operator, onlySite(operator), name), describeExplanation);
+  output(flags.output, await readExplanation(operator, onlyCluster(operator), name), describeExplanation);
 }
 
 type Field = [string, Span | undefined | false];

@@ -4,7 +4,7 @@ import { planPurgeOf, purge as purgeCluster, type PurgeScope } from "../../share
 import { planRelease, release as releaseCluster, requireStoppedApp } from "../../shared/operator/commands/release.ts";
 import { changesOf } from "../../shared/operator/views/changes.ts";
 import { count } from "../../shared/operator/views/words.ts";
-import { connect, onlySite } from "./connect.ts";
+import { connect, onlyCluster } from "./connect.ts";
 import type { Flags } from "./flags.ts";
 import { describeResources } from "./plan.ts";
 import { confirm, type OutputLine, output, section, table, tell, toned, withProgress } from "./terminal.ts";
@@ -17,9 +17,9 @@ function warnOfNoStorage({ storage }: Operator): void {
 
 export async function release(flags: LeaveFlags): Promise<void> {
   const operator = connect(flags);
-  const site = onlySite(operator);
+  const clients = onlyCluster(operator);
   warnOfNoStorage(operator);
-  const listed = await planRelease(operator, site);
+  const listed = await planRelease(operator, clients);
   const { cluster, finalizer, services, records } = listed;
   const rows = services.map(({ name, addresses, terminating }) => [
     name,
@@ -32,18 +32,18 @@ export async function release(flags: LeaveFlags): Promise<void> {
     "",
     `${count(services.length, "finalizer")} and ${count(records, "record")} to remove. Azure is left as it is.`,
   ]);
-  await requireStoppedApp(operator, site);
+  await requireStoppedApp(operator, clients);
   await confirm(cluster, flags.yes);
-  await withProgress("Releasing", releaseCluster(operator, site, listed));
+  await withProgress("Releasing", releaseCluster(operator, clients, listed));
   tell("Released. Take the cluster out of the configuration before the app runs again.");
 }
 
 export async function purge(flags: LeaveFlags & PurgeScope): Promise<void> {
   const operator = connect(flags);
-  const site = onlySite(operator);
-  const cluster = site.config.name;
+  const clients = onlyCluster(operator);
+  const cluster = clients.config.name;
   if (!flags.orphans) warnOfNoStorage(operator);
-  const listed = await withProgress("Reading Azure", planPurgeOf(operator, site, flags));
+  const listed = await withProgress("Reading Azure", planPurgeOf(operator, clients, flags));
   const { evidence, left, records } = listed;
   const resources = changesOf(listed.revisions);
   const deleted = resources.filter(({ action }) => action === "remove").length;
@@ -58,8 +58,8 @@ export async function purge(flags: LeaveFlags & PurgeScope): Promise<void> {
     nothing ? "Nothing to remove." : summary + (records > 0 ? ` ${count(records, "record")} to remove.` : ""),
   ]);
   if (nothing) return;
-  if (!flags.orphans) await requireStoppedApp(operator, site);
+  if (!flags.orphans) await requireStoppedApp(operator, clients);
   await confirm(cluster, flags.yes);
-  await withProgress("Still purging", purgeCluster(operator, site, listed, tell));
+  await withProgress("Still purging", purgeCluster(operator, clients, listed, tell));
   tell("Purged.");
 }

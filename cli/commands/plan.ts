@@ -13,7 +13,7 @@ import { objectsIn, readManifest, type ServiceManifest } from "../../shared/oper
 import { count } from "../../shared/operator/views/words.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import type { Difference } from "../../shared/writer/plan.ts";
-import { connect, onlySite } from "./connect.ts";
+import { connect, onlyCluster } from "./connect.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { type OutputLine, output, section, type Span, table, tell, toned, withProgress } from "./terminal.ts";
 
@@ -21,10 +21,10 @@ export async function plan({ filename: files = [], ...flags }: ServiceFlags & { 
   const manifests: ServiceManifest[] = [];
   for (const file of files) manifests.push(...(await manifestsIn(file, flags.namespace)));
   const operator = connect(flags);
-  const sites = files.length > 0 ? [onlySite(operator)] : operator.sites;
+  const selected = files.length > 0 ? [onlyCluster(operator)] : operator.sites;
   const clusters = await withProgress(
     "Planning",
-    Promise.all(sites.map((site) => planCluster(operator, site, manifests))),
+    Promise.all(selected.map((clients) => planCluster(operator, clients, manifests))),
   );
   const changes = clusters.some(hasChanges);
   output(flags.output, { changes, clusters }, () =>

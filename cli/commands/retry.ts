@@ -1,7 +1,7 @@
 import { retry as retryService } from "../../shared/operator/commands/retry.ts";
 import { duration, timeOf } from "../../shared/operator/views/words.ts";
 import { PAUSED } from "../../shared/service/status.ts";
-import { connect, onlySite, serviceName } from "./connect.ts";
+import { connect, onlyCluster, serviceName } from "./connect.ts";
 import { failureFields, fields } from "./explain.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { output, tell, toned, withProgress } from "./terminal.ts";
@@ -12,7 +12,7 @@ export async function retry(text: string, flags: ServiceFlags & { timeout: numbe
   const timeoutMs = flags.timeout * 1000;
   const outcome = await withProgress(
     "Still waiting",
-    retryService(operator, onlySite(operator), { name, timeoutMs, tell }),
+    retryService(operator, onlyCluster(operator), { name, timeoutMs, tell }),
   );
   const verdict = {
     ready: toned("green", `${name} is ready.`),

@@ -41,11 +41,11 @@ async function watch(operator: Operator, first: StatusView, format: Flags["outpu
   let shown = "";
   const show = (view: StatusView): void => {
     const clusters = view.clusters.map((cluster) => ({ ...cluster, app: { ...cluster.app, heartbeat: undefined } }));
-    const news = fingerprint([clusters, view.poison]);
+    const current = fingerprint([clusters, view.poison]);
     if (format === "text" && process.stdout.isTTY) process.stdout.write(CLEAR_SCREEN + screenful(describeStatus(view)));
-    else if (news !== shown)
+    else if (current !== shown)
       process.stdout.write(format === "json" ? json(view, 0) : render([...describeStatus(view), ""]));
-    shown = news;
+    shown = current;
   };
   show(first);
   for (;;) {

@@ -1,13 +1,13 @@
 import { setMaxListeners } from "node:events";
 import type { Logger } from "pino";
 import type { Get } from "./cluster.ts";
-import { digestNamespace, digestNode, digestServiceSet, digestSlice, news } from "./news.ts";
-import type { Digest } from "./news.ts";
+import { digestNamespace, digestNode, digestServiceSet, digestSlice, changedKeys } from "./digests.ts";
+import type { Digest } from "./digests.ts";
 import { idOf } from "./objects.ts";
 import type { Key, WatchedKind } from "./objects.ts";
 import { Publisher } from "./publisher.ts";
 import type { Send } from "./publisher.ts";
-import { digestService, serviceNews } from "./service-news.ts";
+import { digestService, changedServiceKeys } from "./service-digest.ts";
 import { Tracker } from "./tracker.ts";
 import type { TrackerOptions } from "./tracker.ts";
 import { Watch } from "./watch.ts";
@@ -47,17 +47,20 @@ export function startRelay(options: { get: Get; send: Send; log: Logger; timing?
       log: log.child({ kind }),
     });
 
-  const serviceTracker = track({ digest: digestService, news: serviceNews });
-  const sliceNews = (before?: Digest, after?: Digest): Key[] =>
-    news(before, after).filter((key) => serviceTracker.digests.get(idOf(key))?.local);
+  const serviceTracker = track({ digest: digestService, changedKeys: changedServiceKeys });
+  const changedSliceKeys = (before?: Digest, after?: Digest): Key[] =>
+    changedKeys(before, after).filter((key) => serviceTracker.digests.get(idOf(key))?.local);
 
   const services = watch("Service", serviceTracker);
-  const slices = watch("EndpointSlice", track({ digest: digestSlice, news: sliceNews, oneKeyAtStart: true }));
+  const slices = watch(
+    "EndpointSlice",
+    track({ digest: digestSlice, changedKeys: changedSliceKeys, oneKeyAtStart: true }),
+  );
   const independent = [
     services,
-    watch("Node", track({ digest: digestNode, news, oneKeyAtStart: true })),
-    watch("Namespace", track({ digest: digestNamespace, news, oneKeyAtStart: true })),
-    watch("ServiceSet", track({ digest: digestServiceSet, news })),
+    watch("Node", track({ digest: digestNode, changedKeys, oneKeyAtStart: true })),
+    watch("Namespace", track({ digest: digestNamespace, changedKeys, oneKeyAtStart: true })),
+    watch("ServiceSet", track({ digest: digestServiceSet, changedKeys })),
   ];
   const runs = independent.map((each) => each.run());
   // Whether a slice matters depends on its Service.

@@ -4,7 +4,7 @@ import type { Observer } from "./watch.ts";
 
 export interface TrackerOptions<Digest> {
   digest: (object: KubeObject, before?: Digest) => Digest;
-  news: (before: Digest | undefined, after: Digest | undefined) => Key[];
+  changedKeys: (before: Digest | undefined, after: Digest | undefined) => Key[];
   /** One key makes the app reread all of this kind, so the first list needs to publish no more. */
   oneKeyAtStart?: boolean;
 }
@@ -27,12 +27,12 @@ export class Tracker<Digest> implements Observer {
     const before = this.digests.get(id);
     const after = this.#options.digest(object, before);
     this.digests.set(id, after);
-    this.#tell(before, after);
+    this.#publishChange(before, after);
   }
 
   deleted(object: KubeObject): void {
     const id = idOf(object.metadata);
-    this.#tell(this.digests.get(id) ?? this.#options.digest(object), undefined);
+    this.#publishChange(this.digests.get(id) ?? this.#options.digest(object), undefined);
     this.digests.delete(id);
   }
 
@@ -40,15 +40,15 @@ export class Tracker<Digest> implements Observer {
     for (const [id, digest] of this.digests) {
       if (ids.has(id)) continue;
       this.digests.delete(id);
-      this.#tell(digest, undefined);
+      this.#publishChange(digest, undefined);
     }
     // Only now, so that the app's read comes after every page and misses nothing that they held.
     if (!this.#listedOnce && this.#firstKey) this.#publish(this.#firstKey);
     this.#listedOnce = true;
   }
 
-  #tell(before: Digest | undefined, after: Digest | undefined): void {
-    const keys = this.#options.news(before, after);
+  #publishChange(before: Digest | undefined, after: Digest | undefined): void {
+    const keys = this.#options.changedKeys(before, after);
     if (this.#options.oneKeyAtStart && !this.#listedOnce) this.#firstKey ??= keys[0];
     else for (const key of keys) this.#publish(key);
   }

@@ -65,7 +65,7 @@ function describe(target: PathTarget | undefined): { type: string; name: string 
   }
 }
 
-function logEntry(sent: SimulatorRequest, url: URL, target: PathTarget | undefined, at: number): LoggedRequest {
+function toLoggedRequest(sent: SimulatorRequest, url: URL, target: PathTarget | undefined, at: number): LoggedRequest {
   const headers = new Map(
     Object.entries(sent.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value?.toString()]),
   );
@@ -105,7 +105,7 @@ export class Protocol {
   exchange(sent: SimulatorRequest, now: number): { response: SimulatorResponse; request: LoggedRequest } {
     const url = new URL(sent.url, "https://arm.invalid");
     const target = parsePath(url.pathname);
-    const request = logEntry(sent, url, target, now);
+    const request = toLoggedRequest(sent, url, target, now);
     const headers: Record<string, string> = { "x-ms-request-id": this.#options.store.guid() };
     let response: SimulatorResponse;
     try {

@@ -27,9 +27,9 @@ export class RequestLog {
   maxBodies = 1000;
   readonly #withBody: LoggedRequest[] = [];
 
-  add(entry: LoggedRequest): void {
-    if (this.entries.push(entry) > this.maxEntries) this.entries.splice(0, Math.ceil(this.entries.length / 2));
-    if (entry.body !== undefined) this.#withBody.push(entry);
+  add(request: LoggedRequest): void {
+    if (this.entries.push(request) > this.maxEntries) this.entries.splice(0, Math.ceil(this.entries.length / 2));
+    if (request.body !== undefined) this.#withBody.push(request);
     while (this.#withBody.length > this.maxBodies) delete this.#withBody.shift()?.body;
   }
 

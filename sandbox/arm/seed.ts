@@ -38,11 +38,11 @@ function seedVirtualNetwork(
   const addressSpace = { addressPrefixes: ["10.224.0.0/12", "fd00:224::/48"] };
   const network = simulator.get(id) ?? { id, name: vnetName, location, properties: { addressSpace } };
   const present = children(network, "subnets");
-  const wanted = [
+  const desired = [
     { name: subnetName, properties: { addressPrefixes: ["10.224.0.0/16", "fd00:224::/64"] } },
     ...(same(subnetName, "frontends") ? [] : [{ name: "frontends", properties: { addressPrefix: "10.225.0.0/24" } }]),
   ];
-  const missing = wanted.filter((subnet) => !present.some(({ name }) => same(name, subnet.name)));
+  const missing = desired.filter((subnet) => !present.some(({ name }) => same(name, subnet.name)));
   if (missing.length > 0) simulator.put(id, withProperties(network, { subnets: [...present, ...missing] }));
 }
 

@@ -94,7 +94,7 @@ export class ResourceStore {
   }
 
   all(): StoredResource[] {
-    return Array.from(this.#resources.values(), (entry) => entry.resource);
+    return Array.from(this.#resources.values(), (stored) => stored.resource);
   }
 
   ofType(type: ResourceType): StoredResource[] {

@@ -50,7 +50,7 @@ export class EventSubscription {
   readonly #dueAgain: EventBatch[] = [];
   readonly #timers = new Set<NodeJS.Timeout>();
   #pendingBytes = 0;
-  #inFlight = 0;
+  #delivering = 0;
   #closed = false;
 
   constructor(webhook: Webhook, limits: DeliveryLimits) {
@@ -82,7 +82,7 @@ export class EventSubscription {
   }
 
   #pump(): void {
-    while (!this.#closed && this.#inFlight < MAX_PARALLEL_BATCHES) {
+    while (!this.#closed && this.#delivering < MAX_PARALLEL_BATCHES) {
       const batch = this.#dueAgain.shift() ?? { events: takeBatch(this.#waiting), attempts: 0 };
       if (batch.events.length === 0) return;
       if (this.dropping) this.#settle(batch.events, "dropped");
@@ -91,9 +91,9 @@ export class EventSubscription {
   }
 
   async #deliver(batch: EventBatch): Promise<void> {
-    this.#inFlight++;
+    this.#delivering++;
     const result = await this.#webhook.post(`[${batch.events.join(",")}]`, batch.attempts);
-    this.#inFlight--;
+    this.#delivering--;
     if (this.#closed) return;
     // With no host to try, the attempt is not counted, so events outlast a slow start.
     if (result !== "no host") {

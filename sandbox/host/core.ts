@@ -103,10 +103,10 @@ function coreApi(registry: Registry, log: HostLog): object {
       if (registry.functions.some((other) => other.metadata.name.toLowerCase() === metadata.name.toLowerCase())) {
         throw new Error(`Function ${metadata.name} is registered twice`);
       }
-      const entry = { metadata, callback };
-      registry.functions.push(entry);
+      const registration = { metadata, callback };
+      registry.functions.push(registration);
       return new Disposable(() => {
-        registry.functions = registry.functions.filter((other) => other !== entry);
+        registry.functions = registry.functions.filter((other) => other !== registration);
       });
     },
     registerHook(name: string, callback: Callback): Disposable {

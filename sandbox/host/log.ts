@@ -10,14 +10,14 @@ export interface HostLogRecord {
   message: string;
 }
 
-export type HostLog = (entry: HostLogRecord) => void;
+export type HostLog = (record: HostLogRecord) => void;
 
 /** JSON lines on stdout. They are held until `open`, so that the ready line comes first. */
 export function createLog(): { log: HostLog; open: () => void } {
   let held: string[] | undefined = [];
   return {
-    log(entry) {
-      const line = `${JSON.stringify({ time: new Date().toISOString(), ...entry })}\n`;
+    log(record) {
+      const line = `${JSON.stringify({ time: new Date().toISOString(), ...record })}\n`;
       if (held) held.push(line);
       else process.stdout.write(line);
     },

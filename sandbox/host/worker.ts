@@ -117,14 +117,14 @@ export class FunctionWorker {
       metadata,
       request: { ...request, traceContext: { traceParent } },
       log: (level, category, message) => {
-        const entry = { ...shared, level, category, message };
-        for (const hook of this.#registry.hooks.log) hook(entry);
+        const record = { ...shared, level, category, message };
+        for (const hook of this.#registry.hooks.log) hook(record);
         this.#options.log({
-          level: entry.level,
+          level: record.level,
           category: `Function.${metadata.name}${category === "user" ? ".User" : ""}`,
           function: metadata.name,
           invocationId,
-          message: entry.message,
+          message: record.message,
         });
       },
     };

@@ -15,7 +15,7 @@ import {
 import { type Clock, type Cluster, ClusterError, Conflict } from "../../shared/ports.ts";
 import { equal } from "../../shared/util/json.ts";
 import { clone } from "../arm/json.ts";
-import type { Dice } from "./dice.ts";
+import type { SeededRandom } from "./random.ts";
 import type { ChangeListener, Draft, ObjectKind } from "./objects.ts";
 import { MemorySets } from "./sets.ts";
 
@@ -34,13 +34,13 @@ export class MemoryCluster implements Cluster {
   readonly listeners: ChangeListener[] = [];
   readonly sets: MemorySets;
   readonly #clock: Pick<Clock, "now">;
-  readonly #dice: Dice;
+  readonly #rng: SeededRandom;
   #version = 0;
   #nodePort = 31_000;
 
-  constructor(clock: Pick<Clock, "now">, dice: Dice) {
+  constructor(clock: Pick<Clock, "now">, rng: SeededRandom) {
     this.#clock = clock;
-    this.#dice = dice;
+    this.#rng = rng;
     for (const name of ["default", "kube-system"]) this.applyNamespace({ metadata: { name } });
     this.sets = new MemorySets(this);
   }
@@ -86,11 +86,11 @@ export class MemoryCluster implements Cluster {
     });
   }
 
-  async recordEvent(_kind: "Service" | "ServiceSet", metadata: Metadata, notice: KubernetesEvent): Promise<void> {
+  async recordEvent(_kind: "Service" | "ServiceSet", metadata: Metadata, event: KubernetesEvent): Promise<void> {
     const known = this.events.find(
-      ({ uid, type, reason, message }) => uid === metadata.uid && equal({ type, reason, message }, notice),
+      ({ uid, type, reason, message }) => uid === metadata.uid && equal({ type, reason, message }, event),
     );
-    if (known === undefined) this.events.push({ ...notice, object: nameOf({ metadata }), uid: metadata.uid, count: 1 });
+    if (known === undefined) this.events.push({ ...event, object: nameOf({ metadata }), uid: metadata.uid, count: 1 });
     else known.count++;
   }
 
@@ -190,7 +190,7 @@ export class MemoryCluster implements Cluster {
   /** The user's metadata with the server's. */
   metadataFor(draft: Draft<Namespace>["metadata"], live: { metadata: Metadata } | undefined): Metadata {
     const {
-      uid = draft.uid ?? this.#dice.uuid(),
+      uid = draft.uid ?? this.#rng.uuid(),
       creationTimestamp = this.timestamp(),
       deletionTimestamp,
       finalizers = [],

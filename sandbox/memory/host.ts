@@ -8,7 +8,7 @@ import type { Cluster, Log, Queue, Store } from "../../shared/ports.ts";
 import { clone } from "../arm/json.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
 import type { VirtualClock } from "./clock.ts";
-import type { Dice } from "./dice.ts";
+import type { SeededRandom } from "./random.ts";
 
 const CALLER = "berth";
 
@@ -39,7 +39,7 @@ export interface HostEnvironment {
   readonly steps: typeof STEPS;
   readonly filtersEchoes: boolean;
   readonly clock: VirtualClock;
-  readonly dice: Dice;
+  readonly rng: SeededRandom;
   readonly arm: ArmSimulator;
   readonly store: Store;
   readonly queue: Queue;
@@ -62,8 +62,8 @@ export class Host {
 
   constructor(environment: HostEnvironment) {
     this.#environment = environment;
-    const { config, clock, dice } = environment;
-    const sites = config.clusters.map((cluster) => {
+    const { config, clock, rng } = environment;
+    const clusterClients = config.clusters.map((cluster) => {
       const transport = (request: ArmRequest): Promise<ArmResponse> =>
         this.#call(
           {
@@ -73,7 +73,7 @@ export class Host {
             isWrite: request.method !== "GET",
             cluster: cluster.name,
           },
-          async () => this.#askArm(request),
+          async () => this.#sendToArm(request),
         );
       return {
         config: cluster,
@@ -83,18 +83,18 @@ export class Host {
     });
     this.controller = createController({
       config,
-      sites,
+      sites: clusterClients,
       store: this.#wrap("store", () => environment.store),
       queue: this.#wrap("queue", () => environment.queue),
       clock,
-      random: dice.random,
+      random: rng.random,
       log: this.#log({}),
       steps: environment.steps,
       clientId: environment.filtersEchoes ? CALLER : undefined,
     });
   }
 
-  #askArm({ headers, body, ...request }: ArmRequest): ArmResponse {
+  #sendToArm({ headers, body, ...request }: ArmRequest): ArmResponse {
     const { arm, clock } = this.#environment;
     const response = arm.handle({
       ...request,
@@ -120,17 +120,17 @@ export class Host {
   }
 
   async #call<T>(call: Call, perform: () => Promise<T>): Promise<T> {
-    const { clock, dice } = this.#environment;
-    await clock.sleep(dice.between(1, call.port === "arm" ? 40 : 12));
-    const instead = await this.#suffer(call, "before");
+    const { clock, rng } = this.#environment;
+    await clock.sleep(rng.between(1, call.port === "arm" ? 40 : 12));
+    const instead = await this.#applyEffect(call, "before");
     if (instead !== undefined) return instead.answer as T;
     const result = await perform();
     if (call.isWrite) this.#environment.wrote(call);
-    await this.#suffer(call, "after");
+    await this.#applyEffect(call, "after");
     return result;
   }
 
-  async #suffer(call: Call, phase: "before" | "after"): Promise<{ answer: unknown } | undefined> {
+  async #applyEffect(call: Call, phase: "before" | "after"): Promise<{ answer: unknown } | undefined> {
     if (!this.alive) return never();
     const effect = this.#environment.intercept?.(call, phase);
     if (effect === "crash") this.#environment.crash(this);

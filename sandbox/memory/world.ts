@@ -14,7 +14,7 @@ import { ArmSimulator } from "../arm/simulator.ts";
 import { defaultNodes, nodeManifest, type NodeSpec } from "../stack/nodes.ts";
 import { VirtualClock } from "./clock.ts";
 import { MemoryCluster } from "./cluster.ts";
-import { Dice } from "./dice.ts";
+import { SeededRandom } from "./random.ts";
 import { type Call, Host, type HostEnvironment, type Interceptor, type LogLine } from "./host.ts";
 import type { Draft } from "./objects.ts";
 
@@ -45,14 +45,14 @@ export class World implements HostEnvironment {
   readonly logs: LogLine[] = [];
   /** The writes to Kubernetes. Those to Azure are in `arm.requests`. */
   readonly clusterWrites: (Call & { at: number })[] = [];
-  readonly dice: Dice;
+  readonly rng: SeededRandom;
   readonly arm: ArmSimulator;
   readonly steps: typeof STEPS;
   readonly filtersEchoes: boolean;
   config: Config;
   intercept: Interceptor | undefined;
   /** The delay of each copy of a delivery: none loses it, two duplicate it. */
-  route: (channel: Channel, body: unknown) => number[] = () => [this.dice.between(5, 100)];
+  route: (channel: Channel, body: unknown) => number[] = () => [this.rng.between(5, 100)];
   /** Called whenever all work has come to rest. */
   watch: (() => void) | undefined;
   #hosts: Host[] = [];
@@ -64,20 +64,20 @@ export class World implements HostEnvironment {
 
   constructor({ config, seed = 1, hosts = 1, nodes, steps = STEPS, filtersEchoes = true }: WorldOptions) {
     this.config = parseConfig(JSON.stringify(config));
-    this.dice = new Dice(seed);
+    this.rng = new SeededRandom(seed);
     this.steps = steps;
     this.filtersEchoes = filtersEchoes;
     this.#size = hosts;
-    const { clock, dice } = this;
+    const { clock, rng } = this;
     this.arm = new ArmSimulator({
       now: clock.now,
-      random: dice.random,
+      random: rng.random,
       latencyMs: 1000,
       onEvent: (event) => this.deliver("azureEvent", event),
     });
     for (const [i, { name, azure }] of this.config.clusters.entries()) {
       seedNetwork(this.arm, { ...azure, securityGroupName: azure.securityGroupName || "nsg" });
-      const cluster = new MemoryCluster(clock, dice);
+      const cluster = new MemoryCluster(clock, rng);
       this.clusters.set(name, cluster);
       for (const spec of (i === 0 ? nodes : undefined) ?? defaultNodes(i)) cluster.applyNode(this.node(spec));
       cluster.listeners.push((kind, qualified) =>
@@ -169,7 +169,7 @@ export class World implements HostEnvironment {
   #invoke(work: (controller: Controller) => Promise<void>): Host | undefined {
     const alive = this.#hosts.filter((host) => host.alive);
     if (alive.length === 0) return undefined;
-    const host = this.dice.pick(alive);
+    const host = this.rng.pick(alive);
     work(host.controller).catch((error: unknown) =>
       this.logs.push({
         at: this.clock.now(),

@@ -1,165 +1,182 @@
 // What simulated users do, and which promises each edit releases Berth from.
 import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/kubernetes/objects.ts";
-import type { Actor, Scene } from "./scene.ts";
+import type { SimulatedService, Scenario } from "./scenario.ts";
 import { declare, delayDeletion } from "./sets.ts";
-import { manifestOf, somePorts, type Wish } from "./wish.ts";
+import { manifestOf, somePorts, type ServiceOptions } from "./service-options.ts";
 
 interface Edit {
-  change: (wish: Wish, scene: Scene, actor: Actor) => Partial<Wish>;
+  change: (desired: ServiceOptions, scenario: Scenario, service: SimulatedService) => Partial<ServiceOptions>;
   /** What it may rightly change. A bad edit changes nothing, and neither do some good ones. */
-  frees: ("place" | "address" | "traffic")[];
+  allows: ("place" | "address" | "downtime")[];
 }
 
 const EDITS: Record<string, Edit> = {
-  flip: { change: ({ internal }) => ({ internal: !internal, pin: undefined }), frees: ["address", "traffic"] },
-  ports: { change: (_, { dice }) => ({ ports: somePorts(dice) }), frees: ["traffic"] },
-  policy: { change: ({ local }) => ({ local: !local }), frees: ["traffic"] },
-  families: { change: ({ dual }) => ({ dual: !dual }), frees: ["traffic"] },
-  floating: { change: ({ nodePorts }) => ({ nodePorts: !nodePorts }), frees: ["traffic"] },
-  subnet: { change: ({ subnet }) => ({ subnet: !subnet, pin: undefined, dual: false }), frees: ["address", "traffic"] },
-  sources: {
-    change: (_, { dice }) => ({ ranges: dice.chance(0.6), tag: dice.chance(0.3), deny: dice.chance(0.5) }),
-    frees: ["traffic"],
+  flip: { change: ({ internal }) => ({ internal: !internal, pin: undefined }), allows: ["address", "downtime"] },
+  ports: { change: (_, { rng }) => ({ ports: somePorts(rng) }), allows: ["downtime"] },
+  policy: { change: ({ local }) => ({ local: !local }), allows: ["downtime"] },
+  families: { change: ({ dual }) => ({ dual: !dual }), allows: ["downtime"] },
+  floating: { change: ({ nodePorts }) => ({ nodePorts: !nodePorts }), allows: ["downtime"] },
+  subnet: {
+    change: ({ subnet }) => ({ subnet: !subnet, pin: undefined, dual: false }),
+    allows: ["address", "downtime"],
   },
-  timeout: { change: (_, { dice }) => ({ timeout: dice.between(4, 30) }), frees: [] },
+  sources: {
+    change: (_, { rng }) => ({ ranges: rng.chance(0.6), tag: rng.chance(0.3), deny: rng.chance(0.5) }),
+    allows: ["downtime"],
+  },
+  timeout: { change: (_, { rng }) => ({ timeout: rng.between(4, 30) }), allows: [] },
   label: {
-    change: (_, { dice }, { site, name }) => ({ label: `${site}-${name.replace("/", "-")}-${dice.between(1, 2)}` }),
-    frees: [],
+    change: (_, { rng }, { clusterName, name }) => ({
+      label: `${clusterName}-${name.replace("/", "-")}-${rng.between(1, 2)}`,
+    }),
+    allows: [],
   },
   move: {
-    change: (_, { dice }, { site }) => ({
-      configuration: dice.chance(0.8) ? `${site}${dice.between(1, 2)}` : undefined,
+    change: (_, { rng }, { clusterName }) => ({
+      configuration: rng.chance(0.8) ? `${clusterName}${rng.between(1, 2)}` : undefined,
     }),
-    frees: ["place", "traffic"],
+    allows: ["place", "downtime"],
   },
-  relabel: { change: ({ gold }) => ({ gold: !gold }), frees: ["place", "traffic"] },
-  share: { change: share, frees: ["place", "address", "traffic"] },
-  pin: { change: pin, frees: ["place", "address", "traffic"] },
-  retain: { change: ({ retain }) => ({ retain: !retain }), frees: [] },
-  pause: { change: ({ paused }) => ({ paused: !paused }), frees: [] },
-  retry: { change: ({ retry = 0 }) => ({ retry: retry + 1 }), frees: [] },
-  type: { change: ({ clusterIp }) => ({ clusterIp: !clusterIp }), frees: ["place", "address", "traffic"] },
+  relabel: { change: ({ gold }) => ({ gold: !gold }), allows: ["place", "downtime"] },
+  share: { change: share, allows: ["place", "address", "downtime"] },
+  pin: { change: pin, allows: ["place", "address", "downtime"] },
+  retain: { change: ({ retain }) => ({ retain: !retain }), allows: [] },
+  pause: { change: ({ paused }) => ({ paused: !paused }), allows: [] },
+  retry: { change: ({ retry = 0 }) => ({ retry: retry + 1 }), allows: [] },
+  type: { change: ({ clusterIp }) => ({ clusterIp: !clusterIp }), allows: ["place", "address", "downtime"] },
   mistake: {
-    change: (_, { dice }) => ({
-      mistake: dice.pick(["timeout", "internal", "port", "port", "subnet", "range", "tag"] as const),
+    change: (_, { rng }) => ({
+      mistake: rng.pick(["timeout", "internal", "port", "port", "subnet", "range", "tag"] as const),
     }),
-    frees: [],
+    allows: [],
   },
-  fix: { change: () => ({ mistake: undefined }), frees: [] },
+  fix: { change: () => ({ mistake: undefined }), allows: [] },
 };
 
 const NAMES = [...Object.keys(EDITS), "flip", "flip", "move", "move", "share", "mistake"];
 
-function share(_: Wish, scene: Scene, actor: Actor): Partial<Wish> {
-  const others = scene.actors.filter(
-    (other) => other !== actor && other.site === actor.site && other.served !== undefined,
+function share(_: ServiceOptions, scenario: Scenario, service: SimulatedService): Partial<ServiceOptions> {
+  const others = scenario.services.filter(
+    (other) => other !== service && other.clusterName === service.clusterName && other.served !== undefined,
   );
-  const owner = others.length > 0 ? scene.dice.pick(others) : undefined;
+  const owner = others.length > 0 ? scenario.rng.pick(others) : undefined;
   if (owner?.served === undefined) return { pin: undefined };
-  scene.shared.add(actor).add(owner);
-  const { internal, subnet } = owner.served.wish;
+  scenario.sharers.add(service).add(owner);
+  const { internal, subnet } = owner.served.options;
   return {
     pin: owner.served.addresses.find((address) => !address.includes(":")),
     internal,
     subnet,
-    ports: somePorts(scene.dice),
+    ports: somePorts(scenario.rng),
   };
 }
 
-function pin({ internal, subnet, pin: pinned }: Wish, scene: Scene, actor: Actor): Partial<Wish> {
-  if (pinned !== undefined || (!internal && actor.site !== "a")) return { pin: undefined };
-  scene.shared.add(actor);
+function pin(
+  { internal, subnet, pin: pinned }: ServiceOptions,
+  scenario: Scenario,
+  service: SimulatedService,
+): Partial<ServiceOptions> {
+  if (pinned !== undefined || (!internal && service.clusterName !== "a")) return { pin: undefined };
+  scenario.sharers.add(service);
   return {
     pin: internal
-      ? `10.${subnet ? 225 : 224}.0.${(actor.site === "a" ? 100 : 110) + scene.dice.between(0, 1)}`
-      : scene.foreign.address,
+      ? `10.${subnet ? 225 : 224}.0.${(service.clusterName === "a" ? 100 : 110) + scenario.rng.between(0, 1)}`
+      : scenario.foreign.address,
   };
 }
 
-export function free(actor: Actor, frees: Edit["frees"] = ["place", "address", "traffic"]): void {
-  actor.mayMove ||= frees.includes("place");
-  actor.mayChangeAddress ||= frees.includes("address");
-  actor.mayGoDown ||= frees.includes("traffic");
+export function allowChanges(
+  service: SimulatedService,
+  allows: Edit["allows"] = ["place", "address", "downtime"],
+): void {
+  service.mayMove ||= allows.includes("place");
+  service.mayChangeAddress ||= allows.includes("address");
+  service.mayGoDown ||= allows.includes("downtime");
 }
 
-export function submit(scene: Scene, actor: Actor, wish: Wish | undefined, why: string): void {
+export function submit(
+  scenario: Scenario,
+  service: SimulatedService,
+  desired: ServiceOptions | undefined,
+  why: string,
+): void {
   // The second subnet has no IPv6.
-  actor.wish = wish?.internal && wish.subnet ? { ...wish, dual: false } : wish;
-  scene.tell(
-    `${actor.site} ${actor.name}: ${why} ${JSON.stringify(actor.wish, (_, value: unknown) => value || undefined) ?? ""}`,
+  service.desired = desired?.internal && desired.subnet ? { ...desired, dual: false } : desired;
+  scenario.note(
+    `${service.clusterName} ${service.name}: ${why} ${JSON.stringify(service.desired, (_, value: unknown) => value || undefined) ?? ""}`,
   );
-  if (actor.wish !== undefined) actor.history.push(actor.wish);
-  if (actor.declared) declare(actor);
-  else if (actor.wish === undefined) actor.cluster.deleteService(actor.name);
-  else if (!actor.cluster.services.get(actor.name)?.metadata.deletionTimestamp)
-    actor.cluster.applyService(manifestOf(actor.name, actor.wish, actor.withClass));
+  if (service.desired !== undefined) service.history.push(service.desired);
+  if (service.declared) declare(service);
+  else if (service.desired === undefined) service.cluster.deleteService(service.name);
+  else if (!service.cluster.services.get(service.name)?.metadata.deletionTimestamp)
+    service.cluster.applyService(manifestOf(service.name, service.desired, service.withClass));
 }
 
-export function create(scene: Scene, actor: Actor): void {
-  const { dice } = scene;
-  const sources = dice.chance(0.3) ? { ranges: true, deny: dice.chance(0.6) } : {};
-  scene.count("edit: create");
+export function create(scenario: Scenario, service: SimulatedService): void {
+  const { rng } = scenario;
+  const sources = rng.chance(0.3) ? { ranges: true, deny: rng.chance(0.6) } : {};
+  scenario.count("edit: create");
   submit(
-    scene,
-    actor,
-    { ports: somePorts(dice), internal: dice.chance(0.45), local: dice.chance(0.2), ...sources },
+    scenario,
+    service,
+    { ports: somePorts(rng), internal: rng.chance(0.45), local: rng.chance(0.2), ...sources },
     "create",
   );
 }
 
-export function editSomething(scene: Scene): void {
-  const { dice } = scene;
-  const actor = dice.pick(scene.actors);
-  const { wish } = actor;
-  if (dice.chance(0.15)) return editNodes(scene, actor);
-  if (wish === undefined) return create(scene, actor);
-  if (dice.chance(0.1)) {
-    free(actor);
-    actor.recreations++;
-    scene.count("edit: delete");
-    return submit(scene, actor, undefined, "delete");
+export function editSomething(scenario: Scenario): void {
+  const { rng } = scenario;
+  const service = rng.pick(scenario.services);
+  const { desired } = service;
+  if (rng.chance(0.15)) return editNodes(scenario, service);
+  if (desired === undefined) return create(scenario, service);
+  if (rng.chance(0.1)) {
+    allowChanges(service);
+    service.recreations++;
+    scenario.count("edit: delete");
+    return submit(scenario, service, undefined, "delete");
   }
-  if (actor.declared && dice.chance(0.35)) {
-    actor.recreations++;
-    free(actor, ["traffic"]);
-    if (dice.chance(0.5)) delayDeletion(scene, actor);
-    scene.count("edit: recreation");
-    return submit(scene, actor, { ...wish }, "recreation");
+  if (service.declared && rng.chance(0.35)) {
+    service.recreations++;
+    allowChanges(service, ["downtime"]);
+    if (rng.chance(0.5)) delayDeletion(scenario, service);
+    scenario.count("edit: recreation");
+    return submit(scenario, service, { ...desired }, "recreation");
   }
-  const name = dice.pick(NAMES);
-  const { change, frees } = EDITS[name]!;
-  const next = { ...wish, ...change(wish, scene, actor) };
-  free(actor, frees);
+  const name = rng.pick(NAMES);
+  const { change, allows } = EDITS[name]!;
+  const next = { ...desired, ...change(desired, scenario, service) };
+  allowChanges(service, allows);
   // A source that cannot be read closes the Service, as it should.
-  if ([wish.mistake, next.mistake].some((mistake) => mistake === "range" || mistake === "tag"))
-    free(actor, ["traffic"]);
-  scene.count(`edit: ${name}`);
-  submit(scene, actor, next, name);
+  if ([desired.mistake, next.mistake].some((mistake) => mistake === "range" || mistake === "tag"))
+    allowChanges(service, ["downtime"]);
+  scenario.count(`edit: ${name}`);
+  submit(scenario, service, next, name);
 }
 
-function editNodes(scene: Scene, { cluster, site, name }: Actor): void {
-  const { dice, world } = scene;
-  const n = dice.between(3, 5);
-  const host = `${site === "a" ? 1 : 2}${n}`;
+function editNodes(scenario: Scenario, { cluster, clusterName, name }: SimulatedService): void {
+  const { rng, world } = scenario;
+  const n = rng.between(3, 5);
+  const host = `${clusterName === "a" ? 1 : 2}${n}`;
   const live = cluster.services.get(name);
-  const what = dice.pick(["node", "node", "endpoints", "status"] as const);
-  scene.count(`edit: ${what}`);
-  scene.tell(`${site}: ${what} ${what === "node" ? n : name}`);
+  const what = rng.pick(["node", "node", "endpoints", "status"] as const);
+  scenario.count(`edit: ${what}`);
+  scenario.note(`${clusterName}: ${what} ${what === "node" ? n : name}`);
   if (what === "status" && live) cluster.annotate(name, { "example.com/seen": String(ingressOf(live).length + n) });
   if (what === "node" && cluster.nodes.has(`node-${n}`)) cluster.deleteNode(`node-${n}`);
   else if (what === "node")
     cluster.applyNode(
       world.node({
         name: `node-${n}`,
-        pool: dice.pick(["system", "user", "other"]),
+        pool: rng.pick(["system", "user", "other"]),
         ips: [`10.224.202.${host}`, `fd00:224::ca:${host}`],
       }),
     );
-  const { namespace, name: service } = splitName(name);
-  const endpoints = [{ nodeName: `node-${dice.between(0, 2)}` }, { nodeName: `node-${n}` }];
+  const { namespace, name: serviceName } = splitName(name);
+  const endpoints = [{ nodeName: `node-${rng.between(0, 2)}` }, { nodeName: `node-${n}` }];
   if (what === "endpoints")
     cluster.applySlice({
-      metadata: { namespace, name: service, labels: { [SERVICE_NAME_LABEL]: service } },
+      metadata: { namespace, name: serviceName, labels: { [SERVICE_NAME_LABEL]: serviceName } },
       endpoints,
     });
 }

@@ -4,21 +4,21 @@ import { ArmError } from "../arm/errors.ts";
 import { type StoredChild, children, clone, type StoredResource } from "../arm/json.ts";
 import type { Fault, InjectedFault, LoggedRequest } from "../arm/simulator.ts";
 import type { Call, Effect } from "../memory/host.ts";
-import { free } from "./edits.ts";
-import { type Scene, TIMING } from "./scene.ts";
-import { POISON_PORT } from "./wish.ts";
+import { allowChanges } from "./edits.ts";
+import { type Scenario, TIMING } from "./scenario.ts";
+import { REJECTED_PORT } from "./service-options.ts";
 
-function poisonIn(balancer: StoredResource | undefined): StoredChild[] {
-  return children(balancer, "loadBalancingRules").filter(({ properties }) => properties.frontendPort === POISON_PORT);
+function rejectedRulesOf(balancer: StoredResource | undefined): StoredChild[] {
+  return children(balancer, "loadBalancingRules").filter(({ properties }) => properties.frontendPort === REJECTED_PORT);
 }
 
 /** Stays on after the faults stop, since it is the user's mistake and not Azure's. */
-export function rejectPoison({ world, dice }: Scene): InjectedFault {
-  const names = dice.chance(0.5);
+export function injectPortRejection({ world, rng }: Scenario): InjectedFault {
+  const namesRule = rng.chance(0.5);
   const known = new Set<string>();
   const message = (request: LoggedRequest): string => {
-    const rule = poisonIn(request.body as StoredResource).find(({ name }) => !known.has(name));
-    return `Request ${world.dice.uuid()} is not allowed${names ? ` for rule ${rule?.name}` : ""}.`;
+    const rule = rejectedRulesOf(request.body as StoredResource).find(({ name }) => !known.has(name));
+    return `Request ${world.rng.uuid()} is not allowed${namesRule ? ` for rule ${rule?.name}` : ""}.`;
   };
   const error = { code: "PortNotAllowed", message };
   // A write to a pool, or by another tool, can carry a failed write's content through. What Azure has once accepted, it accepts again.
@@ -26,25 +26,25 @@ export function rejectPoison({ world, dice }: Scene): InjectedFault {
     const live = world.arm
       .peek("loadBalancers")
       .find(({ name, properties }) => name === request.name && properties.provisioningState === "Succeeded");
-    for (const { name } of poisonIn(live)) known.add(name);
-    return poisonIn(request.body as StoredResource).some(({ name }) => !known.has(name));
+    for (const { name } of rejectedRulesOf(live)) known.add(name);
+    return rejectedRulesOf(request.body as StoredResource).some(({ name }) => !known.has(name));
   };
   return world.arm.inject({
     when: (request) => request.type === "loadBalancers" && isNew(request),
-    ...(dice.chance(0.5) ? { refuse: { status: 400, ...error } } : { fail: error }),
+    ...(rng.chance(0.5) ? { refuse: { status: 400, ...error } } : { fail: error }),
   });
 }
 
 /** Returns the function that stops them. */
-export function startFaults(scene: Scene): () => Promise<void> {
-  const { world, dice } = scene;
+export function startFaults(scenario: Scenario): () => Promise<void> {
+  const { world, rng } = scenario;
   const rates = new Map<string, number>();
-  const intensity = dice.pick([0.5, 1, 1, 2]);
-  const strikes = (kind: string, rate: number, detail = ""): boolean => {
-    if (!rates.has(kind)) rates.set(kind, dice.chance(0.35) ? intensity : 0);
-    if (!dice.chance(rate * rates.get(kind)!)) return false;
-    scene.count(`fault: ${kind}`);
-    scene.tell(`FAULT ${kind} ${detail}`);
+  const intensity = rng.pick([0.5, 1, 1, 2]);
+  const fires = (kind: string, rate: number, detail = ""): boolean => {
+    if (!rates.has(kind)) rates.set(kind, rng.chance(0.35) ? intensity : 0);
+    if (!rng.chance(rate * rates.get(kind)!)) return false;
+    scenario.count(`fault: ${kind}`);
+    scenario.note(`FAULT ${kind} ${detail}`);
     return true;
   };
 
@@ -52,7 +52,7 @@ export function startFaults(scene: Scene): () => Promise<void> {
     world.arm.inject({
       ...effect,
       when: (request) =>
-        (!writesOnly || request.kind === "write") && strikes(kind, rate, `${request.method} ${request.name}`),
+        (!writesOnly || request.kind === "write") && fires(kind, rate, `${request.method} ${request.name}`),
     });
   const injected = [
     armFault("412", 0.08, true, { refuse: { status: 412 } }),
@@ -68,22 +68,21 @@ export function startFaults(scene: Scene): () => Promise<void> {
   world.intercept = (call, phase): Effect => {
     const detail = describe(call);
     const weight = call.port === "arm" ? 10 : 1;
-    if (call.isWrite && strikes(`crash ${phase} a write`, 0.006 * weight, detail)) return "crash";
-    if (phase === "before" && strikes("stall past the lease", call.isWrite ? 0.008 * weight : 0.003, detail))
-      return { stall: dice.between(1, 4) * (TIMING.leaseSeconds + 1) * 1000 };
+    if (call.isWrite && fires(`crash ${phase} a write`, 0.006 * weight, detail)) return "crash";
+    if (phase === "before" && fires("stall past the lease", call.isWrite ? 0.008 * weight : 0.003, detail))
+      return { stall: rng.between(1, 4) * (TIMING.leaseSeconds + 1) * 1000 };
     if (
       call.port !== "arm" &&
       call.isWrite &&
       phase === "after" &&
-      strikes("storage's or the cluster's reply is lost", 0.015, detail)
+      fires("storage's or the cluster's reply is lost", 0.015, detail)
     )
       return { error: new Error("socket hang up") };
     if (phase === "after") return undefined;
-    if (call.port === "store" && strikes("storage fails", 0.005, detail))
-      return { error: new Error("storage is busy") };
+    if (call.port === "store" && fires("storage fails", 0.005, detail)) return { error: new Error("storage is busy") };
     if (call.port !== "cluster") return undefined;
-    if (strikes("cluster unreachable", 0.01, call.cluster))
-      outages.set(call.cluster, world.clock.now() + dice.between(1, 30) * 1000);
+    if (fires("cluster unreachable", 0.01, call.cluster))
+      outages.set(call.cluster, world.clock.now() + rng.between(1, 30) * 1000);
     if ((outages.get(call.cluster) ?? 0) > world.clock.now())
       return { error: new ClusterError(0, "connect ETIMEDOUT") };
     return staleList(call);
@@ -101,28 +100,28 @@ export function startFaults(scene: Scene): () => Promise<void> {
     );
     // The first list after a lost table is the one that must be complete.
     const rebuilding = method === "listServices" && world.state(cluster).registration?.identity === undefined;
-    return earlier !== undefined && !rebuilding && strikes("stale or empty list", 0.3, method)
-      ? { answer: dice.chance(0.3) ? [] : clone(earlier) }
+    return earlier !== undefined && !rebuilding && fires("stale or empty list", 0.3, method)
+      ? { answer: rng.chance(0.3) ? [] : clone(earlier) }
       : undefined;
   }
 
   const normal = world.route;
   world.route = (channel, body) => {
     const what = channel === "message" ? "message" : "event";
-    if (strikes(`${what} lost`, 0.15)) return [];
-    if (strikes(`${what} duplicated`, 0.15)) return [dice.between(5, 100), dice.between(5, 5000)];
-    return strikes(`${what} late and out of order`, 0.15) ? [dice.between(500, 20_000)] : normal(channel, body);
+    if (fires(`${what} lost`, 0.15)) return [];
+    if (fires(`${what} duplicated`, 0.15)) return [rng.between(5, 100), rng.between(5, 5000)];
+    return fires(`${what} late and out of order`, 0.15) ? [rng.between(500, 20_000)] : normal(channel, body);
   };
 
   let stopped = false;
-  const meddle = (): void => {
+  const actAsOthers = (): void => {
     if (stopped) return;
-    if (strikes("another tool adds a security rule", 0.25)) addForeignRule(scene);
-    if (strikes("out-of-band edit", 0.03)) damage(scene);
-    if (strikes("table lost", 0.01)) loseTable(scene);
-    world.clock.after(dice.between(10, 1500), meddle);
+    if (fires("another tool adds a security rule", 0.25)) addForeignRule(scenario);
+    if (fires("out-of-band edit", 0.03)) editOutOfBand(scenario);
+    if (fires("table lost", 0.01)) loseTable(scenario);
+    world.clock.after(rng.between(10, 1500), actAsOthers);
   };
-  meddle();
+  actAsOthers();
 
   return async () => {
     stopped = true;
@@ -140,35 +139,35 @@ function describe({ port, method, args: [first, second] }: Call): string {
   return `${port} ${method} ${port === "arm" ? /\/([^/]+\/[^/]+)\?/.exec((first as { url: string }).url)?.[1] : rows}`;
 }
 
-function addForeignRule(scene: Scene): void {
-  const name = `theirs-${scene.foreign.rules.length}`;
-  scene.foreign.rules.push(name);
-  scene.addSecurityRule(name);
+function addForeignRule(scenario: Scenario): void {
+  const name = `theirs-${scenario.foreign.rules.length}`;
+  scenario.foreign.rules.push(name);
+  scenario.addSecurityRule(name);
 }
 
-function loseTable(scene: Scene): void {
-  scene.world.loseTable();
-  scene.tableLost = true;
+function loseTable(scenario: Scenario): void {
+  scenario.world.loseTable();
+  scenario.tableLost = true;
   // What Azure does not show at this moment cannot be rebuilt from it.
-  for (const actor of scene.actors) if (scene.damaged || actor.mayGoDown) free(actor);
+  for (const service of scenario.services) if (scenario.drifted || service.mayGoDown) allowChanges(service);
 }
 
-function damage(scene: Scene): void {
-  const { world, dice } = scene;
+function editOutOfBand(scenario: Scenario): void {
+  const { world, rng } = scenario;
   const { arm } = world;
-  const kind = dice.pick(["loadBalancers", "loadBalancers", "networkSecurityGroups", "publicIPAddresses"] as const);
-  const resource = clone(dice.pick(arm.peek(kind).filter(({ name }) => name !== "mine" && name !== "egress"))) as
+  const kind = rng.pick(["loadBalancers", "loadBalancers", "networkSecurityGroups", "publicIPAddresses"] as const);
+  const resource = clone(rng.pick(arm.peek(kind).filter(({ name }) => name !== "mine" && name !== "egress"))) as
     StoredResource | undefined;
   if (resource === undefined) return;
   const drop = (list: string): void => {
-    const victim = dice.pick(children(resource, list).filter(({ name }) => !scene.foreign.rules.includes(name)));
+    const dropped = rng.pick(children(resource, list).filter(({ name }) => !scenario.foreign.rules.includes(name)));
     arm.put(resource.id, {
       ...resource,
-      properties: { ...resource.properties, [list]: children(resource, list).filter((one) => one !== victim) },
+      properties: { ...resource.properties, [list]: children(resource, list).filter((one) => one !== dropped) },
     });
   };
   const pool = children(resource, "backendAddressPools").find(({ name }) => name !== "egress");
-  const harms: Record<string, () => unknown> = {
+  const edits: Record<string, () => unknown> = {
     "leave Failed": () => arm.setFailed(resource.id),
     ...(kind === "networkSecurityGroups" && { "drop a rule": () => drop("securityRules") }),
     ...(kind === "loadBalancers" && { "drop a rule": () => drop("loadBalancingRules") }),
@@ -182,17 +181,17 @@ function damage(scene: Scene): void {
         arm.put(resource.id, { ...resource, properties: { ...resource.properties, dnsSettings: undefined } }),
     }),
   };
-  const harm = dice.pick(Object.keys(harms));
-  scene.tell(`  ${harm}: ${resource.name}`);
-  scene.damaged = true;
+  const edit = rng.pick(Object.keys(edits));
+  scenario.note(`  ${edit}: ${resource.name}`);
+  scenario.drifted = true;
   // A private address that was freed this way can be given to someone else before Berth knows.
-  for (const actor of scene.actors)
-    free(
-      actor,
-      harm === "delete" && actor.history.some(({ internal }) => internal) ? ["traffic", "address"] : ["traffic"],
+  for (const service of scenario.services)
+    allowChanges(
+      service,
+      edit === "delete" && service.history.some(({ internal }) => internal) ? ["downtime", "address"] : ["downtime"],
     );
   try {
-    harms[harm]?.();
+    edits[edit]?.();
   } catch (error) {
     if (!(error instanceof ArmError)) throw error;
   }

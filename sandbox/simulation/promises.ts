@@ -4,15 +4,15 @@ import { ingressOf, readyConditionOf, type Service } from "../../shared/kubernet
 import { inputsOf } from "../../shared/service/claim.ts";
 import { progressOf } from "../../shared/service/progress.ts";
 import { children, text } from "../arm/json.ts";
-import type { Actor, Scene } from "./scene.ts";
+import type { SimulatedService, Scenario } from "./scenario.ts";
 import { isCurrent } from "./sets.ts";
-import { admits, routeOf, visitors } from "./traffic.ts";
-import { denies, isRestricted, packetsTo, shouldAdmit } from "./wish.ts";
+import { admits, routeOf, sampleSources } from "./traffic.ts";
+import { hasDenyRule, isRestricted, packetsTo, shouldAdmit } from "./service-options.ts";
 
-export class Broken extends Error {}
+export class BrokenPromise extends Error {}
 
 export function must(holds: unknown, promise: string, what: string): asserts holds {
-  if (!holds) throw new Broken(`Promise ${promise}: ${what}`);
+  if (!holds) throw new BrokenPromise(`Promise ${promise}: ${what}`);
 }
 
 export function balancerOf(service: Service | undefined): string | undefined {
@@ -21,27 +21,28 @@ export function balancerOf(service: Service | undefined): string | undefined {
 }
 
 /** Returns the check to run whenever the world is at rest. */
-export function watchPromises(scene: Scene): () => void {
-  const { arm, clock } = scene.world;
+export function watchPromises(scenario: Scenario): () => void {
+  const { arm, clock } = scenario.world;
   let changes = -1;
   let lookedAt = 0;
   let statusChanged = false;
-  for (const cluster of scene.world.clusters.values()) cluster.listeners.push(() => (statusChanged = true));
+  for (const cluster of scenario.world.clusters.values()) cluster.listeners.push(() => (statusChanged = true));
   return () => {
-    if (statusChanged) for (const actor of scene.actors) checkPlaceAndAddress(scene, actor);
+    if (statusChanged) for (const service of scenario.services) checkPlaceAndAddress(scenario, service);
     if (changes !== arm.changes) {
-      checkForeign(scene);
-      for (const actor of scene.actors) for (const check of [checkStillServing, checkClosed]) check(scene, actor);
+      checkForeign(scenario);
+      for (const service of scenario.services)
+        for (const check of [checkStillServing, checkClosed]) check(scenario, service);
     }
     if (clock.now() - lookedAt > 2000) {
-      for (const actor of scene.actors) noteIfServed(scene, actor);
+      for (const service of scenario.services) noteIfServed(scenario, service);
       lookedAt = clock.now();
     }
     [changes, statusChanged] = [arm.changes, false];
   };
 }
 
-function checkDeclared({ counts }: Scene, { cluster, name, uids, recreations }: Actor): void {
+function checkDeclared({ counts }: Scenario, { cluster, name, uids, recreations }: SimulatedService): void {
   const uid = cluster.services.get(name)?.metadata.uid;
   if (uid !== undefined) uids.add(uid);
   // A stalled worker's create arrives whenever it does, and the API server refuses or collects it.
@@ -50,41 +51,50 @@ function checkDeclared({ counts }: Scene, { cluster, name, uids, recreations }: 
   must(cluster.sets.earlyCreates <= late, "2", `${name} was created before its deletion was complete`);
 }
 
-function checkPlaceAndAddress(scene: Scene, actor: Actor): void {
-  const { served, name, site } = actor;
-  if (actor.declared) checkDeclared(scene, actor);
-  const live = actor.cluster.services.get(name);
+function checkPlaceAndAddress(scenario: Scenario, service: SimulatedService): void {
+  const { served, name, clusterName } = service;
+  if (service.declared) checkDeclared(scenario, service);
+  const live = service.cluster.services.get(name);
   const balancer = balancerOf(live);
   if (served === undefined || live === undefined) return;
   // Those who share an address move together.
-  const mayMove = actor.mayMove || scene.shared.has(actor);
+  const mayMove = service.mayMove || scenario.sharers.has(service);
   must(
     balancer === undefined || mayMove || configurationOf(balancer) === served.configuration,
     "1",
-    `${site} ${name} moved from ${served.configuration} to ${balancer}`,
+    `${clusterName} ${name} moved from ${served.configuration} to ${balancer}`,
   );
   const [was, is] = [served.addresses, ingressOf(live)].map((addresses) =>
     addresses.find((address) => !address.includes(":")),
   );
   // Another cluster in the same subnet can be given a private address while it is between two load balancers.
-  const robbed = mayMove && served.wish.internal && scene.world.clusters.size > 1;
+  const mayLoseAddress = mayMove && served.options.internal && scenario.world.clusters.size > 1;
   must(
-    is === undefined || actor.mayChangeAddress || robbed || is === was,
+    is === undefined || service.mayChangeAddress || mayLoseAddress || is === was,
     "1",
-    `${site} ${name} changed its address from ${was} to ${is}`,
+    `${clusterName} ${name} changed its address from ${was} to ${is}`,
   );
 }
 
 /** Once a Service is ready on its latest spec, and traffic really flows, the promises bind afresh. */
-function noteIfServed(scene: Scene, actor: Actor): void {
-  const { world } = scene;
-  const { wish, served } = actor;
-  const live = actor.cluster.services.get(actor.name);
+function noteIfServed(scenario: Scenario, service: SimulatedService): void {
+  const { world } = scenario;
+  const { desired, served } = service;
+  const live = service.cluster.services.get(service.name);
   const balancer = balancerOf(live);
-  if (!wish || !live || !balancer || wish.clusterIp || wish.mistake || wish.paused || !isCurrent(actor, live)) return;
-  if (served?.wish === wish && !actor.mayGoDown && !actor.mayMove && !actor.mayChangeAddress) return;
-  const config = world.config.clusters.find(({ name }) => name === actor.site)!;
-  const record = world.state(actor.site).services.get(actor.name);
+  if (
+    !desired ||
+    !live ||
+    !balancer ||
+    desired.clusterIp ||
+    desired.mistake ||
+    desired.paused ||
+    !isCurrent(service, live)
+  )
+    return;
+  if (served?.options === desired && !service.mayGoDown && !service.mayMove && !service.mayChangeAddress) return;
+  const config = world.config.clusters.find(({ name }) => name === service.clusterName)!;
+  const record = world.state(service.clusterName).services.get(service.name);
   if (
     record?.claim.uid !== live.metadata.uid ||
     record.report?.served !== inputsOf(live, config) ||
@@ -92,51 +102,51 @@ function noteIfServed(scene: Scene, actor: Actor): void {
   )
     return;
   const { waitingFor, trouble, balancer: target } = progressOf(record, config);
-  const flows = packetsTo(ingressOf(live), wish).every((packet) => {
+  const flows = packetsTo(ingressOf(live), desired).every((packet) => {
     const route = routeOf(world.arm, packet);
     return route?.balancer.name === balancer && route.members.length > 0;
   });
   if (waitingFor.length > 0 || trouble || target !== balancer || !flows) return;
-  actor.served = { configuration: configurationOf(balancer), addresses: ingressOf(live), wish };
-  Object.assign(actor, { mayMove: false, mayChangeAddress: false, mayGoDown: scene.damaged });
+  service.served = { configuration: configurationOf(balancer), addresses: ingressOf(live), options: desired };
+  Object.assign(service, { mayMove: false, mayChangeAddress: false, mayGoDown: scenario.drifted });
 }
 
-function checkStillServing(scene: Scene, actor: Actor): void {
-  const { arm } = scene.world;
-  const { served, name, site } = actor;
-  if (served === undefined || actor.mayGoDown || scene.shared.has(actor)) return;
+function checkStillServing(scenario: Scenario, service: SimulatedService): void {
+  const { arm } = scenario.world;
+  const { served, name, clusterName } = service;
+  if (served === undefined || service.mayGoDown || scenario.sharers.has(service)) return;
   // A resource shows what was last sent to it, which is what it serves only once that has succeeded.
   const resources = [...arm.peek("loadBalancers"), ...arm.peek("networkSecurityGroups")];
   if (resources.some(({ properties }) => properties.provisioningState !== "Succeeded")) return;
-  for (const packet of packetsTo(served.addresses, served.wish)) {
+  for (const packet of packetsTo(served.addresses, served.options)) {
     const route = routeOf(arm, packet);
-    must(route?.members.length, "4", `${site} ${name} stopped serving ${packet.address}:${packet.port}`);
+    must(route?.members.length, "4", `${clusterName} ${name} stopped serving ${packet.address}:${packet.port}`);
     // Without floating IP, a node that has just joined is in the pool and the security rule at different moments.
-    const guests = route.rule.properties.enableFloatingIP ? Object.values(visitors(packet.address)) : [];
-    const shutOut = guests.find(
+    const sources = route.rule.properties.enableFloatingIP ? Object.values(sampleSources(packet.address)) : [];
+    const blocked = sources.find(
       (source) =>
-        shouldAdmit(served.wish, source) &&
+        shouldAdmit(served.options, source) &&
         !source.tags.includes("VirtualNetwork") &&
         !admits(arm, packet, route, source),
     );
-    must(!shutOut, "4", `${site} ${name} shut out ${shutOut?.address} on ${packet.address}:${packet.port}`);
+    must(!blocked, "4", `${clusterName} ${name} shut out ${blocked?.address} on ${packet.address}:${packet.port}`);
   }
 }
 
-function checkClosed(scene: Scene, { name, site, history, cluster }: Actor): void {
-  const { arm } = scene.world;
-  const clusterName = site === "a" ? "kubernetes" : "berth-b";
+function checkClosed(scenario: Scenario, { name, clusterName, history, cluster }: SimulatedService): void {
+  const { arm } = scenario.world;
+  const clusterTag = clusterName === "a" ? "kubernetes" : "berth-b";
   if (history.every(({ internal, mistake }) => internal || mistake === "internal")) {
     const ip = arm
       .peek("publicIPAddresses")
       .find(
         ({ tags }) =>
-          tags?.["k8s-azure-service"]?.split(",").includes(name) && tags["k8s-azure-cluster-name"] === clusterName,
+          tags?.["k8s-azure-service"]?.split(",").includes(name) && tags["k8s-azure-cluster-name"] === clusterTag,
       );
-    must(!ip, "7", `${site} ${name} never asked to be public, but has ${ip?.name}`);
+    must(!ip, "7", `${clusterName} ${name} never asked to be public, but has ${ip?.name}`);
   }
   const live = cluster.services.get(name);
-  if (live === undefined || scene.damaged || scene.tableLost || !history.every(isRestricted)) return;
+  if (live === undefined || scenario.drifted || scenario.tableLost || !history.every(isRestricted)) return;
   const prefix = `a${live.metadata.uid.replaceAll("-", "")}`.slice(0, 32);
   for (const balancer of arm.peek("loadBalancers")) {
     for (const { properties } of children(balancer, "loadBalancingRules").filter(
@@ -151,17 +161,19 @@ function checkClosed(scene: Scene, { name, site, history, cluster }: Actor): voi
         port: Number(properties.frontendPort),
       };
       const route =
-        packet.address === "" || scene.shared.size > 0 || !history.every(denies) ? undefined : routeOf(arm, packet);
+        packet.address === "" || scenario.sharers.size > 0 || !history.every(hasDenyRule)
+          ? undefined
+          : routeOf(arm, packet);
       must(
-        !route || !admits(arm, packet, route, visitors(packet.address).neighbour),
+        !route || !admits(arm, packet, route, sampleSources(packet.address).neighbour),
         "7",
-        `${site} ${name} was open on ${packet.address}:${packet.port} before its deny rule`,
+        `${clusterName} ${name} was open on ${packet.address}:${packet.port} before its deny rule`,
       );
     }
   }
 }
 
-function checkForeign({ world: { arm }, foreign }: Scene): void {
+function checkForeign({ world: { arm }, foreign }: Scenario): void {
   const rules = arm.peek("networkSecurityGroups").flatMap((group) => children(group, "securityRules"));
   const lost = foreign.rules.find((name) => !rules.some((rule) => rule.name === name));
   must(!lost, "5", `another tool's security rule ${lost} is gone`);

@@ -4,11 +4,11 @@ import type { Message } from "../../shared/state/tasks.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
-import { create, editSomething, free, submit } from "./edits.ts";
-import { rejectPoison, startFaults } from "./faults.ts";
-import { leaked, unsettled } from "./outcome.ts";
-import { Broken, must, watchPromises } from "./promises.ts";
-import { Scene, TIMING } from "./scene.ts";
+import { create, editSomething, allowChanges, submit } from "./edits.ts";
+import { injectPortRejection, startFaults } from "./faults.ts";
+import { findLeak, findUnconverged } from "./outcome.ts";
+import { BrokenPromise, must, watchPromises } from "./promises.ts";
+import { Scenario, TIMING } from "./scenario.ts";
 import { traceOf } from "./trace.ts";
 
 export interface Result {
@@ -26,106 +26,106 @@ export interface SimulationOptions {
 }
 
 export async function simulate(seed: number, { steps, traceLines = 40 }: SimulationOptions = {}): Promise<Result> {
-  const scene = new Scene(seed, steps);
+  const scenario = new Scenario(seed, steps);
   try {
-    await play(scene);
-    const bug = scene.world.logs.find(({ fields }) => fields.stack);
+    await runScenario(scenario);
+    const bug = scenario.world.logs.find(({ fields }) => fields.stack);
     must(!bug, "of sound code", String(bug?.fields.stack));
-    return { seed, counts: scene.counts };
+    return { seed, counts: scenario.counts };
   } catch (error) {
-    const cause = error instanceof Broken || !(error instanceof Error) ? messageOf(error) : error.stack;
-    return { seed, counts: scene.counts, failure: `Seed ${seed}: ${cause}\n${traceOf(scene, traceLines)}` };
+    const cause = error instanceof BrokenPromise || !(error instanceof Error) ? messageOf(error) : error.stack;
+    return { seed, counts: scenario.counts, failure: `Seed ${seed}: ${cause}\n${traceOf(scenario, traceLines)}` };
   } finally {
-    scene.world.stop();
+    scenario.world.stop();
   }
 }
 
-async function play(scene: Scene): Promise<void> {
-  const { world, dice, actors } = scene;
-  world.watch = watchPromises(scene);
-  const poison = rejectPoison(scene);
-  for (const actor of actors) if (dice.chance(0.6)) create(scene, actor);
-  await world.runFor(dice.pick([0, 12, 12]));
+async function runScenario(scenario: Scenario): Promise<void> {
+  const { world, rng, services } = scenario;
+  world.watch = watchPromises(scenario);
+  const rejection = injectPortRejection(scenario);
+  for (const service of services) if (rng.chance(0.6)) create(scenario, service);
+  await world.runFor(rng.pick([0, 12, 12]));
 
-  const stopFaults = dice.chance(0.1) ? stopSweeps(scene) : startFaults(scene);
-  for (let edits = dice.between(4, 14); edits > 0; edits--) {
-    editSomething(scene);
-    await world.runFor(dice.pick([0, 0.1, 1, 2, 5, 15]) * (0.5 + dice.random()));
+  const stopFaults = rng.chance(0.1) ? stopSweeps(scenario) : startFaults(scenario);
+  for (let edits = rng.between(4, 14); edits > 0; edits--) {
+    editSomething(scenario);
+    await world.runFor(rng.pick([0, 0.1, 1, 2, 5, 15]) * (0.5 + rng.random()));
   }
-  scene.tell("faults and edits stop");
+  scenario.note("faults and edits stop");
   await stopFaults();
-  await converge(scene, unsettled);
-  await checkBackoff(scene, poison);
+  await converge(scenario, findUnconverged);
+  await checkBackoff(scenario, rejection);
 
-  for (const actor of actors.filter(({ wish }) => wish?.mistake ?? wish?.paused)) {
-    free(actor, ["traffic"]);
-    submit(scene, actor, { ...actor.wish!, mistake: undefined, paused: false }, "fix");
+  for (const service of services.filter(({ desired }) => desired?.mistake ?? desired?.paused)) {
+    allowChanges(service, ["downtime"]);
+    submit(scenario, service, { ...service.desired!, mistake: undefined, paused: false }, "fix");
   }
-  await converge(scene, unsettled);
-  await checkSilence(scene);
+  await converge(scenario, findUnconverged);
+  await checkQuiet(scenario);
 
-  for (const actor of actors) {
-    free(actor);
-    submit(scene, actor, undefined, "delete");
+  for (const service of services) {
+    allowChanges(service);
+    submit(scenario, service, undefined, "delete");
   }
-  await converge(scene, leaked);
+  await converge(scenario, findLeak);
 }
 
 /** With no fault, every wake arrives, so nothing may have to wait for a sweep. */
-function stopSweeps(scene: Scene): () => Promise<void> {
-  const { world } = scene;
+function stopSweeps(scenario: Scenario): () => Promise<void> {
+  const { world } = scenario;
   const normal = world.route;
   world.route = (channel, body) =>
     (body as Partial<Message>).tasks?.[0]?.step === "sweep" ? [] : normal(channel, body);
-  scene.tell("no faults, and no sweeps");
-  scene.count("calm: no faults, and no sweeps");
+  scenario.note("no faults, and no sweeps");
+  scenario.count("calm: no faults, and no sweeps");
   return async () => {
-    await converge(scene, unsettled);
+    await converge(scenario, findUnconverged);
     world.route = normal;
   };
 }
 
-async function converge(scene: Scene, problemIn: (scene: Scene) => string | undefined): Promise<void> {
+async function converge(scenario: Scenario, problemIn: (scenario: Scenario) => string | undefined): Promise<void> {
   // Long enough for a dead host's messages to come back, and for the watch on a stalled worker to end.
-  const deadline = scene.world.clock.now() + 800_000;
+  const deadline = scenario.world.clock.now() + 800_000;
   for (;;) {
     // A user whose Service was still being deleted when they applied it again tries once more.
-    for (const actor of scene.actors)
-      if (actor.wish && !actor.declared && !actor.cluster.services.has(actor.name))
-        submit(scene, actor, actor.wish, "create again");
-    await scene.world.runFor(8);
-    const problem = problemIn(scene);
+    for (const service of scenario.services)
+      if (service.desired && !service.declared && !service.cluster.services.has(service.name))
+        submit(scenario, service, service.desired, "create again");
+    await scenario.world.runFor(8);
+    const problem = problemIn(scenario);
     if (problem === undefined) return;
-    must(scene.world.clock.now() < deadline, "6", problem);
+    must(scenario.world.clock.now() < deadline, "6", problem);
   }
 }
 
 /** While Azure rejects a Service, events about it must not bring its attempts forward. */
-async function checkBackoff(scene: Scene, poison: InjectedFault): Promise<void> {
-  const { world } = scene;
-  const culprits = scene.actors.filter(
-    ({ wish, history }) => wish && history.some(({ mistake }) => mistake === "port"),
+async function checkBackoff(scenario: Scenario, rejection: InjectedFault): Promise<void> {
+  const { world } = scenario;
+  const rejected = scenario.services.filter(
+    ({ desired, history }) => desired && history.some(({ mistake }) => mistake === "port"),
   );
-  if (!culprits.some(({ wish }) => wish?.mistake === "port")) return;
+  if (!rejected.some(({ desired }) => desired?.mistake === "port")) return;
   await world.runFor(2 * TIMING.backoffMaxSeconds);
-  const before = poison.fired;
+  const before = rejection.fired;
   for (let second = 0; second < TIMING.backoffMaxSeconds; second++) {
-    for (const { cluster, name } of culprits) cluster.annotate(name, { "example.com/churn": String(second) });
+    for (const { cluster, name } of rejected) cluster.annotate(name, { "example.com/churn": String(second) });
     await world.runFor(1);
   }
-  const attempts = poison.fired - before;
+  const attempts = rejection.fired - before;
   // A lost table can leave the rejected content as all that is known, and then every write carries it.
   must(
-    attempts <= 6 * culprits.length || scene.tableLost,
+    attempts <= 6 * rejected.length || scenario.tableLost,
     "3",
     `${attempts} rejected writes within one backoff ceiling`,
   );
 }
 
-async function checkSilence(scene: Scene): Promise<void> {
-  const { world } = scene;
+async function checkQuiet(scenario: Scenario): Promise<void> {
+  const { world } = scenario;
   const retrying = (): boolean =>
-    scene.actors.some(({ cluster, name }) =>
+    scenario.services.some(({ cluster, name }) =>
       /AzureRejected|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation/.test(
         cluster.services.has(name) ? (readyConditionOf(cluster.services.get(name)!)?.reason ?? "") : "",
       ),
@@ -141,7 +141,7 @@ async function checkSilence(scene: Scene): Promise<void> {
         .map(({ name }) => name),
       ...world.clusterWrites.slice(from.cluster).map(({ method }) => method),
     ];
-    if (writes.length === 0 || retrying()) return converge(scene, unsettled);
+    if (writes.length === 0 || retrying()) return converge(scenario, findUnconverged);
     must(tries < 3, "6", `it does not go quiet: ${writes.join(", ")}`);
   }
 }

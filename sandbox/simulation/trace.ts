@@ -1,7 +1,7 @@
 // The story of a seed and the log, side by side, for whoever has to read a failure.
-import type { Scene } from "./scene.ts";
+import type { Scenario } from "./scenario.ts";
 
-export function traceOf({ world, story, start }: Scene, lines: number): string {
+export function traceOf({ world, timeline, start }: Scenario, lines: number): string {
   const logs = world.logs
     .filter(({ level, message }) => level !== "debug" && message !== "heartbeat")
     .map(({ at, message, fields: { cluster, step, key, service, resource, changes, configuration, error, azure } }) => {
@@ -24,7 +24,7 @@ export function traceOf({ world, story, start }: Scene, lines: number): string {
     const key = text.replace(/[\da-f-]{36}/g, "");
     return seen.set(key, (seen.get(key) ?? 0) + 1).get(key)! <= 4;
   });
-  const all = [...story, ...fresh].sort((a, b) => a.at - b.at);
+  const all = [...timeline, ...fresh].sort((a, b) => a.at - b.at);
   const shown = all.filter(({ text }, i) => i >= all.length - lines || /^[ab] /.test(text));
   const short = (text: string): string =>
     text

@@ -88,7 +88,7 @@ export function covers(value: string, { address, tags }: PacketSource): boolean 
 }
 
 /** A visitor from each place that the generated Services tell apart. */
-export function visitors(address: string): Record<"stranger" | "office" | "partner" | "neighbour", PacketSource> {
+export function sampleSources(address: string): Record<"stranger" | "office" | "partner" | "neighbour", PacketSource> {
   const v6 = address.includes(":");
   return {
     stranger: { address: v6 ? "2001:db8:ffff::1" : "192.0.2.1", tags: ["Internet"] },

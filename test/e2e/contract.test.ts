@@ -1,7 +1,7 @@
 // What the steps rely on, asked of the in-memory adapters and of the real ones alike.
 import { beforeAll, describe, expect, test } from "vitest";
 import { MemoryCluster } from "../../sandbox/memory/cluster.ts";
-import { Dice } from "../../sandbox/memory/dice.ts";
+import { SeededRandom } from "../../sandbox/memory/random.ts";
 import { kubeTransport } from "../../shared/adapters/kube-transport.ts";
 import { kubernetesCluster } from "../../shared/adapters/kubernetes.ts";
 import { MemoryStore } from "../../shared/adapters/memory-store.ts";
@@ -20,7 +20,7 @@ interface Subject {
 }
 
 async function inMemory(): Promise<Subject> {
-  const cluster = new MemoryCluster(Date, new Dice(1));
+  const cluster = new MemoryCluster(Date, new SeededRandom(1));
   return {
     store: new MemoryStore(),
     cluster,
@@ -70,7 +70,7 @@ describe.each([
   });
 
   test("a merge changes only its own fields, and large ones come back whole", async () => {
-    const dice = new Dice(1);
+    const dice = new SeededRandom(1);
     const large = Array.from({ length: 4000 }, () => dice.uuid());
     await write("p2", { op: "put", key: "k", fields: { mine: large, theirs: "ü'\"{}", gone: 1 } });
     await write("p2", { op: "merge", key: "k", fields: { gone: undefined } }, { op: "put", key: "other", fields: {} });

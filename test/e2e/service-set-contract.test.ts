@@ -1,7 +1,7 @@
 // What the ServiceSet steps rely on, asked of the in-memory cluster and of the real one alike.
 import { beforeAll, describe, expect, test } from "vitest";
 import { MemoryCluster } from "../../sandbox/memory/cluster.ts";
-import { Dice } from "../../sandbox/memory/dice.ts";
+import { SeededRandom } from "../../sandbox/memory/random.ts";
 import { kubeTransport } from "../../shared/adapters/kube-transport.ts";
 import { kubernetesCluster } from "../../shared/adapters/kubernetes.ts";
 import { loadConfig } from "../../shared/app.ts";
@@ -21,7 +21,7 @@ interface Subject {
 }
 
 async function inMemory(): Promise<Subject> {
-  const cluster = new MemoryCluster(Date, new Dice(1));
+  const cluster = new MemoryCluster(Date, new SeededRandom(1));
   cluster.sets.applySet(SET);
   const edit = (name: string, { metadata, spec }: any) => {
     const live = cluster.services.get(`default/${name}`)!;

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { digestNamespace, digestNode, digestServiceSet, digestSlice, news } from "../../cli/relay/news.ts";
+import { digestNamespace, digestNode, digestServiceSet, digestSlice, changedKeys } from "../../cli/relay/digests.ts";
 import { subjectOf } from "../../cli/relay/objects.ts";
-import { digestService, serviceNews } from "../../cli/relay/service-news.ts";
+import { digestService, changedServiceKeys } from "../../cli/relay/service-digest.ts";
 
 function edited(object, edit) {
   const copy = structuredClone(object);
@@ -40,7 +40,7 @@ describe("Services", () => {
   const served = edited(fresh, serve("berth", "status"));
   const plain = edited(fresh, (it) => (it.spec.type = "ClusterIP"));
   const between = (before, after) =>
-    serviceNews(before && digestService(before), after && digestService(after)).map(subjectOf);
+    changedServiceKeys(before && digestService(before), after && digestService(after)).map(subjectOf);
 
   test("only what is or was a LoadBalancer, or has a finalizer of Berth's, is news", () => {
     const held = (name) => edited(plain, (it) => (it.metadata.finalizers = [name]));
@@ -128,7 +128,7 @@ describe("Services", () => {
 
   test("a terminating Service is news when it goes, even if Berth let go of it before", () => {
     const released = edited(plain, (it) => (it.metadata.deletionTimestamp = "2026-01-01T00:00:00Z"));
-    expect(serviceNews(digestService(released, digestService(served)), undefined).map(subjectOf)).toEqual([WEB]);
+    expect(changedServiceKeys(digestService(released, digestService(served)), undefined).map(subjectOf)).toEqual([WEB]);
   });
 });
 
@@ -157,14 +157,14 @@ describe("other kinds", () => {
     ["Slice", "nodes", true, (it) => (it.endpoints = null)],
     ["Slice", "pods on the same nodes", false, (it) => it.endpoints.unshift({ nodeName: "y" }, {})],
   ])("%s: a change of %s is news: %s", (kind, _, isNews, edit) => {
-    expect(news(digests[kind](object), digests[kind](edited(object, edit)))).toHaveLength(isNews ? 1 : 0);
+    expect(changedKeys(digests[kind](object), digests[kind](edited(object, edit)))).toHaveLength(isNews ? 1 : 0);
   });
 
   test("a slice that comes, goes or changes hands names its Services", () => {
     const slice = digestSlice(object);
     const moved = digestSlice(edited(object, (it) => (it.metadata.labels["kubernetes.io/service-name"] = "api")));
-    const names = [news(undefined, slice), news(slice, undefined), news(slice, moved)].map((keys) =>
-      keys.map((key) => key.name),
+    const names = [changedKeys(undefined, slice), changedKeys(slice, undefined), changedKeys(slice, moved)].map(
+      (keys) => keys.map((key) => key.name),
     );
     expect(names).toEqual([["web"], ["web"], ["web", "api"]]);
   });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { admits, routeOf, visitors } from "../../sandbox/simulation/traffic.ts";
+import { admits, routeOf, sampleSources } from "../../sandbox/simulation/traffic.ts";
 import { addressesOf, azureNameOf, example, INTERNAL, namespace, port, service } from "../support/services.ts";
 import { AZURE, type Block, configWith, idOf, TestWorld, TWO } from "../support/world.ts";
 
@@ -19,7 +19,7 @@ async function served(manifest: any, block: Block = {}) {
 function admitted(world: TestWorld, name: string, number = 80) {
   const packet = { address: world.address(name), protocol: "Tcp" as const, port: number };
   const route = routeOf(world.arm, packet)!;
-  return Object.entries(visitors(packet.address)).flatMap(([who, source]) =>
+  return Object.entries(sampleSources(packet.address)).flatMap(([who, source]) =>
     admits(world.arm, packet, route, source) ? [who] : [],
   );
 }

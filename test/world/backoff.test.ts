@@ -15,7 +15,7 @@ const statusWrites = (world: TestWorld) =>
 function noisy(world: TestWorld, code: string) {
   return {
     code,
-    message: () => `Request ${world.dice.uuid()} failed at ${new Date(world.clock.now()).toISOString()}.`,
+    message: () => `Request ${world.rng.uuid()} failed at ${new Date(world.clock.now()).toISOString()}.`,
   };
 }
 
@@ -144,7 +144,7 @@ describe.each([
     const world = new TestWorld();
     const error = {
       code: "Nope",
-      message: (request: LoggedRequest) => `No: ${names ? badRules(request)[0].name : world.dice.uuid()}.`,
+      message: (request: LoggedRequest) => `No: ${names ? badRules(request)[0].name : world.rng.uuid()}.`,
     };
     world.arm.inject({ when: isBad, ...(how === "refuses" ? { refuse: { status: 400, ...error } } : { fail: error }) });
     const all = Array.from({ length: 40 }, (_, i) => `s${i}`);

@@ -152,7 +152,7 @@ describe("nothing is deleted without positive evidence", () => {
   test.each<[string, (world: TestWorld) => unknown, string | undefined]>([
     [
       "a kubeconfig that points at another cluster",
-      (world) => world.misdirected.set("test", new MemoryCluster(world.clock, world.dice)),
+      (world) => world.misdirected.set("test", new MemoryCluster(world.clock, world.rng)),
       "is halted: kube-system UID",
     ],
     [
@@ -252,11 +252,11 @@ test("a Service with 100 ports and 1,000 source ranges, on 1,000 nodes, fits Tab
     ips: [`10.224.${10 + (i >> 8)}.${i & 255}`, `fd00:224::1:${i}`],
   }));
   const world = new TestWorld({}, { nodes });
-  const hex = () => world.dice.between(1, 0xffff).toString(16);
+  const hex = () => world.rng.between(1, 0xffff).toString(16);
   const loadBalancerSourceRanges = Array.from({ length: 1000 }, (_, i) =>
     i % 2
       ? `2001:db8:${hex()}:${hex()}:${hex()}:${hex()}::/96`
-      : `11.${i >> 8}.${i & 255}.${world.dice.between(0, 255)}/32`,
+      : `11.${i >> 8}.${i & 255}.${world.rng.between(0, 255)}/32`,
   );
   const big = (annotations: object) =>
     service("web", {

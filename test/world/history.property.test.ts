@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { admits, routeOf, visitors } from "../../sandbox/simulation/traffic.ts";
-import { manifestOf, packetsTo, shouldAdmit } from "../../sandbox/simulation/wish.ts";
+import { admits, routeOf, sampleSources } from "../../sandbox/simulation/traffic.ts";
+import { manifestOf, packetsTo, shouldAdmit } from "../../sandbox/simulation/service-options.ts";
 import { comparable } from "../support/azure-view.ts";
 import { addressesOf, prefixed } from "../support/services.ts";
 import { TestWorld } from "../support/world.ts";
@@ -69,7 +69,7 @@ test("a spec reached through any edits equals one created fresh, and admits exac
         for (const [i, name] of NAMES.entries()) {
           expect(edited.says(name)).toMatch(/^Ready/);
           for (const packet of packetsTo(addressesOf(edited.live(name)), final[i])) {
-            for (const source of Object.values(visitors(packet.address))) {
+            for (const source of Object.values(sampleSources(packet.address))) {
               const admitted = admits(edited.arm, packet, routeOf(edited.arm, packet)!, source);
               expect(admitted, `${source.address} to ${packet.address}:${packet.port}`).toBe(
                 shouldAdmit(final[i], source) ?? admitted,

@@ -64,8 +64,8 @@ export function checkLimit(count: number, limit: number, code: string, what: str
 export function readChildren(parent: StoredChild, list: string): StoredChild[] {
   const names = new Set<string>();
   return array(parent.properties[list], list, parent.id).map((value) => {
-    const entry = object(value, `An entry in ${list}`, parent.id);
-    const name = text(entry.name);
+    const child = object(value, `An entry in ${list}`, parent.id);
+    const name = text(child.name);
     const id = `${parent.id}/${list}/${name}`;
     checkName(name, id);
     if (names.has(name.toLowerCase())) {
@@ -73,25 +73,25 @@ export function readChildren(parent: StoredChild, list: string): StoredChild[] {
     }
     names.add(name.toLowerCase());
     return {
-      ...entry,
+      ...child,
       name,
       id,
       type: `${text(parent.type)}/${list}`,
-      properties: object(entry.properties, "properties", id),
+      properties: object(child.properties, "properties", id),
     };
   });
 }
 
-export function checkZones(wanted: StoredChild, existing: StoredChild | undefined): void {
-  const zones = array(wanted.zones, "zones", wanted.id);
+export function checkZones(desired: StoredChild, existing: StoredChild | undefined): void {
+  const zones = array(desired.zones, "zones", desired.id);
   if (!zones.every((zone) => ZONES.includes(text(zone)))) {
-    refuse("InvalidAvailabilityZone", `Resource ${wanted.id} has invalid zones ${JSON.stringify(zones)}.`);
+    refuse("InvalidAvailabilityZone", `Resource ${desired.id} has invalid zones ${JSON.stringify(zones)}.`);
   }
   const [before, after] = [items(existing?.zones), zones].map((list) => list.map(text).sort().join(", "));
   if (existing && before !== after) {
     refuse(
       "ResourceAvailabilityZonesCannotBeModified",
-      `Resource ${wanted.id} has an existing availability zone constraint '${before}' and the request has '${after}', which do not match. Zones cannot be added, updated or removed once the resource is created.`,
+      `Resource ${desired.id} has an existing availability zone constraint '${before}' and the request has '${after}', which do not match. Zones cannot be added, updated or removed once the resource is created.`,
     );
   }
 }
@@ -136,11 +136,11 @@ export function readResource(
   return { ...body, name, id, type: `Microsoft.Network/${target.type}`, location, properties };
 }
 
-export function readSku(wanted: StoredResource, existing: StoredResource | undefined): Json {
-  const sku = object(wanted.sku, "sku", wanted.id);
-  const name = choice({ ...wanted, properties: { sku: sku.name } }, "sku", ["Basic", "Standard"], "Basic");
+export function readSku(desired: StoredResource, existing: StoredResource | undefined): Json {
+  const sku = object(desired.sku, "sku", desired.id);
+  const name = choice({ ...desired, properties: { sku: sku.name } }, "sku", ["Basic", "Standard"], "Basic");
   if (existing?.sku?.name === "Standard" && name !== "Standard") {
-    refuse("SkuCannotBeChangedOnUpdate", `The sku of ${wanted.id} cannot be changed from Standard to ${name}.`);
+    refuse("SkuCannotBeChangedOnUpdate", `The sku of ${desired.id} cannot be changed from Standard to ${name}.`);
   }
   return { tier: "Regional", ...sku, name };
 }

@@ -10,7 +10,7 @@ export type ProvisioningState = "Updating" | "Deleting" | "Succeeded" | "Failed"
 
 interface ResourceHandler {
   /** Checks a PUT and gives the content that Azure would hold. Stores nothing. */
-  build(store: ResourceStore, wanted: StoredResource, existing: StoredResource | undefined): StoredResource;
+  build(store: ResourceStore, desired: StoredResource, existing: StoredResource | undefined): StoredResource;
   checkDeletable?(store: ResourceStore, existing: StoredResource): void;
   childLists: string[];
 }
@@ -28,8 +28,8 @@ export const HANDLERS: Record<ResourceType, ResourceHandler> = {
   },
   publicIPPrefixes: { build: buildPrefix, checkDeletable: checkPrefixDeletable, childLists: [] },
   networkSecurityGroups: { build: buildSecurityGroup, childLists: ["securityRules", "defaultSecurityRules"] },
-  privateLinkServices: { build: (_, wanted) => wanted, childLists: [] },
-  virtualNetworks: { build: (_, wanted) => buildNetwork(wanted), childLists: ["subnets"] },
+  privateLinkServices: { build: (_, desired) => desired, childLists: [] },
+  virtualNetworks: { build: (_, desired) => buildNetwork(desired), childLists: ["subnets"] },
 };
 
 /** A copy in which the resource and its children share a new ETag and state. */

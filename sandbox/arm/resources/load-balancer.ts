@@ -35,23 +35,23 @@ export function buildLoadBalancer(
   sent: StoredResource,
   existing: StoredResource | undefined,
 ): StoredResource {
-  const wanted = { ...sent, sku: readSku(sent, existing) };
+  const desired = { ...sent, sku: readSku(sent, existing) };
   const poolsBefore = byId(children(existing, POOLS));
-  const pools = readChildren(wanted, POOLS).map((pool) =>
+  const pools = readChildren(desired, POOLS).map((pool) =>
     buildInlinePool(store, pool, poolsBefore.get(pool.id.toLowerCase())),
   );
   const poolsAfter = byId(pools);
   for (const [key, pool] of poolsBefore) if (!poolsAfter.has(key)) checkPoolRemovable(pool);
   return checkWhole(
     store,
-    withProperties(wanted, {
-      [FRONTENDS]: buildFrontends(store, wanted, existing),
+    withProperties(desired, {
+      [FRONTENDS]: buildFrontends(store, desired, existing),
       [POOLS]: pools,
-      probes: readChildren(wanted, "probes").map(buildProbe),
-      loadBalancingRules: readChildren(wanted, "loadBalancingRules").map(buildRule),
-      inboundNatRules: readChildren(wanted, "inboundNatRules").map(buildNatRule),
-      inboundNatPools: readChildren(wanted, "inboundNatPools").map(buildNatRule),
-      outboundRules: readChildren(wanted, "outboundRules").map(buildOutboundRule),
+      probes: readChildren(desired, "probes").map(buildProbe),
+      loadBalancingRules: readChildren(desired, "loadBalancingRules").map(buildRule),
+      inboundNatRules: readChildren(desired, "inboundNatRules").map(buildNatRule),
+      inboundNatPools: readChildren(desired, "inboundNatPools").map(buildNatRule),
+      outboundRules: readChildren(desired, "outboundRules").map(buildOutboundRule),
     }),
   );
 }

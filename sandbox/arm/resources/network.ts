@@ -7,8 +7,8 @@ function prefixesOf({ properties }: StoredChild): string[] {
   return (properties.addressPrefix ? [properties.addressPrefix] : items(properties.addressPrefixes)).map(text);
 }
 
-export function buildNetwork(wanted: StoredResource): StoredResource {
-  const subnets = readChildren(wanted, "subnets");
+export function buildNetwork(desired: StoredResource): StoredResource {
+  const subnets = readChildren(desired, "subnets");
   for (const subnet of subnets) {
     const prefixes = prefixesOf(subnet);
     if (prefixes.length === 0 || prefixes.some((prefix) => parseRange(prefix)?.hostBits !== false)) {
@@ -18,7 +18,7 @@ export function buildNetwork(wanted: StoredResource): StoredResource {
       );
     }
   }
-  return withProperties(wanted, { subnets });
+  return withProperties(desired, { subnets });
 }
 
 export function subnetRanges(subnet: StoredChild, family: IpVersion): Range[] {

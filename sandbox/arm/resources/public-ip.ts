@@ -11,28 +11,28 @@ const BLOCK = 16;
 
 export function buildPublicIp(
   store: ResourceStore,
-  wanted: StoredResource,
+  desired: StoredResource,
   existing: StoredResource | undefined,
 ): StoredResource {
-  const sku = readSku(wanted, existing);
-  const version = choice(wanted, "publicIPAddressVersion", FAMILIES, "IPv4");
-  const method = choice(wanted, "publicIPAllocationMethod", ["Static", "Dynamic"], "Dynamic");
+  const sku = readSku(desired, existing);
+  const version = choice(desired, "publicIPAddressVersion", FAMILIES, "IPv4");
+  const method = choice(desired, "publicIPAllocationMethod", ["Static", "Dynamic"], "Dynamic");
   if (sku.name === "Standard" && method !== "Static") {
     refuse(
       "StandardAndStandardV2SkuPublicIPAddressesMustBeStatic",
-      `Standard sku public IP ${wanted.id} must have allocation method Static.`,
+      `Standard sku public IP ${desired.id} must have allocation method Static.`,
     );
   }
-  checkZones(wanted, existing);
+  checkZones(desired, existing);
   const built = withProperties(
-    { ...wanted, sku },
+    { ...desired, sku },
     {
       publicIPAddressVersion: version,
       publicIPAllocationMethod: method,
-      idleTimeoutInMinutes: integer(wanted, "idleTimeoutInMinutes", [4, 30], "PublicIPIdleTimeoutIsOutOfRange", 4),
-      ipTags: array(wanted.properties.ipTags, "ipTags", wanted.id),
-      dnsSettings: readDnsSettings(store, wanted, version),
-      ddosSettings: wanted.properties.ddosSettings ?? { protectionMode: "VirtualNetworkInherited" },
+      idleTimeoutInMinutes: integer(desired, "idleTimeoutInMinutes", [4, 30], "PublicIPIdleTimeoutIsOutOfRange", 4),
+      ipTags: array(desired.properties.ipTags, "ipTags", desired.id),
+      dnsSettings: readDnsSettings(store, desired, version),
+      ddosSettings: desired.properties.ddosSettings ?? { protectionMode: "VirtualNetworkInherited" },
       ipAddress: existing?.properties.ipAddress,
       ipConfiguration: existing?.properties.ipConfiguration,
     },
@@ -50,62 +50,62 @@ function ipTagsOf({ id, properties }: StoredResource): string {
     .join();
 }
 
-function checkUnchanged(wanted: StoredResource, existing: StoredResource): void {
-  if (wanted.properties.publicIPAddressVersion !== existing.properties.publicIPAddressVersion) {
-    refuse("PublicIPAddressVersionCannotBeChanged", `The IP version of public IP ${wanted.id} cannot be changed.`);
+function checkUnchanged(desired: StoredResource, existing: StoredResource): void {
+  if (desired.properties.publicIPAddressVersion !== existing.properties.publicIPAddressVersion) {
+    refuse("PublicIPAddressVersionCannotBeChanged", `The IP version of public IP ${desired.id} cannot be changed.`);
   }
-  if (ipTagsOf(wanted) !== ipTagsOf(existing)) {
-    refuse("IpTagsCannotBeModified", `The ipTags of public IP ${wanted.id} cannot be changed once it is created.`);
+  if (ipTagsOf(desired) !== ipTagsOf(existing)) {
+    refuse("IpTagsCannotBeModified", `The ipTags of public IP ${desired.id} cannot be changed once it is created.`);
   }
-  if (refKey(wanted.properties.publicIPPrefix) !== refKey(existing.properties.publicIPPrefix)) {
+  if (refKey(desired.properties.publicIPPrefix) !== refKey(existing.properties.publicIPPrefix)) {
     refuse(
       "PublicIPPrefixCannotBeChanged",
-      `The prefix of public IP ${wanted.id} cannot be changed once it is created.`,
+      `The prefix of public IP ${desired.id} cannot be changed once it is created.`,
     );
   }
 }
 
-function checkRoom(store: ResourceStore, wanted: StoredResource): void {
-  if (store.count(index.region(wanted)) >= store.limits.publicIps) {
+function checkRoom(store: ResourceStore, desired: StoredResource): void {
+  if (store.count(index.region(desired)) >= store.limits.publicIps) {
     refuse(
       "PublicIPCountLimitReached",
       `Cannot create more than ${store.limits.publicIps} public IP addresses for this subscription in this region.`,
     );
   }
-  if (!wanted.properties.publicIPPrefix) return;
-  const prefixId = refId(wanted.properties.publicIPPrefix);
+  if (!desired.properties.publicIPPrefix) return;
+  const prefixId = refId(desired.properties.publicIPPrefix);
   const prefix = store.getOfType("publicIPPrefixes", prefixId);
-  if (prefix?.location !== wanted.location) refuseReference(prefixId, wanted.id);
-  checkProvisioned(prefix, wanted.id);
-  if (prefix.properties.publicIPAddressVersion !== wanted.properties.publicIPAddressVersion) {
+  if (prefix?.location !== desired.location) refuseReference(prefixId, desired.id);
+  checkProvisioned(prefix, desired.id);
+  if (prefix.properties.publicIPAddressVersion !== desired.properties.publicIPAddressVersion) {
     refuse(
       "PublicIpAndPrefixVersionMismatch",
-      `Public IP ${wanted.id} and prefix ${prefix.id} have different IP versions.`,
+      `Public IP ${desired.id} and prefix ${prefix.id} have different IP versions.`,
     );
   }
   if (store.count(index.prefix(prefixId)) >= addressesOf(prefix).length) {
     refuse(
       "PublicIpPrefixOutOfIpAddressesForPublicIp",
-      `Prefix ${prefix.id} has no address left for public IP ${wanted.id}.`,
+      `Prefix ${prefix.id} has no address left for public IP ${desired.id}.`,
     );
   }
 }
 
-function readDnsSettings(store: ResourceStore, wanted: StoredResource, version: IpVersion): Json | undefined {
-  if (!wanted.properties.dnsSettings) return undefined;
-  const settings = object(wanted.properties.dnsSettings, "dnsSettings", wanted.id);
+function readDnsSettings(store: ResourceStore, desired: StoredResource, version: IpVersion): Json | undefined {
+  if (!desired.properties.dnsSettings) return undefined;
+  const settings = object(desired.properties.dnsSettings, "dnsSettings", desired.id);
   const label = text(settings.domainNameLabel);
   const syntax = /^[a-z][a-z0-9-]{1,61}[a-z0-9]$/;
   if (!syntax.test(label)) {
     refuse(
       "InvalidDomainNameLabel",
-      `The domain name label '${label}' of ${wanted.id} is invalid. It must conform to the following regular expression: ${syntax.source}.`,
+      `The domain name label '${label}' of ${desired.id} is invalid. It must conform to the following regular expression: ${syntax.source}.`,
     );
   }
-  const fqdn = `${label}.${wanted.location}.cloudapp.azure.com`;
+  const fqdn = `${label}.${desired.location}.cloudapp.azure.com`;
   const holders = store.find(index.dnsName(fqdn));
-  if (holders.some((other) => other.id !== wanted.id && other.properties.publicIPAddressVersion === version)) {
-    refuse("DnsRecordInUse", `DNS record ${fqdn} requested by ${wanted.id} is already used by another public IP.`);
+  if (holders.some((other) => other.id !== desired.id && other.properties.publicIPAddressVersion === version)) {
+    refuse("DnsRecordInUse", `DNS record ${fqdn} requested by ${desired.id} is already used by another public IP.`);
   }
   return { ...settings, fqdn };
 }
@@ -154,22 +154,22 @@ function addressesOf(prefix: StoredResource): string[] {
 
 export function buildPrefix(
   store: ResourceStore,
-  wanted: StoredResource,
+  desired: StoredResource,
   existing: StoredResource | undefined,
 ): StoredResource {
-  const family = choice(wanted, "publicIPAddressVersion", FAMILIES, "IPv4");
+  const family = choice(desired, "publicIPAddressVersion", FAMILIES, "IPv4");
   const length = integer(
-    wanted,
+    desired,
     "prefixLength",
     family === "IPv4" ? [28, 31] : [124, 127],
     "PublicIpPrefixLengthIsOutOfRange",
   );
-  checkZones(wanted, existing);
+  checkZones(desired, existing);
   if (existing && existing.properties.prefixLength !== length) {
-    refuse("PublicIpPrefixLengthCannotBeChanged", `The length of prefix ${wanted.id} cannot be changed.`);
+    refuse("PublicIpPrefixLengthCannotBeChanged", `The length of prefix ${desired.id} cannot be changed.`);
   }
   const ipPrefix = existing?.properties.ipPrefix ?? `${freeBlock(store, family)}/${length}`;
-  return withProperties(wanted, { publicIPAddressVersion: family, ipPrefix });
+  return withProperties(desired, { publicIPAddressVersion: family, ipPrefix });
 }
 
 function freeBlock(store: ResourceStore, family: IpVersion): string {

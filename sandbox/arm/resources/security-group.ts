@@ -24,9 +24,9 @@ const EMPTY_PLURALS = {
   destinationPortRanges: [],
 };
 
-export function buildSecurityGroup(store: ResourceStore, wanted: StoredResource): StoredResource {
-  const rules = readChildren(wanted, "securityRules").map(buildRule);
-  checkLimit(rules.length, store.limits.securityRules, "SecurityRuleCountLimitReached", "security rules", wanted.id);
+export function buildSecurityGroup(store: ResourceStore, desired: StoredResource): StoredResource {
+  const rules = readChildren(desired, "securityRules").map(buildRule);
+  checkLimit(rules.length, store.limits.securityRules, "SecurityRuleCountLimitReached", "security rules", desired.id);
   for (const ruleEnd of RULE_ENDS) {
     const count = rules.reduce(
       (sum, rule) => sum + (items(rule.properties[`${ruleEnd}AddressPrefixes`]).length || 1),
@@ -37,11 +37,11 @@ export function buildSecurityGroup(store: ResourceStore, wanted: StoredResource)
       store.limits.securityAddresses,
       "SecurityRuleAddressPrefixCountLimitReached",
       `${ruleEnd} addresses`,
-      wanted.id,
+      desired.id,
     );
   }
   checkPriorities(rules);
-  return withProperties(wanted, { securityRules: rules, defaultSecurityRules: defaultRules(wanted) });
+  return withProperties(desired, { securityRules: rules, defaultSecurityRules: defaultRules(desired) });
 }
 
 function defaultRules(group: StoredResource): StoredChild[] {

@@ -36,7 +36,7 @@ export function digestSlice({ metadata, endpoints }: KubeObject): Digest {
 }
 
 /** The keys to publish when an object goes from `before` to `after`; either is absent when it did not exist. */
-export function news(before: Digest | undefined, after: Digest | undefined): Key[] {
+export function changedKeys(before: Digest | undefined, after: Digest | undefined): Key[] {
   if (before?.hash === after?.hash) return [];
   // A slice that is relabelled concerns two Services.
   const left = before && before.key.name !== after?.key.name ? [before.key] : [];

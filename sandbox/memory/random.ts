@@ -1,5 +1,5 @@
 /** Seeded randomness: the same seed gives the same run. */
-export class Dice {
+export class SeededRandom {
   #state: number;
 
   constructor(seed: number) {

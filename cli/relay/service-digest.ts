@@ -11,7 +11,7 @@ import type { Key, KubeObject, ManagedFields } from "./objects.ts";
 interface StatusPart {
   hash: string;
   /** It is there, and Berth alone manages it. Whoever changes a field becomes its manager. */
-  berths: boolean;
+  managedByBerth: boolean;
 }
 
 export interface ServiceDigest {
@@ -25,7 +25,7 @@ export interface ServiceDigest {
   /** The ServiceSet that declares it. */
   set?: string;
   /** Covers all that Berth's status writes leave alone, the other managers' records included. */
-  others: string;
+  restHash: string;
   finalizers: string[];
   /** Those of `finalizers` that Berth added. */
   addedByBerth: string[];
@@ -39,15 +39,15 @@ export function digestService({ metadata, spec, status }: KubeObject, before?: S
   const { namespace, name, uid, labels, annotations, deletionTimestamp, managedFields = [] } = metadata;
   const finalizers = (metadata.finalizers ?? []).filter((each) => FINALIZERS.includes(each));
   const foreignFinalizers = (metadata.finalizers ?? []).filter((each) => !FINALIZERS.includes(each));
-  const foreignManagers = managedFields.filter((entry) => !isBerths(entry));
+  const foreignManagers = managedFields.filter((managed) => !isBerthStatusManager(managed));
   const set = metadata.ownerReferences?.find(
     (owner) => owner.controller && owner.kind === "ServiceSet" && owner.apiVersion.startsWith("berth.dev/"),
   )?.name;
   const loadBalancer = spec?.type === "LoadBalancer";
   const condition = status?.conditions?.find(({ type }) => type === READY_CONDITION);
   const onlyBerthManages = (...path: string[]): boolean => {
-    const managers = managedFields.filter((entry) => manages(entry, path));
-    return managers.length > 0 && managers.every(isBerths);
+    const managers = managedFields.filter((managed) => manages(managed, path));
+    return managers.length > 0 && managers.every(isBerthStatusManager);
   };
   return {
     namespace,
@@ -57,40 +57,41 @@ export function digestService({ metadata, spec, status }: KubeObject, before?: S
     relevant: loadBalancer || finalizers.length > 0 || (!!deletionTimestamp && !!before?.relevant),
     local: loadBalancer && spec.externalTrafficPolicy === "Local",
     set,
-    others: hashOf(uid, spec, labels, annotations, deletionTimestamp, set, foreignFinalizers, foreignManagers),
+    restHash: hashOf(uid, spec, labels, annotations, deletionTimestamp, set, foreignFinalizers, foreignManagers),
     finalizers,
     addedByBerth: finalizers.filter((each) => onlyBerthManages("f:metadata", "f:finalizers", `v:"${each}"`)),
     address: {
       hash: hashOf(status?.loadBalancer ?? {}),
-      berths: !!status?.loadBalancer?.ingress?.length && onlyBerthManages("f:status", "f:loadBalancer", "f:ingress"),
+      managedByBerth:
+        !!status?.loadBalancer?.ingress?.length && onlyBerthManages("f:status", "f:loadBalancer", "f:ingress"),
     },
     condition: {
       hash: hashOf(condition),
-      berths: !!condition && onlyBerthManages("f:status", "f:conditions", `k:{"type":"${READY_CONDITION}"}`),
+      managedByBerth: !!condition && onlyBerthManages("f:status", "f:conditions", `k:{"type":"${READY_CONDITION}"}`),
     },
   };
 }
 
 /** The keys to publish when a Service goes from `before` to `after`; either is absent when it did not exist. */
-export function serviceNews(before: ServiceDigest | undefined, after: ServiceDigest | undefined): Key[] {
-  if (before && after && (isSameVersion(before, after) || isBerthsWrite(before, after))) return [];
-  const sides = [before, after].filter((side) => side !== undefined);
-  if (!sides[0]) return [];
-  const { namespace, name } = sides[0];
-  const keys: Key[] = sides.some((side) => side.relevant) ? [{ kind: "Service", namespace, name }] : [];
-  for (const set of new Set(sides.map((side) => side.set))) {
+export function changedServiceKeys(before: ServiceDigest | undefined, after: ServiceDigest | undefined): Key[] {
+  if (before && after && (isSameVersion(before, after) || isOwnWrite(before, after))) return [];
+  const digests = [before, after].filter((digest) => digest !== undefined);
+  if (!digests[0]) return [];
+  const { namespace, name } = digests[0];
+  const keys: Key[] = digests.some((digest) => digest.relevant) ? [{ kind: "Service", namespace, name }] : [];
+  for (const set of new Set(digests.map((digest) => digest.set))) {
     if (set) keys.push({ kind: "ServiceSet", namespace, name: set });
   }
   return keys;
 }
 
 function isSameVersion(before: ServiceDigest, after: ServiceDigest): boolean {
-  return before.version === after.version && before.others === after.others;
+  return before.version === after.version && before.restHash === after.restHash;
 }
 
 /** True only on evidence. A removal leaves no trace of who made it, so it is never taken for Berth's. */
-function isBerthsWrite(before: ServiceDigest, after: ServiceDigest): boolean {
-  if (before.others !== after.others) return false;
+function isOwnWrite(before: ServiceDigest, after: ServiceDigest): boolean {
+  if (before.restHash !== after.restHash) return false;
   if (before.finalizers.some((each) => !after.finalizers.includes(each))) return false;
   const changes = [
     ...after.finalizers
@@ -98,19 +99,19 @@ function isBerthsWrite(before: ServiceDigest, after: ServiceDigest): boolean {
       .map((each) => after.addedByBerth.includes(each)),
     ...(["address", "condition"] as const)
       .filter((part) => before[part].hash !== after[part].hash)
-      .map((part) => after[part].berths),
+      .map((part) => after[part].managedByBerth),
   ];
   return changes.length > 0 && changes.every((byBerth) => byBerth);
 }
 
-function isBerths({ manager, subresource }: ManagedFields): boolean {
+function isBerthStatusManager({ manager, subresource }: ManagedFields): boolean {
   return manager === FIELD_MANAGER && subresource === "status";
 }
 
-function manages(entry: ManagedFields, path: string[]): boolean {
+function manages(managed: ManagedFields, path: string[]): boolean {
   const reached = path.reduce(
     (fields, step) => (fields as Record<string, unknown> | undefined)?.[step],
-    entry.fieldsV1,
+    managed.fieldsV1,
   );
   return reached !== undefined;
 }

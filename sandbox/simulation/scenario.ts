@@ -3,9 +3,9 @@ import { networkId } from "../arm/ids.ts";
 import { children, type Json } from "../arm/json.ts";
 import { EXAMPLE_NETWORK } from "../arm/seed.ts";
 import type { MemoryCluster } from "../memory/cluster.ts";
-import { Dice } from "../memory/dice.ts";
+import { SeededRandom } from "../memory/random.ts";
 import { World, type WorldOptions } from "../memory/world.ts";
-import type { Wish } from "./wish.ts";
+import type { ServiceOptions } from "./service-options.ts";
 
 export const TIMING = {
   resyncSeconds: 30,
@@ -22,16 +22,16 @@ const AZURE = { ...EXAMPLE_NETWORK, resourceGroup: "rg" };
 export interface Served {
   configuration: string;
   addresses: string[];
-  wish: Wish;
+  options: ServiceOptions;
 }
 
 /** One Service name, and what the promises allow for it just now. */
-export interface Actor {
-  site: string;
+export interface SimulatedService {
+  clusterName: string;
   cluster: MemoryCluster;
   name: string;
   /** Undefined while it should not exist. */
-  wish: Wish | undefined;
+  desired: ServiceOptions | undefined;
   /** Through a ServiceSet. */
   declared: boolean;
   withClass: boolean;
@@ -43,25 +43,25 @@ export interface Actor {
   mayChangeAddress: boolean;
   mayGoDown: boolean;
   /** Every wish that it has ever had. */
-  history: Wish[];
+  history: ServiceOptions[];
 }
 
-export class Scene {
+export class Scenario {
   readonly world: World;
   /** The story's own dice, so that a change to Berth does not change the story. */
-  readonly dice: Dice;
-  readonly actors: Actor[];
-  readonly story: { at: number; text: string }[] = [];
+  readonly rng: SeededRandom;
+  readonly services: SimulatedService[];
+  readonly timeline: { at: number; text: string }[] = [];
   readonly counts = new Map<string, number>();
   readonly start: number;
   /** The names of the parts that others have added, and the user's own address. */
   readonly foreign = { rules: ["allow-ssh"], outbound: false, address: "" };
-  readonly shared = new Set<Actor>();
-  damaged = false;
+  readonly sharers = new Set<SimulatedService>();
+  drifted = false;
   tableLost = false;
 
   constructor(seed: number, steps: WorldOptions["steps"]) {
-    const dice = (this.dice = new Dice(seed));
+    const rng = (this.rng = new SeededRandom(seed));
     const configurations = (stem: string): object[] =>
       [
         { name: `${stem}1`, primaryVMSet: "system", maxRules: MAX_RULES },
@@ -72,7 +72,7 @@ export class Scene {
           maxRules: MAX_RULES,
           serviceLabelSelector: { matchLabels: { tier: "gold" } },
         },
-      ].slice(0, dice.pick([0, 2, 3, 3]));
+      ].slice(0, rng.pick([0, 2, 3, 3]));
     const clusters = [
       {
         name: "a",
@@ -85,26 +85,26 @@ export class Scene {
         mode: "beside",
         azure: { ...AZURE, multipleStandardLoadBalancerConfigurations: configurations("b") },
       },
-    ].slice(0, dice.pick([1, 1, 2]));
+    ].slice(0, rng.pick([1, 1, 2]));
     this.world = new World({
       config: { clusters, timing: TIMING },
       seed: -seed,
-      hosts: dice.between(1, 3),
+      hosts: rng.between(1, 3),
       steps,
-      filtersEchoes: dice.chance(0.7),
+      filtersEchoes: rng.chance(0.7),
     });
     this.start = this.world.clock.now();
-    this.world.arm.latencyMs = dice.pick([0, 1000, 1000, 3000]);
-    this.world.arm.pageSize = dice.pick([2, 100]);
+    this.world.arm.latencyMs = rng.pick([0, 1000, 1000, 3000]);
+    this.world.arm.pageSize = rng.pick([2, 100]);
 
-    this.actors = [...this.world.clusters].flatMap(([site, cluster], i) => {
+    this.services = [...this.world.clusters].flatMap(([clusterName, cluster], i) => {
       cluster.applyNamespace({ metadata: { name: "red" } });
       cluster.applyNode(
         this.world.node({ name: "node-9", pool: "spare", ips: [`10.224.201.${i + 1}`, `fd00:224::c9:${i + 1}`] }),
       );
       const names = i === 0 ? ["default/web", "default/api", "red/db", "default/set"] : ["default/web", "red/db"];
-      const calm = {
-        wish: undefined,
+      const initial = {
+        desired: undefined,
         served: undefined,
         mayMove: false,
         mayChangeAddress: false,
@@ -112,8 +112,8 @@ export class Scene {
         recreations: 0,
       };
       return names.map((name) => ({
-        ...calm,
-        site,
+        ...initial,
+        clusterName,
         cluster,
         name,
         declared: name === "default/set",
@@ -129,8 +129,8 @@ export class Scene {
     return networkId(AZURE.subscriptionId, AZURE.resourceGroup, path);
   }
 
-  tell(text: string): void {
-    this.story.push({ at: this.world.clock.now(), text });
+  note(text: string): void {
+    this.timeline.push({ at: this.world.clock.now(), text });
   }
 
   count(what: string): void {
@@ -161,7 +161,7 @@ export class Scene {
     const ip = { location: "eastus", sku: { name: "Standard" }, properties: { publicIPAllocationMethod: "Static" } };
     this.foreign.address = String(arm.put(this.id("publicIPAddresses/mine"), ip).properties.ipAddress);
     this.addSecurityRule("allow-ssh");
-    this.foreign.outbound = this.dice.chance(0.3);
+    this.foreign.outbound = this.rng.chance(0.3);
     if (!this.foreign.outbound) return;
     const id = this.id(`loadBalancers/${config.clusters[0]?.configurations[0]?.name}`);
     const outbound = {

@@ -1,0 +1,110 @@
+// What a simulated user wants of a Service, its manifest, and who should get in.
+import { AZURE_PREFIX } from "../../shared/annotations/table.ts";
+import { LOAD_BALANCER_CLASS, type Service, splitName } from "../../shared/kubernetes/objects.ts";
+import type { SeededRandom } from "../memory/random.ts";
+import type { Draft } from "../memory/objects.ts";
+import { covers, type Packet, type PacketSource } from "./traffic.ts";
+
+/** The simulated Azure rejects any load balancer with a rule on this port. */
+export const REJECTED_PORT = 666;
+
+export interface ServiceOptions {
+  internal?: boolean | undefined;
+  /** Negative for UDP. */
+  ports: number[];
+  local?: boolean | undefined;
+  dual?: boolean | undefined;
+  nodePorts?: boolean | undefined;
+  subnet?: boolean | undefined;
+  ranges?: boolean | undefined;
+  tag?: boolean | undefined;
+  deny?: boolean | undefined;
+  pin?: string | undefined;
+  label?: string | undefined;
+  configuration?: string | undefined;
+  gold?: boolean | undefined;
+  timeout?: number | undefined;
+  retain?: boolean | undefined;
+  paused?: boolean | undefined;
+  retry?: number | undefined;
+  clusterIp?: boolean | undefined;
+  mistake?: "timeout" | "internal" | "port" | "subnet" | "range" | "tag" | undefined;
+}
+
+const OFFICE = ["203.0.113.0/24", "2001:db8:aaaa::/48"];
+
+export function somePorts(rng: SeededRandom): number[] {
+  return [...new Set(Array.from({ length: rng.between(1, 3) }, () => rng.pick([80, 443, 8080, 53, -53, 9000])))];
+}
+
+export function manifestOf(name: string, desired: ServiceOptions, withClass: boolean): Draft<Service> {
+  const { mistake } = desired;
+  const tags = [...(desired.tag ? ["AzureFrontDoor.Backend"] : []), ...(mistake === "tag" ? ["NoSuchTag"] : [])];
+  const ranges = [...(desired.ranges ? OFFICE : []), ...(mistake === "range" ? ["192.0.2.1/24"] : [])];
+  const azure = {
+    "azure-load-balancer-internal": mistake === "internal" ? "yes" : desired.internal && "true",
+    "azure-load-balancer-internal-subnet": mistake === "subnet" ? "nowhere" : desired.subnet && "frontends",
+    "azure-disable-load-balancer-floating-ip": desired.nodePorts && "true",
+    "azure-allowed-ip-ranges": ranges.join(","),
+    "azure-allowed-service-tags": tags.join(","),
+    "azure-deny-all-except-load-balancer-source-ranges": desired.deny && "true",
+    "azure-load-balancer-ipv4": desired.pin,
+    "azure-dns-label-name": desired.label,
+    "azure-load-balancer-configurations": desired.configuration,
+    "azure-load-balancer-tcp-idle-timeout": mistake === "timeout" ? 3 : desired.timeout,
+  };
+  const own = {
+    "berth.dev/retain-address": desired.retain && "45s",
+    "berth.dev/paused": desired.paused && "true",
+    "berth.dev/retry": desired.retry,
+  };
+  const annotations = [
+    ...Object.entries(azure).map(([key, value]) => [AZURE_PREFIX + key, value] as const),
+    ...Object.entries(own),
+  ];
+  const ports = [...desired.ports, ...(mistake === "port" ? [REJECTED_PORT] : [])];
+  return {
+    metadata: {
+      ...splitName(name),
+      labels: desired.gold ? { tier: "gold" } : {},
+      annotations: Object.fromEntries(
+        annotations.filter(([, value]) => value).map(([key, value]) => [key, String(value)]),
+      ),
+    },
+    spec: {
+      type: desired.clusterIp ? "ClusterIP" : "LoadBalancer",
+      ...(withClass && !desired.clusterIp && { loadBalancerClass: LOAD_BALANCER_CLASS }),
+      ports: ports.map((port) => ({
+        name: port < 0 ? `u${-port}` : `t${port}`,
+        port: Math.abs(port),
+        protocol: port < 0 ? "UDP" : "TCP",
+      })),
+      ipFamilies: desired.dual ? ["IPv4", "IPv6"] : ["IPv4"],
+      ...(!desired.clusterIp && { externalTrafficPolicy: desired.local ? "Local" : "Cluster" }),
+    },
+  };
+}
+
+export function packetsTo(addresses: readonly string[], { ports }: ServiceOptions): Packet[] {
+  return addresses.flatMap((address) =>
+    ports.map((port): Packet => ({ address, protocol: port < 0 ? "Udp" : "Tcp", port: Math.abs(port) })),
+  );
+}
+
+export function isRestricted({ ranges, tag, mistake }: ServiceOptions): boolean {
+  return Boolean(ranges) || Boolean(tag) || mistake === "range" || mistake === "tag";
+}
+
+export function hasDenyRule({ ranges, deny, mistake }: ServiceOptions): boolean {
+  return Boolean(ranges && deny) || mistake === "range" || mistake === "tag";
+}
+
+/** Undefined where the Service does not say: without a deny rule, the virtual network is left to other rules. */
+export function shouldAdmit(desired: ServiceOptions, source: PacketSource): boolean | undefined {
+  const named =
+    (desired.ranges && OFFICE.some((range) => covers(range, source))) ||
+    (desired.tag && source.tags.includes("AzureFrontDoor.Backend"));
+  if (named) return true;
+  if (!source.tags.includes("VirtualNetwork")) return !isRestricted(desired) && !desired.internal;
+  return hasDenyRule(desired) ? false : desired.internal && !isRestricted(desired) ? true : undefined;
+}
