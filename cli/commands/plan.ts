@@ -64,8 +64,9 @@ export function describeResources(resources: readonly ResourceChange[]): OutputL
 
 function describeService({ name, action, before, after }: ServiceForecast): Span[] {
   const where = ({ balancer, addresses }: Berthing): string => `${balancer ?? "-"} ${addresses.join(",")}`.trim();
-  const ends = action === "add" ? [after] : action === "remove" ? [before] : [before, after];
-  return [marked(action, name), ends.map(where).join(" -> ")];
+  if (action === "add") return [marked(action, name), where(after)];
+  if (action === "remove") return [marked(action, name), where(before)];
+  return [marked(action, name), `${where(before)} -> ${where(after)}`];
 }
 
 function describeForecast(forecast: Forecast): OutputLine[] {

@@ -108,8 +108,10 @@ function bar(share: number): string {
 }
 
 function describeServices(services: readonly ServiceView[], now: string): OutputLine[] {
-  const detail = ({ failure, heldUntil }: ServiceView): string =>
-    failure ? describeAttempts(failure, now) : heldUntil ? `hold ends ${dueIn(heldUntil, now)}` : "";
+  const detail = ({ failure, heldUntil }: ServiceView): string => {
+    if (failure) return describeAttempts(failure, now);
+    return heldUntil ? `hold ends ${dueIn(heldUntil, now)}` : "";
+  };
   const [heading = [], ...rows] = table([
     ["SERVICE", "STATE", "LOAD BALANCER", "ADDRESS"],
     ...services.map((service) => [

@@ -65,6 +65,11 @@ function describe(target: PathTarget | undefined): { type: string; name: string 
   }
 }
 
+function kindOf(method: string, type: string): LoggedRequest["kind"] {
+  if (method !== "GET") return "write";
+  return type === "operations" ? "poll" : "read";
+}
+
 function toLoggedRequest(sent: SimulatorRequest, url: URL, target: PathTarget | undefined, at: number): LoggedRequest {
   const headers = new Map(
     Object.entries(sent.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value?.toString()]),
@@ -77,7 +82,7 @@ function toLoggedRequest(sent: SimulatorRequest, url: URL, target: PathTarget | 
     path: url.pathname,
     type,
     name,
-    kind: method !== "GET" ? "write" : type === "operations" ? "poll" : "read",
+    kind: kindOf(method, type),
     status: 0,
     caller: /^Bearer (\S.*)$/i.exec(headers.get("authorization") ?? "")?.[1] ?? "",
     ifMatch: headers.get("if-match"),

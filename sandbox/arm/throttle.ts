@@ -16,7 +16,7 @@ export class RateLimiter {
 
   /** Counts the request, or throws. Either way `headers` tell what remains. */
   admit(subscription: string, request: LoggedRequest, headers: Record<string, string>): void {
-    const kind = request.method === "GET" ? "reads" : request.method === "DELETE" ? "deletes" : "writes";
+    const kind = bucketOf(request.method);
     const { size, perSecond } = BUCKETS[kind];
     const key = `${subscription.toLowerCase()}|${request.caller}|${kind}`;
     const last = this.#buckets.get(key) ?? { tokens: size, at: request.at };
@@ -45,6 +45,11 @@ export class RateLimiter {
     if (++window.used > NETWORK_LIMITS[kind])
       throw throttled("TooManyRequests", `Microsoft.Network ${kind} in five minutes`, (window.end - now) / 1000);
   }
+}
+
+function bucketOf(method: string): keyof typeof BUCKETS {
+  if (method === "GET") return "reads";
+  return method === "DELETE" ? "deletes" : "writes";
 }
 
 function throttled(code: string, what: string, seconds: number): ArmError {

@@ -35,6 +35,7 @@ export type Channel = "message" | "clusterEvent" | "azureEvent";
 const RESTART_MS = 1000;
 /** How long the queue hides a message whose host has died. */
 const HIDDEN_MS = 10 * 60_000;
+const EVENT_GRID_RETRY_MS = 30_000;
 
 export class World implements HostEnvironment {
   readonly clock = new VirtualClock();
@@ -160,7 +161,8 @@ export class World implements HostEnvironment {
       let done = false;
       const host = this.#invoke((controller) => controller[handlers[channel]](body).then(() => void (done = true)));
       // The queue and Event Grid both try again, but neither in a hurry.
-      const retryMs = host === undefined ? RESTART_MS : channel === "message" ? HIDDEN_MS : 30_000;
+      const redeliveryMs = channel === "message" ? HIDDEN_MS : EVENT_GRID_RETRY_MS;
+      const retryMs = host === undefined ? RESTART_MS : redeliveryMs;
       this.clock.after(retryMs, () => done || attempt());
     };
     for (const delay of this.route(channel, body)) this.clock.after(delayMs + delay, attempt);

@@ -131,12 +131,18 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
 }
 
 function describe({ port, method, args: [first, second] }: Call): string {
-  const rows = Array.isArray(second)
-    ? (second as { key?: string }[]).map(({ key }) => key).join(" ")
-    : typeof second === "string"
-      ? second
-      : "";
-  return `${port} ${method} ${port === "arm" ? /\/([^/]+\/[^/]+)\?/.exec((first as { url: string }).url)?.[1] : rows}`;
+  const subject = port === "arm" ? resourceInUrl((first as { url: string }).url) : rowKeys(second);
+  return `${port} ${method} ${subject}`;
+}
+
+function resourceInUrl(url: string): string | undefined {
+  return /\/([^/]+\/[^/]+)\?/.exec(url)?.[1];
+}
+
+/** A call to the store names either one row or a list of them. */
+function rowKeys(argument: unknown): string {
+  if (Array.isArray(argument)) return (argument as { key?: string }[]).map(({ key }) => key).join(" ");
+  return typeof argument === "string" ? argument : "";
 }
 
 function addForeignRule(scenario: Scenario): void {

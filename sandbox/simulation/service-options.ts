@@ -106,5 +106,7 @@ export function shouldAdmit(desired: ServiceOptions, source: PacketSource): bool
     (desired.tag && source.tags.includes("AzureFrontDoor.Backend"));
   if (named) return true;
   if (!source.tags.includes("VirtualNetwork")) return !isRestricted(desired) && !desired.internal;
-  return hasDenyRule(desired) ? false : desired.internal && !isRestricted(desired) ? true : undefined;
+  if (hasDenyRule(desired)) return false;
+  const openToVirtualNetwork = desired.internal && !isRestricted(desired);
+  return openToVirtualNetwork ? true : undefined;
 }
