@@ -15,7 +15,10 @@ const BASELINE = new Map([
   [10, [32, 31]],
   [50, [158, 157]],
 ]);
-/** Addresses, load balancer, pool; or load balancer, security rules, addresses. */
+/**
+ * The least possible time: three ARM writes in sequence. A create writes public IP, load balancer and pool; a delete
+ * writes load balancer, security group and public IP.
+ */
 const FLOOR = (3 * WRITE_MS) / 1000;
 const POOLS = ["system", "user", "third", "fourth"];
 const COLUMNS = [

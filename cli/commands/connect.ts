@@ -1,4 +1,4 @@
-// From flags and the environment to a cluster, its Azure and its storage.
+// Builds the clients for Kubernetes, Azure and storage from the flags and the environment.
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { AzureCliCredential, type TokenCredential } from "@azure/identity";
@@ -49,7 +49,7 @@ function noCredential(): never {
 function azureCli(): () => TokenCredential {
   const credential = new AzureCliCredential();
   const tokens = new Map<string, ReturnType<TokenCredential["getToken"]>>();
-  // Each call would start `az`, and the Kubernetes client asks on every request.
+  // Cache tokens: each `getToken` starts an `az` process, and the Kubernetes client asks on every request.
   const getToken: TokenCredential["getToken"] = async (scopes) => {
     const key = String(scopes);
     const known = await tokens.get(key)?.catch(() => null);

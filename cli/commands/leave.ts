@@ -1,4 +1,4 @@
-// The two ways out. Each lists first, and acts only on what it has listed.
+// `berth release` and `berth purge`. Each lists what it will do first, and then acts only on that list.
 import type { Operator } from "../../shared/operator/commands/operator.ts";
 import { planPurgeOf, purge as purgeCluster, type PurgeScope } from "../../shared/operator/commands/purge.ts";
 import { planRelease, release as releaseCluster, requireStoppedApp } from "../../shared/operator/commands/release.ts";

@@ -36,7 +36,7 @@ export async function status(flags: Flags & { watch?: true }): Promise<void> {
   else output(flags.output, view, describeStatus);
 }
 
-/** A terminal is redrawn. A pipe gets the view again when more than the time has changed. */
+/** Redraws a terminal on every poll. To a pipe, prints the view again only when more than timestamps has changed. */
 async function watch(operator: Operator, first: StatusView, format: Flags["output"]): Promise<never> {
   let shown = "";
   const show = (view: StatusView): void => {
@@ -54,7 +54,7 @@ async function watch(operator: Operator, first: StatusView, format: Flags["outpu
   }
 }
 
-/** The top matters most, since what fails comes first. */
+/** Cuts the output to the terminal's height. It keeps the top, because failing Services are listed first. */
 function screenful(lines: readonly OutputLine[]): string {
   const room = Math.max(10, (process.stdout.rows || Infinity) - 4);
   return render(lines.length > room ? [...lines.slice(0, room), `and ${lines.length - room} more lines`] : lines);

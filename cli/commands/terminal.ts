@@ -1,4 +1,4 @@
-// All that the operator's commands print passes through here, so that nobody's text can steer the terminal.
+// All command output passes through here, so that control characters in users' text never reach the terminal.
 import { createInterface } from "node:readline/promises";
 import { styleText } from "node:util";
 import { escapeCharacter, printable, UNPRINTABLE } from "../../shared/operator/views/words.ts";
@@ -24,7 +24,7 @@ export function render(lines: readonly OutputLine[]): string {
   return lines.map((line) => `${[line].flat().map(paint).join("").trimEnd()}\n`).join("");
 }
 
-/** JSON.stringify leaves some controls as they are. */
+/** Escapes the control characters that JSON.stringify leaves unescaped. */
 export function json(value: unknown, indent = 2): string {
   const text = JSON.stringify(value, undefined, indent);
   return `${text.replace(UNPRINTABLE, (character) => (character === "\n" ? character : escapeCharacter(character)))}\n`;
@@ -69,7 +69,7 @@ export async function confirm(cluster: string, yes: boolean | undefined): Promis
   if (answer.trim() !== cluster) throw new Error("Nothing was changed.");
 }
 
-/** `berth status | head` is no error. */
+/** Exits quietly when the reader closes the pipe, as in `berth status | head`. */
 export function endWithThePipe(): void {
   process.stdout.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code !== "EPIPE") throw error;

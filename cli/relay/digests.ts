@@ -2,7 +2,7 @@ import { SERVICE_NAME_LABEL } from "../../shared/kubernetes/objects.ts";
 import { hashOf } from "./objects.ts";
 import type { Key, KubeObject } from "./objects.ts";
 
-/** For every kind but Service: the key to publish, and a hash of the fields whose change is news. */
+/** For every kind but Service: the key to publish, and a hash of the fields that Berth reacts to. */
 export interface Digest {
   key: Key;
   hash: string;
@@ -38,7 +38,7 @@ export function digestSlice({ metadata, endpoints }: KubeObject): Digest {
 /** The keys to publish when an object goes from `before` to `after`; either is absent when it did not exist. */
 export function changedKeys(before: Digest | undefined, after: Digest | undefined): Key[] {
   if (before?.hash === after?.hash) return [];
-  // A slice that is relabelled concerns two Services.
+  // If an EndpointSlice's service-name label changed, its previous Service is affected too.
   const left = before && before.key.name !== after?.key.name ? [before.key] : [];
   return after ? [...left, after.key] : left;
 }

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 
 export type WatchedKind = "Service" | "ServiceSet" | "Node" | "Namespace" | "EndpointSlice";
 
-/** All that an event says. For an EndpointSlice, `name` is its Service's. */
+/** The whole payload of a published event. For an EndpointSlice, `name` is that of its Service. */
 export interface Key {
   kind: WatchedKind;
   namespace?: string;

@@ -7,13 +7,15 @@ import type { RetryDelays } from "./retry.ts";
 
 export type Send = (keys: Key[], signal: AbortSignal) => Promise<void>;
 
-/** Long enough for the changes of one `kubectl apply` to meet, too short to notice. */
+/** Long enough to batch the changes of one `kubectl apply`, and too short to add visible latency. */
 const GATHER_MS = 5;
 /** With the longest names Kubernetes allows, this many events stay under Event Grid's 1 MB. */
 const MAX_BATCH = 500;
 const FLUSH_MS = 3000;
 
-/** Sends keys in batches, one batch at a time. A key waits once, however often it changes, and until it is sent. */
+/**
+ * Sends keys in batches, one batch at a time. A key is queued once however often it changes, and retried until sent.
+ */
 export class Publisher {
   readonly #send: Send;
   readonly #backoff: RetryDelays;
@@ -34,7 +36,7 @@ export class Publisher {
     this.#draining ??= this.#drain();
   }
 
-  /** Gives what is waiting one last, brief chance. */
+  /** Tries for up to FLUSH_MS to send the keys that are still queued. */
   async close(): Promise<void> {
     this.#closing.abort();
     const deadline = setTimeout(() => this.#abandoned.abort(), FLUSH_MS);

@@ -63,7 +63,7 @@ export function startRelay(options: { get: Get; send: Send; log: Logger; timing?
     watch("ServiceSet", track({ digest: digestServiceSet, changedKeys })),
   ];
   const runs = independent.map((each) => each.run());
-  // Whether a slice matters depends on its Service.
+  // EndpointSlices matter only for Services with `externalTrafficPolicy: Local`, so list the Services first.
   void services.ready.then(() => runs.push(slices.run()));
 
   return {

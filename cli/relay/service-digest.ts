@@ -10,7 +10,7 @@ import type { Key, KubeObject, ManagedFields } from "./objects.ts";
 /** A part of the status that Berth writes. */
 interface StatusPart {
   hash: string;
-  /** It is there, and Berth alone manages it. Whoever changes a field becomes its manager. */
+  /** The part is present and Berth is its only field manager, which shows that Berth wrote it last. */
   managedByBerth: boolean;
 }
 
@@ -18,13 +18,13 @@ export interface ServiceDigest {
   namespace?: string;
   name: string;
   version?: string;
-  /** Berth may have work to do for it. */
+  /** Whether Berth may have work to do for this Service. */
   relevant: boolean;
   /** A LoadBalancer with `externalTrafficPolicy: Local`, whose endpoints therefore matter. */
   local: boolean;
   /** The ServiceSet that declares it. */
   set?: string;
-  /** Covers all that Berth's status writes leave alone, the other managers' records included. */
+  /** A hash of everything that Berth's status writes do not change, including other managers' managedFields. */
   restHash: string;
   finalizers: string[];
   /** Those of `finalizers` that Berth added. */
@@ -53,7 +53,7 @@ export function digestService({ metadata, spec, status }: KubeObject, before?: S
     namespace,
     name,
     version: metadata.resourceVersion,
-    // A terminating Service stays relevant to its end, even once Berth has let go of it.
+    // A terminating Service stays relevant until it is gone, even after Berth has removed its finalizer.
     relevant: loadBalancer || finalizers.length > 0 || (!!deletionTimestamp && !!before?.relevant),
     local: loadBalancer && spec.externalTrafficPolicy === "Local",
     set,
@@ -89,7 +89,7 @@ function isSameVersion(before: ServiceDigest, after: ServiceDigest): boolean {
   return before.version === after.version && before.restHash === after.restHash;
 }
 
-/** True only on evidence. A removal leaves no trace of who made it, so it is never taken for Berth's. */
+/** Whether managedFields prove that Berth made this change. They do not record removals, so a removal never counts. */
 function isOwnWrite(before: ServiceDigest, after: ServiceDigest): boolean {
   if (before.restHash !== after.restHash) return false;
   if (before.finalizers.some((each) => !after.finalizers.includes(each))) return false;

@@ -5,11 +5,11 @@ import type { Observer } from "./watch.ts";
 export interface TrackerOptions<Digest> {
   digest: (object: KubeObject, before?: Digest) => Digest;
   changedKeys: (before: Digest | undefined, after: Digest | undefined) => Key[];
-  /** One key makes the app reread all of this kind, so the first list needs to publish no more. */
+  /** Set if any one key makes the app reread every object of this kind, so that the first list publishes only one. */
   oneKeyAtStart?: boolean;
 }
 
-/** Remembers a digest of each object of one kind, and publishes the news among its changes. */
+/** Keeps a digest of each object of one kind, and publishes a key when a change matters to Berth. */
 export class Tracker<Digest> implements Observer {
   readonly digests = new Map<string, Digest>();
   readonly #options: TrackerOptions<Digest>;
@@ -42,7 +42,7 @@ export class Tracker<Digest> implements Observer {
       this.digests.delete(id);
       this.#publishChange(digest, undefined);
     }
-    // Only now, so that the app's read comes after every page and misses nothing that they held.
+    // Publish only after the last page, so that the app's own list is at least as new as everything seen here.
     if (!this.#listedOnce && this.#firstKey) this.#publish(this.#firstKey);
     this.#listedOnce = true;
   }

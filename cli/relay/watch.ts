@@ -10,7 +10,7 @@ export interface Observer {
   /** The object is new, changed, or listed again. */
   changed(object: KubeObject): void;
   deleted(object: KubeObject): void;
-  /** A list is complete, and these are all that exist. */
+  /** Called when a list is complete, with the ids of all the objects that exist. */
   listed(ids: Set<string>): void;
 }
 
@@ -128,7 +128,7 @@ export class Watch {
   #failed(error: unknown): void {
     const { optional, log } = this.#options;
     const status = error instanceof ApiError ? error.status : undefined;
-    // A server that was away may come back with another history, in which the old version means nothing.
+    // An unreachable API server may come back restored from a backup, where the old resourceVersion means nothing.
     if (status !== 429) this.#version = undefined;
     const unavailable = optional && (status === 403 || status === 404);
     if (unavailable) this.#markReady();

@@ -12,7 +12,7 @@ export interface Range {
   hostBits: boolean;
 }
 
-// Every write of a big resource repeats nearly all the addresses of the previous one.
+// Cached, because each write of a large resource repeats nearly all the addresses of the previous one.
 const parsed = new Map<string, Range | undefined>();
 const MAX_REMEMBERED = 50_000;
 

@@ -1,4 +1,6 @@
-/** A refusal. `handle` turns it into a reply; the out-of-band helpers let it reach the caller. */
+/**
+ * An ARM error. `ArmSimulator.handle` turns it into a response, while helpers such as `put` throw it to their caller.
+ */
 export class ArmError extends Error {
   readonly status: number;
   readonly code: string;

@@ -107,7 +107,7 @@ function decode(segment: string): string {
   try {
     return segment.includes("%") ? decodeURIComponent(segment) : segment;
   } catch {
-    // Left as it came, the segment fails the name check or matches nothing.
+    // Keep a malformed segment undecoded: it then fails the name check or matches no resource.
     return segment;
   }
 }

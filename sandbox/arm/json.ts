@@ -1,6 +1,6 @@
 export type Json = Record<string, unknown>;
 
-/** A named entry in one of a resource's lists, such as a frontend or a security rule. */
+/** A child resource, such as a frontend or a security rule. */
 export interface StoredChild extends Json {
   id: string;
   name: string;

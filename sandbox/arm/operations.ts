@@ -20,7 +20,7 @@ export interface WriteRequest {
 export interface AsyncOperation extends WriteRequest {
   id: string;
   due: number;
-  /** Set when the operation is bound to fail. */
+  /** Set if an injected fault will fail the operation when it ends. */
   failure?: OperationError;
   /** The content that the write replaces. Its addresses stay taken until the operation ends. */
   outgoing?: StoredResource;

@@ -41,7 +41,7 @@ interface ProtocolOptions {
 interface Exchange {
   url: URL;
   request: LoggedRequest;
-  /** Those of the reply. */
+  /** The response's headers. */
   headers: Record<string, string>;
 }
 
@@ -106,7 +106,7 @@ export class Protocol {
     this.#options = options;
   }
 
-  /** The entry is not logged yet, so that listeners see its body whatever the log keeps. */
+  /** Returns the request without logging it, so that listeners can see its body before the log may drop it. */
   exchange(sent: SimulatorRequest, now: number): { response: SimulatorResponse; request: LoggedRequest } {
     const url = new URL(sent.url, "https://arm.invalid");
     const target = parsePath(url.pathname);
@@ -161,7 +161,7 @@ export class Protocol {
       this.#checkReachable(request, target);
       return this.#write(exchange, { method, target, caller });
     } catch (error) {
-      // A throttled write, or one to a group that is not there, never reaches the group's topic.
+      // Azure publishes no Event Grid event for a throttled write, or for one to a resource group that does not exist.
       if (error instanceof ArmError && error.status !== 429 && error.code !== "ResourceGroupNotFound") {
         this.#options.onRefusedWrite({ method, target, caller });
       }

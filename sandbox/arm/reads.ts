@@ -21,7 +21,9 @@ export function notFound(store: ResourceStore, target: ResourceTarget): ArmError
   return new ArmError(404, "ResourceNotFound", message);
 }
 
-/** A page starts after the last id of the one before, so that changes in between make a list skip nothing else. */
+/**
+ * A page starts after the previous page's last id, so that a change between pages cannot make the list skip a resource.
+ */
 export function listPage(
   store: ResourceStore,
   target: ListTarget,

@@ -1,4 +1,4 @@
-/** As Microsoft.Compute spells them. */
+/** Region names, as Microsoft.Compute spells them. */
 export const REGIONS: readonly string[] = `Australia East, Brazil South, Canada Central, Central India, Central US,
   East Asia, East US, East US 2, France Central, Germany West Central, Italy North, Japan East, Korea Central,
   North Europe, Norway East, Poland Central, South Africa North, South Central US, Southeast Asia, Sweden Central,

@@ -268,7 +268,7 @@ export class ArmSimulator {
       this.#events.push(resourceEvent(write, succeeded, { id: this.#store.guid(), now: now(), chance: random() }));
   }
 
-  /** Callbacks run last, when the state is whole, so that they may call the simulator. */
+  /** Callbacks run last, once the state is consistent, so that they may call the simulator. */
   #announce(): void {
     for (let event = this.#events.shift(); event; event = this.#events.shift()) this.#options.onEvent?.(event);
     if (this.#announced === this.changes) return;

@@ -27,7 +27,7 @@ export interface EventGrid {
 }
 
 const PATHS = { cluster: "/topics/cluster/api/events", azure: "/topics/azure/api/events" };
-// Azure's first retry comes after ten seconds; nobody wants to wait that long for a local host to restart.
+// Azure first retries after ten seconds, which is too long to wait for a local host that has restarted.
 const LIMITS: DeliveryLimits = {
   maxPendingBytes: 32 * 1024 * 1024,
   maxAttempts: 30,

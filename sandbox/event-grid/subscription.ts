@@ -7,7 +7,7 @@ export interface Counters {
   delivered: number;
   /** Waiting, being delivered, or waiting for a retry. */
   pending: number;
-  /** Lost on purpose by the test switch. */
+  /** Dropped because a test told the topic to lose events. */
   dropped: number;
   /** Given up: refused for good, out of attempts, or published with no room left. */
   failed: number;
@@ -68,7 +68,7 @@ export class EventSubscription {
     if (this.dropping) {
       this.#settle(events, "dropped");
     } else {
-      // Events published in the same turn share a batch.
+      // Events published in the same turn of the event loop share a batch.
       if (this.#waiting.length === 0) queueMicrotask(() => this.#pump());
       this.#waiting.push(...events);
     }

@@ -28,7 +28,7 @@ export function createLog(): { log: HostLog; open: () => void } {
   };
 }
 
-/** As in Azure, what the app prints becomes a log entry that belongs to no invocation. */
+/** As in Azure, what the app prints to the console is logged without an invocation id. */
 export function captureConsole(log: HostLog): void {
   const levels = { debug: "debug", log: "information", info: "information", warn: "warning", error: "error" } as const;
   for (const [method, level] of Object.entries(levels)) {

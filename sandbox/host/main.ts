@@ -29,7 +29,8 @@ async function main(): Promise<void> {
   const ended = Promise.withResolvers<number>();
   const worker = new FunctionWorker({ root, log, timeoutMs: settings.functionTimeoutMs, onTimeout: crash });
 
-  // Azure's host outlives its worker and hands the messages back. Do that much, then leave the restart to the parent.
+  // When a worker dies, Azure's host returns its messages to the queue. Do the same, and let the parent restart this
+  // process.
   function crash(reason: string): void {
     log({ level: "critical", category: "Host", message: reason });
     process.stderr.write(`${reason}\n`);
@@ -38,7 +39,7 @@ async function main(): Promise<void> {
   }
 
   captureConsole(log);
-  // A parent that has died takes the pipes with it.
+  // Writes to stdout and stderr fail once the parent process has died.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => ended.resolve(0));
   const triggers = await startTriggers(await worker.start(), settings, port);
   process.on("uncaughtException", (error) => crash(`Uncaught exception: ${error?.stack ?? messageOf(error)}`));

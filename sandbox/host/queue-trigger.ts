@@ -13,7 +13,7 @@ interface QueueBinding {
   fn: AppFunction;
   settings: QueueSettings;
   queue: QueueClient;
-  /** A poison queue has none of its own. */
+  /** Where messages go after too many failures. Absent when `queue` is itself a poison queue. */
   poison?: QueueClient;
 }
 

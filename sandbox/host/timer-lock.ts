@@ -20,7 +20,7 @@ export class TimerLock {
   readonly #table: TableClient;
   readonly #name: string;
   readonly #owner = randomUUID();
-  // Two renewals side by side would fail each other's ETag.
+  // Calls run one at a time, because concurrent renewals would invalidate each other's ETag.
   readonly #inTurn = pLimit(1);
 
   constructor(connectionString: string, name: string) {

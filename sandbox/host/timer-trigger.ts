@@ -52,7 +52,7 @@ async function lead(timer: Timer, stopped: AbortSignal): Promise<void> {
   const ended = AbortSignal.any([stopped, lost.signal]);
   const renewal = listen(async (done) => {
     for (await pause(LOCK_POLL_MS, done); !done.aborted; await pause(LOCK_POLL_MS, done)) {
-      // An error is not a loss: the hold before each run decides.
+      // A storage error does not mean that the lock is lost. It is checked again before each run.
       if (!(await lock.hold().catch(() => true))) return lost.abort();
     }
   });

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../../shared/ports.ts";
 
-/** Time that moves only when everything is waiting for it. */
+/** A clock that jumps to the next timer once no promise can make progress, so that tests never really wait. */
 export class VirtualClock implements Clock {
   #now = Date.UTC(2030, 0, 1);
   /** Latest first, so that the next is popped from the end. */
@@ -16,7 +16,7 @@ export class VirtualClock implements Clock {
     this.#timers.splice(this.#timers.findLastIndex((timer) => timer.at > at) + 1, 0, { at, fire });
   }
 
-  /** `tick` is called whenever all work has come to rest. Returning true from it stops the clock there. */
+  /** Advances by `ms`, calling `tick` before each jump. If `tick` returns true, stops there and returns true. */
   async run(ms: number, tick: () => boolean): Promise<boolean> {
     const end = this.#now + ms;
     for (;;) {

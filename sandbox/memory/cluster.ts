@@ -1,4 +1,4 @@
-// An API server in memory, as far as Berth can tell. The contract tests hold it against the real one.
+// The parts of the Kubernetes API server that Berth uses, in memory. Contract tests compare it with a real one.
 import {
   type EndpointSlice,
   type KubernetesEvent,
@@ -149,7 +149,7 @@ export class MemoryCluster implements Cluster {
       });
   }
 
-  /** Stores the Service as given, under a new version. A terminating one goes with its last finalizer. */
+  /** Stores the Service under a new resourceVersion, or removes it if it is terminating and has no finalizer left. */
   store(service: Service): Service {
     const name = nameOf(service);
     const finalizers = service.metadata.finalizers?.length ? service.metadata.finalizers : undefined;
@@ -187,7 +187,7 @@ export class MemoryCluster implements Cluster {
     this.announce("EndpointSlice", `${splitName(name).namespace}/${draft.metadata.labels?.[SERVICE_NAME_LABEL]}`);
   }
 
-  /** The user's metadata with the server's. */
+  /** Adds the fields that the API server sets, keeping those of the live object if there is one. */
   metadataFor(draft: Draft<Namespace>["metadata"], live: { metadata: Metadata } | undefined): Metadata {
     const {
       uid = draft.uid ?? this.#rng.uuid(),

@@ -1,4 +1,5 @@
-// One Functions host process on the virtual clock. Every call that it makes to the world can be delayed, failed or cut short.
+// One Functions host process on the virtual clock. Each call that it makes to storage, the cluster or ARM can be
+// delayed, made to fail, or interrupted by a crash.
 import type { ArmRequest, ArmResponse } from "../../shared/adapters/arm-transport.ts";
 import { armCloud } from "../../shared/adapters/cloud.ts";
 import type { Config } from "../../shared/config/config.ts";
@@ -17,7 +18,7 @@ export interface Call {
   method: string;
   args: unknown[];
   isWrite: boolean;
-  /** For the cluster and for ARM: on whose behalf. */
+  /** The cluster that the call is made for. Undefined for the store and the queue. */
   cluster: string | undefined;
 }
 

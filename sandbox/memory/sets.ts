@@ -1,4 +1,5 @@
-// ServiceSets in memory, with as much of server-side apply as Berth relies on. A contract test holds it against the real one.
+// ServiceSets in memory, with as much of server-side apply as Berth uses. A contract test compares it with a real API
+// server.
 import { fenced } from "../../shared/kubernetes/apply.ts";
 import { type Metadata, nameOf, type Service, splitName } from "../../shared/kubernetes/objects.ts";
 import type {
@@ -26,7 +27,7 @@ export interface CoreApi {
 }
 
 export class MemorySets implements SetApi {
-  /** Creates that met an object that was being deleted. */
+  /** How many creates arrived while a Service of the same name was still terminating. */
   earlyCreates = 0;
   /** The admission chain: it may change the manifest, or throw a ClusterError. */
   admit: ((manifest: Manifest, verb: "create" | "update") => void) | undefined;
@@ -38,7 +39,7 @@ export class MemorySets implements SetApi {
 
   constructor(cluster: CoreApi) {
     this.#cluster = cluster;
-    // As the relay does.
+    // Like the relay, report a change to a declared Service as a change to its ServiceSet too.
     cluster.listeners.push((kind, name, service) => {
       const owner = service?.metadata.ownerReferences?.find((one) => one.kind === "ServiceSet");
       if (kind === "Service" && owner) cluster.announce("ServiceSet", `${splitName(name).namespace}/${owner.name}`);
@@ -183,7 +184,7 @@ function invalid({ metadata }: Manifest, field: string, problem: string): Cluste
   return new ClusterError(422, `Service "${metadata.name}" is invalid: ${field}: ${problem}`);
 }
 
-/** What was applied last time and is not now goes; what somebody else set stays. */
+/** As in server-side apply, a field that Berth no longer applies is removed, and one that others set is kept. */
 function merge<T extends object>(live: T | undefined, last: T | undefined, next: T | undefined): T {
   const foreign = Object.entries(live ?? {}).filter(([key]) => !Object.hasOwn(last ?? {}, key));
   return { ...Object.fromEntries(foreign), ...clone(next) } as T;

@@ -23,7 +23,7 @@ export interface WorldOptions {
   config: object;
   seed?: number;
   hosts?: number;
-  /** For the first cluster. */
+  /** The first cluster's Nodes. Other clusters get the default ones. */
   nodes?: NodeSpec[];
   steps?: typeof STEPS;
   /** False lets Berth's own Azure events through, as when its client id is not set. */
@@ -41,7 +41,7 @@ export class World implements HostEnvironment {
   readonly clock = new VirtualClock();
   readonly store = new MemoryStore();
   readonly clusters = new Map<string, MemoryCluster>();
-  /** The cluster that a name's kubeconfig really leads to, if not its own. */
+  /** By cluster name: a different cluster for its kubeconfig to lead to, to simulate a wrong kubeconfig. */
   readonly misdirected = new Map<string, MemoryCluster>();
   readonly logs: LogLine[] = [];
   /** The writes to Kubernetes. Those to Azure are in `arm.requests`. */
@@ -52,9 +52,9 @@ export class World implements HostEnvironment {
   readonly filtersEchoes: boolean;
   config: Config;
   intercept: Interceptor | undefined;
-  /** The delay of each copy of a delivery: none loses it, two duplicate it. */
+  /** Returns a delay for each copy to deliver. An empty list loses the message, and two delays duplicate it. */
   route: (channel: Channel, body: unknown) => number[] = () => [this.rng.between(5, 100)];
-  /** Called whenever all work has come to rest. */
+  /** Called before each advance of the clock, when no promise can make progress. */
   watch: (() => void) | undefined;
   #hosts: Host[] = [];
   readonly #size: number;
@@ -160,7 +160,7 @@ export class World implements HostEnvironment {
     const attempt = (): void => {
       let done = false;
       const host = this.#invoke((controller) => controller[handlers[channel]](body).then(() => void (done = true)));
-      // The queue and Event Grid both try again, but neither in a hurry.
+      // The queue and Event Grid both redeliver what no host has finished handling, after a long delay.
       const redeliveryMs = channel === "message" ? HIDDEN_MS : EVENT_GRID_RETRY_MS;
       const retryMs = host === undefined ? RESTART_MS : redeliveryMs;
       this.clock.after(retryMs, () => done || attempt());

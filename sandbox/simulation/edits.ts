@@ -1,4 +1,4 @@
-// What simulated users do, and which promises each edit releases Berth from.
+// The edits that simulated users make, and the disruption that each one allows.
 import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/kubernetes/objects.ts";
 import type { SimulatedService, Scenario } from "./scenario.ts";
 import { declare, delayDeletion } from "./sets.ts";
@@ -6,7 +6,7 @@ import { manifestOf, somePorts, type ServiceOptions } from "./service-options.ts
 
 interface Edit {
   change: (desired: ServiceOptions, scenario: Scenario, service: SimulatedService) => Partial<ServiceOptions>;
-  /** What it may rightly change. A bad edit changes nothing, and neither do some good ones. */
+  /** What Berth may disrupt to carry out the edit. Empty for an invalid edit, and for one that applies in place. */
   allows: ("place" | "address" | "downtime")[];
 }
 
@@ -100,7 +100,7 @@ export function submit(
   desired: ServiceOptions | undefined,
   why: string,
 ): void {
-  // The second subnet has no IPv6.
+  // The "frontends" subnet has no IPv6 range, so a Service there cannot be dual-stack.
   service.desired = desired?.internal && desired.subnet ? { ...desired, dual: false } : desired;
   scenario.note(
     `${service.clusterName} ${service.name}: ${why} ${JSON.stringify(service.desired, (_, value: unknown) => value || undefined) ?? ""}`,
@@ -147,7 +147,7 @@ export function editSomething(scenario: Scenario): void {
   const { change, allows } = EDITS[name]!;
   const next = { ...desired, ...change(desired, scenario, service) };
   allowChanges(service, allows);
-  // A source that cannot be read closes the Service, as it should.
+  // Berth blocks access when it cannot read a source range or tag, so that downtime is expected.
   if ([desired.mistake, next.mistake].some((mistake) => mistake === "range" || mistake === "tag"))
     allowChanges(service, ["downtime"]);
   scenario.count(`edit: ${name}`);

@@ -1,4 +1,4 @@
-// Everything that goes wrong. Each seed switches on its own few kinds, which finds more than all of them at once.
+// The injected faults. Each seed enables only a few kinds, which finds more bugs than enabling all at once.
 import { ClusterError } from "../../shared/ports.ts";
 import { ArmError } from "../arm/errors.ts";
 import { type StoredChild, children, clone, type StoredResource } from "../arm/json.ts";
@@ -12,7 +12,7 @@ function rejectedRulesOf(balancer: StoredResource | undefined): StoredChild[] {
   return children(balancer, "loadBalancingRules").filter(({ properties }) => properties.frontendPort === REJECTED_PORT);
 }
 
-/** Stays on after the faults stop, since it is the user's mistake and not Azure's. */
+/** Makes ARM reject new rules on REJECTED_PORT. It models a user's mistake, so it stays on after the faults stop. */
 export function injectPortRejection({ world, rng }: Scenario): InjectedFault {
   const namesRule = rng.chance(0.5);
   const known = new Set<string>();
@@ -21,7 +21,8 @@ export function injectPortRejection({ world, rng }: Scenario): InjectedFault {
     return `Request ${world.rng.uuid()} is not allowed${namesRule ? ` for rule ${rule?.name}` : ""}.`;
   };
   const error = { code: "PortNotAllowed", message };
-  // A write to a pool, or by another tool, can carry a failed write's content through. What Azure has once accepted, it accepts again.
+  // A pool write or another tool's write can bring a Failed load balancer to Succeeded with the rejected rule in it.
+  // From then on the rule counts as accepted, and later writes may keep it.
   const isNew = (request: LoggedRequest): boolean => {
     const live = world.arm
       .peek("loadBalancers")
@@ -35,7 +36,7 @@ export function injectPortRejection({ world, rng }: Scenario): InjectedFault {
   });
 }
 
-/** Returns the function that stops them. */
+/** Starts injecting faults, and returns a function that stops them. */
 export function startFaults(scenario: Scenario): () => Promise<void> {
   const { world, rng } = scenario;
   const rates = new Map<string, number>();
@@ -98,7 +99,7 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
       key,
       [...source.values()].filter(({ metadata }) => typeof scope !== "string" || metadata.namespace === scope),
     );
-    // The first list after a lost table is the one that must be complete.
+    // After the table is lost, Berth rebuilds its records from the first list of Services, so that list is never stale.
     const rebuilding = method === "listServices" && world.state(cluster).registration?.identity === undefined;
     return earlier !== undefined && !rebuilding && fires("stale or empty list", 0.3, method)
       ? { answer: rng.chance(0.3) ? [] : clone(earlier) }
@@ -154,7 +155,7 @@ function addForeignRule(scenario: Scenario): void {
 function loseTable(scenario: Scenario): void {
   scenario.world.loseTable();
   scenario.tableLost = true;
-  // What Azure does not show at this moment cannot be rebuilt from it.
+  // Records are rebuilt from Azure, so a Service whose resources are incomplete now may lose its place and address.
   for (const service of scenario.services) if (scenario.drifted || service.mayGoDown) allowChanges(service);
 }
 
@@ -190,7 +191,7 @@ function editOutOfBand(scenario: Scenario): void {
   const edit = rng.pick(Object.keys(edits));
   scenario.note(`  ${edit}: ${resource.name}`);
   scenario.drifted = true;
-  // A private address that was freed this way can be given to someone else before Berth knows.
+  // Deleting a load balancer frees its private addresses, and Azure may reassign them before Berth repairs it.
   for (const service of scenario.services)
     allowChanges(
       service,

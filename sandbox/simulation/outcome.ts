@@ -1,4 +1,4 @@
-// What must be true once edits and faults have stopped. Each function returns the first thing that is not.
+// What must hold once edits and faults have stopped. Each `find` function describes the first violation it meets.
 import { configurationOf, sideOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { children } from "../arm/json.ts";
@@ -17,7 +17,7 @@ const REASON_BY_MISTAKE = {
   tag: "AzureRejected",
 };
 
-/** The reasons that this wish could rightly end with. */
+/** The reasons that the Service's LoadBalancerReady condition may end with, given what its user asked for. */
 function acceptableReasons(scenario: Scenario, service: SimulatedService, desired: ServiceOptions): string[] {
   const { mistake, paused, pin, internal } = desired;
   const rules = (one: ServiceOptions): number => (one.ports.length + 1) * (one.dual ? 2 : 1);
@@ -28,7 +28,8 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
   const [address = ""] = ingressOf(service.cluster.services.get(service.name)!);
   const portAccepted = routeOf(scenario.world.arm, { address, protocol: "Tcp", port: REJECTED_PORT }) !== undefined;
   const sharesOrPins = scenario.sharers.has(service) || pin !== undefined;
-  // After a lost table, a rejected edit to a serving Service cannot be told from what it served before.
+  // After the table is lost, Berth cannot tell a rejected rule on a Failed load balancer from one that was serving. It
+  // keeps sending that rule, so Azure rejects other Services' writes too.
   const blocked =
     scenario.tableLost &&
     peers.some((peer) => {
@@ -44,7 +45,7 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     ...(paused ? ["Paused", "Ready", "Unplaceable", "AzureRejected"] : []),
     ...(mayBeFull || sharesOrPins || (desired.gold && desired.configuration) ? ["Unplaceable"] : []),
     ...(sharesOrPins ? ["PortConflict", "AddressNotFound", "AddressInUse", "AzureRejected", "PolicyViolation"] : []),
-    // A label that an address has kept, because it is shared or an orphan, is not free for the next one.
+    // A shared or orphaned public IP keeps its DNS label, so Azure refuses that label on a new one.
     ...(desired.label && scenario.tableLost ? ["AzureRejected"] : []),
   ];
 }
@@ -123,7 +124,7 @@ function hasOrphanedRule({ world, tableLost }: Scenario, { clusterName }: Simula
   );
 }
 
-/** While a Service that shares the address is stuck on an earlier spec, its rules may cover the same port. */
+/** A sharer that is not Ready may still have security rules from an earlier spec, which can cover the same port. */
 function hasUnreadySharer(scenario: Scenario, service: SimulatedService): boolean {
   return (
     scenario.sharers.has(service) &&
@@ -131,7 +132,7 @@ function hasUnreadySharer(scenario: Scenario, service: SimulatedService): boolea
   );
 }
 
-/** With every Service deleted, only what belongs to others may be left, or what a lost table orphaned and Berth reports. */
+/** Once every Service is deleted, only foreign resources may remain, or orphans of a lost table that Berth reports. */
 export function findLeak(scenario: Scenario): string | undefined {
   const { world, foreign } = scenario;
   const states = [...world.clusters.keys()].map((name) => world.state(name));

@@ -1,4 +1,4 @@
-// The promises that must hold at every step, faults or no faults.
+// Checks of Berth's promises that must hold at every moment, even during faults.
 import { configurationOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf, type Service } from "../../shared/kubernetes/objects.ts";
 import { inputsOf } from "../../shared/service/claim.ts";
@@ -20,7 +20,7 @@ export function balancerOf(service: Service | undefined): string | undefined {
   return condition?.status === "True" ? /load balancer (\S+)/.exec(condition.message)?.[1] : undefined;
 }
 
-/** Returns the check to run whenever the world is at rest. */
+/** Returns the check to run before each advance of the virtual clock. */
 export function watchPromises(scenario: Scenario): () => void {
   const { arm, clock } = scenario.world;
   let changes = -1;
@@ -45,7 +45,7 @@ export function watchPromises(scenario: Scenario): () => void {
 function checkDeclared({ counts }: Scenario, { cluster, name, uids, recreations }: SimulatedService): void {
   const uid = cluster.services.get(name)?.metadata.uid;
   if (uid !== undefined) uids.add(uid);
-  // A stalled worker's create arrives whenever it does, and the API server refuses or collects it.
+  // A worker that hung past its lease can still send its create later, so allow one extra create for each such fault.
   const late = counts.get("fault: stall past the lease") ?? 0;
   must(uids.size <= recreations + 1 + late, "2", `${name} was deleted for a change that can be made in place`);
   must(cluster.sets.earlyCreates <= late, "2", `${name} was created before its deletion was complete`);
@@ -57,7 +57,7 @@ function checkPlaceAndAddress(scenario: Scenario, service: SimulatedService): vo
   const live = service.cluster.services.get(name);
   const balancer = balancerOf(live);
   if (served === undefined || live === undefined) return;
-  // Those who share an address move together.
+  // Services that share an address move together, so an edit to one may move the others.
   const mayMove = service.mayMove || scenario.sharers.has(service);
   must(
     balancer === undefined || mayMove || configurationOf(balancer) === served.configuration,
@@ -76,7 +76,7 @@ function checkPlaceAndAddress(scenario: Scenario, service: SimulatedService): vo
   );
 }
 
-/** Once a Service is ready on its latest spec, and traffic really flows, the promises bind afresh. */
+/** Once a Service is Ready and reachable on its latest spec, that is its new baseline and no disruption is allowed. */
 function noteIfServed(scenario: Scenario, service: SimulatedService): void {
   const { world } = scenario;
   const { desired, served } = service;
@@ -115,13 +115,14 @@ function checkStillServing(scenario: Scenario, service: SimulatedService): void 
   const { arm } = scenario.world;
   const { served, name, clusterName } = service;
   if (served === undefined || service.mayGoDown || scenario.sharers.has(service)) return;
-  // A resource shows what was last sent to it, which is what it serves only once that has succeeded.
+  // ARM returns the last content sent even if the write is running or has failed, so judge only Succeeded resources.
   const resources = [...arm.peek("loadBalancers"), ...arm.peek("networkSecurityGroups")];
   if (resources.some(({ properties }) => properties.provisioningState !== "Succeeded")) return;
   for (const packet of packetsTo(served.addresses, served.options)) {
     const route = routeOf(arm, packet);
     must(route?.members.length, "4", `${clusterName} ${name} stopped serving ${packet.address}:${packet.port}`);
-    // Without floating IP, a node that has just joined is in the pool and the security rule at different moments.
+    // Without floating IP, security rules list node addresses. A new node joins the pool and the rule in separate
+    // writes, so access is checked only with floating IP.
     const sources = route.rule.properties.enableFloatingIP ? Object.values(sampleSources(packet.address)) : [];
     const blocked = sources.find(
       (source) =>

@@ -1,4 +1,4 @@
-// One seed's world: its clusters, what belongs to others, and the story so far.
+// The state of one simulation run: its clusters, its Services, the foreign resources, and a timeline of events.
 import { networkId } from "../arm/ids.ts";
 import { children, type Json } from "../arm/json.ts";
 import { EXAMPLE_NETWORK } from "../arm/seed.ts";
@@ -18,21 +18,21 @@ export const MAX_RULES = 14;
 
 const AZURE = { ...EXAMPLE_NETWORK, resourceGroup: "rg" };
 
-/** What was last seen of a Service while it was ready with nothing left to do. */
+/** A Service as it was when it was last Ready with no work pending. The checks compare later states with this. */
 export interface Served {
   configuration: string;
   addresses: string[];
   options: ServiceOptions;
 }
 
-/** One Service name, and what the promises allow for it just now. */
+/** One Service that a simulated user edits, and the disruption that the edits so far allow. */
 export interface SimulatedService {
   clusterName: string;
   cluster: MemoryCluster;
   name: string;
-  /** Undefined while it should not exist. */
+  /** Undefined while the Service should not exist. */
   desired: ServiceOptions | undefined;
-  /** Through a ServiceSet. */
+  /** True if a ServiceSet declares it, false if the user applies it directly. */
   declared: boolean;
   withClass: boolean;
   /** How many recreations and deletions its edits have called for. */
@@ -42,19 +42,19 @@ export interface SimulatedService {
   mayMove: boolean;
   mayChangeAddress: boolean;
   mayGoDown: boolean;
-  /** Every wish that it has ever had. */
+  /** Every value that `desired` has had, oldest first. */
   history: ServiceOptions[];
 }
 
 export class Scenario {
   readonly world: World;
-  /** The story's own dice, so that a change to Berth does not change the story. */
+  /** Separate from the world's generator, so that a change in how often Berth draws does not change a seed's edits. */
   readonly rng: SeededRandom;
   readonly services: SimulatedService[];
   readonly timeline: { at: number; text: string }[] = [];
   readonly counts = new Map<string, number>();
   readonly start: number;
-  /** The names of the parts that others have added, and the user's own address. */
+  /** What Berth must leave alone: other tools' security rules, an outbound rule, and the user's own public IP. */
   readonly foreign = { rules: ["allow-ssh"], outbound: false, address: "" };
   readonly sharers = new Set<SimulatedService>();
   drifted = false;

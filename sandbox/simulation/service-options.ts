@@ -1,4 +1,4 @@
-// What a simulated user wants of a Service, its manifest, and who should get in.
+// The options that a simulated user picks for a Service, the manifest they make, and the sources they should admit.
 import { AZURE_PREFIX } from "../../shared/annotations/table.ts";
 import { LOAD_BALANCER_CLASS, type Service, splitName } from "../../shared/kubernetes/objects.ts";
 import type { SeededRandom } from "../memory/random.ts";
@@ -99,7 +99,7 @@ export function hasDenyRule({ ranges, deny, mistake }: ServiceOptions): boolean 
   return Boolean(ranges && deny) || mistake === "range" || mistake === "tag";
 }
 
-/** Undefined where the Service does not say: without a deny rule, the virtual network is left to other rules. */
+/** Undefined when either answer is right: without a deny rule, other rules decide access from the virtual network. */
 export function shouldAdmit(desired: ServiceOptions, source: PacketSource): boolean | undefined {
   const named =
     (desired.ranges && OFFICE.some((range) => covers(range, source))) ||

@@ -21,7 +21,7 @@ export function declare(service: SimulatedService): void {
   cluster.sets.applySet({ metadata: splitName(name), spec: set });
 }
 
-/** Another controller's finalizer, which keeps the Service terminating for a while. */
+/** Adds another controller's finalizer for a while, so that a deleted Service stays terminating. */
 export function delayDeletion({ world, rng }: Scenario, { cluster, name }: SimulatedService): void {
   const change = (edit: (finalizers: string[]) => string[]): void => {
     const live = cluster.services.get(name);
@@ -44,7 +44,7 @@ export function isCurrent(service: SimulatedService, live: Service): boolean {
   return ready === true && set?.status?.observedGeneration === set?.metadata.generation;
 }
 
-/** Set while its replacement is one that Berth refuses to make. */
+/** Whether Berth is keeping the old Service because its declared replacement is invalid. */
 export function isHeldBack({ cluster, name, declared }: SimulatedService): boolean {
   return declared && JSON.stringify(cluster.sets.getSet(name)?.status ?? "").includes("ReplacementInvalid");
 }

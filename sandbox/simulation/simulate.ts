@@ -1,4 +1,4 @@
-// One seed, from an empty cluster through edits and faults to convergence, silence and an empty Azure again.
+// Runs one seed: makes edits under faults, checks that Berth converges and stops writing, then deletes everything.
 import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import type { Message } from "../../shared/state/tasks.ts";
 import { messageOf } from "../../shared/util/text.ts";
@@ -20,7 +20,7 @@ export interface Result {
 }
 
 export interface SimulationOptions {
-  /** Other steps than the real ones, to show that the checks notice. */
+  /** Replaces Berth's steps, so that a test can plant a bug and show that the checks catch it. */
   steps?: WorldOptions["steps"];
   traceLines?: number;
 }
@@ -71,7 +71,7 @@ async function runScenario(scenario: Scenario): Promise<void> {
   await converge(scenario, findLeak);
 }
 
-/** With no fault, every wake arrives, so nothing may have to wait for a sweep. */
+/** Drops the periodic sweeps. Without faults no wake is lost, so Berth must converge without them. */
 function stopSweeps(scenario: Scenario): () => Promise<void> {
   const { world } = scenario;
   const normal = world.route;
@@ -86,7 +86,7 @@ function stopSweeps(scenario: Scenario): () => Promise<void> {
 }
 
 async function converge(scenario: Scenario, problemIn: (scenario: Scenario) => string | undefined): Promise<void> {
-  // Long enough for a dead host's messages to come back, and for the watch on a stalled worker to end.
+  // Long enough for a crashed host's queue messages to reappear, and for Berth to stop expecting a hung worker's write.
   const deadline = scenario.world.clock.now() + 800_000;
   for (;;) {
     // A user whose Service was still being deleted when they applied it again tries once more.
@@ -100,7 +100,7 @@ async function converge(scenario: Scenario, problemIn: (scenario: Scenario) => s
   }
 }
 
-/** While Azure rejects a Service, events about it must not bring its attempts forward. */
+/** While Azure rejects a Service's spec, unrelated edits to that Service must not shorten its backoff. */
 async function checkBackoff(scenario: Scenario, rejection: InjectedFault): Promise<void> {
   const { world } = scenario;
   const rejected = scenario.services.filter(
@@ -114,7 +114,7 @@ async function checkBackoff(scenario: Scenario, rejection: InjectedFault): Promi
     await world.runFor(1);
   }
   const attempts = rejection.fired - before;
-  // A lost table can leave the rejected content as all that is known, and then every write carries it.
+  // After the table is lost, the rejected rule may be the only spec that Berth knows, so every write includes it.
   must(
     attempts <= 6 * rejected.length || scenario.tableLost,
     "3",
@@ -130,7 +130,7 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
         cluster.services.has(name) ? (readyConditionOf(cluster.services.get(name)!)?.reason ?? "") : "",
       ),
     );
-  // Stragglers, such as an expiring hold or a late worker, may each break the silence once.
+  // An expiring hold or a delayed worker may still cause a write, so try a few times for an interval with none.
   for (let tries = 0; ; tries++) {
     const from = { azure: world.arm.requests.length, cluster: world.clusterWrites.length };
     await world.runFor(TIMING.driftSeconds + 5);

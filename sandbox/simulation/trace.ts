@@ -1,4 +1,4 @@
-// The story of a seed and the log, side by side, for whoever has to read a failure.
+// Merges a run's timeline with Berth's log, to explain a failed seed.
 import type { Scenario } from "./scenario.ts";
 
 export function traceOf({ world, timeline, start }: Scenario, lines: number): string {
@@ -18,7 +18,7 @@ export function traceOf({ world, timeline, start }: Scenario, lines: number): st
         text: `    ${[cluster, step, key].filter(Boolean).join(" ")}: ${message} ${details.filter(Boolean).join("; ")}`,
       };
     });
-  // A loop says nothing new after its first few rounds.
+  // Keep only the first few repeats of a line, so that a retry loop does not crowd out the rest.
   const seen = new Map<string, number>();
   const fresh = logs.filter(({ text }) => {
     const key = text.replace(/[\da-f-]{36}/g, "");

@@ -1,4 +1,4 @@
-// Where a packet would go, judged from Azure's resources alone. It shares no code with the planners.
+// Where a packet would go, judged from Azure's resources alone. It shares no code with Berth, so it shares no bugs.
 import ipaddr from "ipaddr.js";
 import { type StoredChild, children, items, refId, refKey, type StoredResource, same, text } from "../arm/json.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
@@ -87,7 +87,7 @@ export function covers(value: string, { address, tags }: PacketSource): boolean 
   return parsed.kind() === network.kind() && parsed.match(network, bits);
 }
 
-/** A visitor from each place that the generated Services tell apart. */
+/** One packet source for each class that the generated Services' access rules distinguish. */
 export function sampleSources(address: string): Record<"stranger" | "office" | "partner" | "neighbour", PacketSource> {
   const v6 = address.includes(":");
   return {

@@ -1,4 +1,4 @@
-// The stack's child processes: their logs, their readiness, and their end.
+// Starts the stack's child processes, collects their logs, waits for them to be ready, and stops them.
 import { spawn, type ChildProcessByStdio } from "node:child_process";
 import { createWriteStream } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
@@ -12,7 +12,7 @@ export interface ChildOptions {
   args: string[];
   env?: Record<string, string>;
   cwd?: string;
-  /** How long it may take over SIGTERM. With 0 it holds no state and is killed at once. */
+  /** How long it gets to exit after SIGTERM. Use 0 for a process with no state, which is killed at once. */
   graceMs: number;
   onLine?: (line: string) => void;
 }
@@ -51,7 +51,7 @@ export class StackProcess {
   readonly #tail: string[] = [];
 
   constructor({ name, command, args, env, cwd, graceMs, onLine }: ChildOptions, logDir: string | undefined) {
-    // In a group of its own it does not hear the terminal's Ctrl-C, so the launcher picks the order of stopping.
+    // In its own process group it does not get the terminal's Ctrl-C, so the launcher controls the order of stopping.
     const child = spawn(command, args, { cwd, env: { ...scrubbedEnvironment(), ...env }, detached: true });
     this.name = name;
     this.pid = child.pid;
@@ -68,7 +68,7 @@ export class StackProcess {
     }
 
     child.on("error", (error) => this.#tail.push(error.message));
-    // What it started goes with it.
+    // Kill the rest of its process group, so that no grandchild outlives it.
     child.once("exit", () => this.#signal("SIGKILL"));
     this.exited = new Promise((resolve) => {
       child.once("close", (code, signal) => {
@@ -158,7 +158,7 @@ export class Children {
     this.#aborter.abort(reason);
   }
 
-  /** Stops the children, the youngest first, so that none loses what it depends on. */
+  /** Stops the children in reverse order of starting, so that none loses a process that it depends on. */
   async close(): Promise<void> {
     this.abort(new Error("The stack is stopping."));
     for (const child of [...this.#live].reverse()) await child.stop();

@@ -49,7 +49,7 @@ export async function startEtcd(plane: ControlPlane, durable: boolean): Promise<
       `--listen-peer-urls=${peerUrl}`,
       `--initial-advertise-peer-urls=${peerUrl}`,
       `--initial-cluster=default=${peerUrl}`,
-      // A lone member has nobody to wait for before it elects itself.
+      // A single etcd member has no peers to wait for, so it can elect itself at once.
       "--heartbeat-interval=20",
       "--election-timeout=200",
     ],
@@ -82,7 +82,7 @@ export async function startApiServer(
     command: plane.tools["kube-apiserver"],
     args: [
       `--etcd-servers=${etcdUrl}`,
-      // The first cluster keeps its objects when a configuration renames it.
+      // The first cluster's prefix is fixed, so that it keeps its objects when the configuration renames it.
       `--etcd-prefix=${index === 0 ? "/registry" : `/clusters/${cluster}`}`,
       `--bind-address=${LOOPBACK}`,
       `--advertise-address=${LOOPBACK}`,
@@ -91,7 +91,7 @@ export async function startApiServer(
       "--endpoint-reconciler-type=none",
       "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
       "--service-node-port-range=30000-49999",
-      // These two expect controllers that do not run here.
+      // These admission plugins rely on controllers that do not run here.
       "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
       "--profiling=false",
       ...accessFlags(home, tokens),

@@ -47,7 +47,7 @@ function nameOf({ metadata }: RawObject, name = metadata.name): string {
 export async function progressOf(kube: KubeClient, examples: RawObject[]): Promise<ExamplesStatus> {
   const progress: ExamplesStatus = { served: [], pending: [] };
   const sets = examples.filter(({ kind }) => kind === "ServiceSet");
-  // Sets first: once one is Ready, the list below holds all its Services.
+  // Check ServiceSets first: once one is Ready, the list of Services below includes all that it declares.
   for (const set of sets) {
     const ready = conditionOf(await kube.get(set), "Ready");
     if (ready?.status !== "True") progress.pending.push(`ServiceSet ${nameOf(set)}: ${reasonOf(ready)}`);

@@ -22,7 +22,7 @@ function parseObject(text: string): Record<string, unknown> | undefined {
   }
 }
 
-/** One line for the terminal, if the entry is a warning or worse. */
+/** One line for the terminal, if the level is warning or worse. */
 export function describeWarning({ source, level, cluster, key, msg, err, error }: ParsedLogLine): string | undefined {
   const serious = typeof level === "number" ? level >= 40 : /^(warn|error|fatal|critical)/i.test(String(level));
   if (!serious) return undefined;

@@ -17,7 +17,7 @@ export function defaultNodes(clusterIndex = 0): NodeSpec[] {
   });
 }
 
-/** A Ready Node. No kubelet stands behind it, and no controller runs that would notice. */
+/** A Ready Node with no kubelet. It stays Ready because the node lifecycle controller does not run. */
 export function nodeManifest(
   { name, pool, ips, labels }: NodeSpec,
   { subscriptionId, resourceGroup }: { subscriptionId: string; resourceGroup: string },

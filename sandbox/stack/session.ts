@@ -46,7 +46,7 @@ function say(message: string): void {
   console.error(message);
 }
 
-/** Warnings carry users' text, which must not steer the terminal. */
+/** Warnings quote users' text, whose control characters must not reach the terminal. */
 function warn(message: string): void {
   say(`warning: ${printable(message)}`);
 }
@@ -60,7 +60,7 @@ function stopRequests(): { signal: AbortSignal; stopped: Promise<void> } {
   const stop = (): void => controller.abort();
   // One Ctrl-C arrives several times, from the terminal and through each wrapper, so repeats mean nothing.
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, stop);
-  // Whoever read our output has gone.
+  // Stop when the reader of stdout or stderr closes the pipe.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", stop);
   const wrapper = Number(process.env.BERTH_WRAPPER_PID);
   if (wrapper) setInterval(() => process.ppid === wrapper || stop(), 250).unref();

@@ -37,7 +37,7 @@ export function cachedProgram(part, name) {
 
 function findInstaller() {
   const onPath = ["micromamba", "mamba", "conda"].map((name) => findProgram(name));
-  // Their shell hooks define a function and one of these variables, and may leave PATH alone.
+  // The shell hooks of conda and mamba set one of these variables, and may not put the program on PATH.
   return [...onPath, process.env.MAMBA_EXE, process.env.CONDA_EXE].find((file) => file && isExecutable(file));
 }
 

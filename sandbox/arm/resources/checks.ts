@@ -60,7 +60,7 @@ export function checkLimit(count: number, limit: number, code: string, what: str
   if (count > limit) refuse(code, `Resource ${id} would have ${count} ${what}, which exceeds the limit of ${limit}.`);
 }
 
-/** The entries of a list in a request, each with its id, and with names that are valid and distinct. */
+/** Reads one list of child resources from a request. Gives each its id, and refuses invalid or duplicate names. */
 export function readChildren(parent: StoredChild, list: string): StoredChild[] {
   const names = new Set<string>();
   return array(parent.properties[list], list, parent.id).map((value) => {

@@ -68,7 +68,7 @@ export class PrivateAddresses {
       const cursor = `${subnet.id}|${range.first}`;
       for (let next = this.#cursors.get(cursor) ?? range.first + RESERVED; next < range.last; next++) {
         const address = formatAddress(family, next);
-        // An address that this very write gives up is not free yet.
+        // An address that this same write releases stays taken until the write completes.
         if (this.#store.count(index.privateAddress(subnet.id, address)) > 0 || this.#user(subnet, address)) continue;
         this.#cursors.set(cursor, next + 1n);
         return address;

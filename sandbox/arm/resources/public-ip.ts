@@ -127,7 +127,7 @@ export function withAllocatedAddress(store: ResourceStore, publicIp: StoredResou
   const prefix = store.get(refId(publicIp.properties.publicIPPrefix));
   if (prefix) return withProperties(publicIp, { ipAddress: addressesOf(prefix).find(isFree) });
 
-  // Counting on, never back, means that a lost address does not come back by luck.
+  // The counter only goes up, so that a test cannot pass by getting a released address back by luck.
   const family = publicIp.properties.publicIPAddressVersion as IpVersion;
   for (let tries = 0; tries < SINGLES; tries++) {
     const ipAddress = formatAddress(family, BASE[family] + BigInt(++store.counters[family] % SINGLES));

@@ -29,7 +29,8 @@ export function buildRule(rule: StoredChild): StoredChild {
   const { frontendPort, backendAddressPool, backendAddressPools } = rule.properties;
   const protocol = choice(rule, "protocol", PROTOCOLS);
   const ports: [number, number] = protocol === "All" && frontendPort === 0 ? [0, 0] : [1, 65535];
-  // Azure reports the pool in both forms. The singular wins over a plural that was merely sent back.
+  // Azure returns both backendAddressPool and backendAddressPools. The singular wins, as the plural may be a stale
+  // echo.
   const pools = backendAddressPool ? [backendAddressPool] : items(backendAddressPools);
   const port = integer(rule, "frontendPort", [ports[0], Math.min(ports[1], 65534)], "PortValueIsOutOfRange");
   return withProperties(rule, {
@@ -75,7 +76,7 @@ function frontendPorts(rule: StoredChild): { rule: StoredChild; first: number; l
   const { frontendPort, frontendPortRangeStart, frontendPortRangeEnd } = rule.properties;
   if (frontendPortRangeStart)
     return { rule, first: Number(frontendPortRangeStart), last: Number(frontendPortRangeEnd) };
-  // Port 0 is an HA ports rule, which takes them all.
+  // Port 0 marks an HA ports rule, which uses every port.
   return { rule, first: Number(frontendPort), last: Number(frontendPort) || 65535 };
 }
 

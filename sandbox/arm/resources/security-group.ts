@@ -144,7 +144,7 @@ function checkPorts(rule: StoredChild, ruleEnd: RuleEnd): void {
     );
 }
 
-/** Gives the IP families that one side of the rule names. */
+/** Returns the IP families that the rule's source or destination names. */
 function checkAddresses(rule: StoredChild, ruleEnd: RuleEnd): IpVersion[] {
   if (items(rule.properties[`${ruleEnd}ApplicationSecurityGroups`]).length > 0) return [];
   const { values, listed } = eitherForm(rule, `${ruleEnd}AddressPrefix`, `${ruleEnd}AddressPrefixes`);
