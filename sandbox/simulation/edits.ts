@@ -2,10 +2,10 @@
 import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/kubernetes/objects.ts";
 import type { SimulatedService, Scenario } from "./scenario.ts";
 import { declare, delayDeletion } from "./sets.ts";
-import { manifestOf, somePorts, type ServiceOptions } from "./service-options.ts";
+import { manifestOf, somePorts, type DesiredService } from "./desired-service.ts";
 
 interface Edit {
-  change: (desired: ServiceOptions, scenario: Scenario, service: SimulatedService) => Partial<ServiceOptions>;
+  change: (desired: DesiredService, scenario: Scenario, service: SimulatedService) => Partial<DesiredService>;
   /** What Berth may disrupt to carry out the edit. Empty for an invalid edit, and for one that applies in place. */
   allows: ("place" | "address" | "downtime")[];
 }
@@ -55,7 +55,7 @@ const EDITS: Record<string, Edit> = {
 
 const NAMES = [...Object.keys(EDITS), "flip", "flip", "move", "move", "share", "mistake"];
 
-function share(_: ServiceOptions, scenario: Scenario, service: SimulatedService): Partial<ServiceOptions> {
+function share(_: DesiredService, scenario: Scenario, service: SimulatedService): Partial<DesiredService> {
   const others = scenario.services.filter(
     (other) => other !== service && other.clusterName === service.clusterName && other.served !== undefined,
   );
@@ -72,10 +72,10 @@ function share(_: ServiceOptions, scenario: Scenario, service: SimulatedService)
 }
 
 function pin(
-  { internal, subnet, pin: pinned }: ServiceOptions,
+  { internal, subnet, pin: pinned }: DesiredService,
   scenario: Scenario,
   service: SimulatedService,
-): Partial<ServiceOptions> {
+): Partial<DesiredService> {
   if (pinned !== undefined || (!internal && service.clusterName !== "a")) return { pin: undefined };
   scenario.sharers.add(service);
   return {
@@ -97,7 +97,7 @@ export function allowChanges(
 export function submit(
   scenario: Scenario,
   service: SimulatedService,
-  desired: ServiceOptions | undefined,
+  desired: DesiredService | undefined,
   why: string,
 ): void {
   // The "frontends" subnet has no IPv6 range, so a Service there cannot be dual-stack.

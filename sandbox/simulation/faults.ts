@@ -6,7 +6,7 @@ import type { Fault, InjectedFault, LoggedRequest } from "../arm/simulator.ts";
 import type { Call, Effect } from "../memory/host.ts";
 import { allowChanges } from "./edits.ts";
 import { type Scenario, TIMING } from "./scenario.ts";
-import { REJECTED_PORT } from "./service-options.ts";
+import { REJECTED_PORT } from "./desired-service.ts";
 
 function rejectedRulesOf(balancer: StoredResource | undefined): StoredChild[] {
   return children(balancer, "loadBalancingRules").filter(({ properties }) => properties.frontendPort === REJECTED_PORT);

@@ -6,7 +6,7 @@ import { balancerOf } from "./promises.ts";
 import { type SimulatedService, MAX_RULES, type Scenario } from "./scenario.ts";
 import { isCurrent, isHeldBack } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
-import { packetsTo, REJECTED_PORT, shouldAdmit, type ServiceOptions } from "./service-options.ts";
+import { packetsTo, REJECTED_PORT, shouldAdmit, type DesiredService } from "./desired-service.ts";
 
 const REASON_BY_MISTAKE = {
   timeout: "InvalidSpec",
@@ -18,9 +18,9 @@ const REASON_BY_MISTAKE = {
 };
 
 /** The reasons that the Service's LoadBalancerReady condition may end with, given what its user asked for. */
-function acceptableReasons(scenario: Scenario, service: SimulatedService, desired: ServiceOptions): string[] {
+function acceptableReasons(scenario: Scenario, service: SimulatedService, desired: DesiredService): string[] {
   const { mistake, paused, pin, internal } = desired;
-  const rules = (one: ServiceOptions): number => (one.ports.length + 1) * (one.dual ? 2 : 1);
+  const rules = (one: DesiredService): number => (one.ports.length + 1) * (one.dual ? 2 : 1);
   const peers = scenario.services.filter(
     ({ clusterName, history }) => clusterName === service.clusterName && history.length > 0,
   );

@@ -7,7 +7,7 @@ import { children, text } from "../arm/json.ts";
 import type { SimulatedService, Scenario } from "./scenario.ts";
 import { isCurrent } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
-import { hasDenyRule, isRestricted, packetsTo, shouldAdmit } from "./service-options.ts";
+import { hasDenyRule, isRestricted, packetsTo, shouldAdmit } from "./desired-service.ts";
 
 export class BrokenPromise extends Error {}
 

@@ -5,7 +5,7 @@ import { EXAMPLE_NETWORK } from "../arm/seed.ts";
 import type { MemoryCluster } from "../memory/cluster.ts";
 import { SeededRandom } from "../memory/random.ts";
 import { World, type WorldOptions } from "../memory/world.ts";
-import type { ServiceOptions } from "./service-options.ts";
+import type { DesiredService } from "./desired-service.ts";
 
 export const TIMING = {
   resyncSeconds: 30,
@@ -22,7 +22,7 @@ const AZURE = { ...EXAMPLE_NETWORK, resourceGroup: "rg" };
 export interface Served {
   configuration: string;
   addresses: string[];
-  options: ServiceOptions;
+  options: DesiredService;
 }
 
 /** One Service that a simulated user edits, and the disruption that the edits so far allow. */
@@ -31,7 +31,7 @@ export interface SimulatedService {
   cluster: MemoryCluster;
   name: string;
   /** Undefined while the Service should not exist. */
-  desired: ServiceOptions | undefined;
+  desired: DesiredService | undefined;
   /** True if a ServiceSet declares it, false if the user applies it directly. */
   declared: boolean;
   withClass: boolean;
@@ -43,7 +43,7 @@ export interface SimulatedService {
   mayChangeAddress: boolean;
   mayGoDown: boolean;
   /** Every value that `desired` has had, oldest first. */
-  history: ServiceOptions[];
+  history: DesiredService[];
 }
 
 export class Scenario {

@@ -2,7 +2,7 @@
 import { type Service, splitName } from "../../shared/kubernetes/objects.ts";
 import type { ServiceSet } from "../../shared/kubernetes/service-set.ts";
 import type { SimulatedService, Scenario } from "./scenario.ts";
-import { manifestOf } from "./service-options.ts";
+import { manifestOf } from "./desired-service.ts";
 
 const FOREIGN_FINALIZER = "example.com/slow";
 

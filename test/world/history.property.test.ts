@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { admits, routeOf, sampleSources } from "../../sandbox/simulation/traffic.ts";
-import { manifestOf, packetsTo, shouldAdmit } from "../../sandbox/simulation/service-options.ts";
+import { manifestOf, packetsTo, shouldAdmit } from "../../sandbox/simulation/desired-service.ts";
 import { comparable } from "../support/azure-view.ts";
 import { addressesOf, prefixed } from "../support/services.ts";
 import { TestWorld } from "../support/world.ts";

@@ -8,7 +8,7 @@ import { covers, type Packet, type PacketSource } from "./traffic.ts";
 /** The simulated Azure rejects any load balancer with a rule on this port. */
 export const REJECTED_PORT = 666;
 
-export interface ServiceOptions {
+export interface DesiredService {
   internal?: boolean | undefined;
   /** Negative for UDP. */
   ports: number[];
@@ -37,7 +37,7 @@ export function somePorts(rng: SeededRandom): number[] {
   return [...new Set(Array.from({ length: rng.between(1, 3) }, () => rng.pick([80, 443, 8080, 53, -53, 9000])))];
 }
 
-export function manifestOf(name: string, desired: ServiceOptions, withClass: boolean): Draft<Service> {
+export function manifestOf(name: string, desired: DesiredService, withClass: boolean): Draft<Service> {
   const { mistake } = desired;
   const tags = [...(desired.tag ? ["AzureFrontDoor.Backend"] : []), ...(mistake === "tag" ? ["NoSuchTag"] : [])];
   const ranges = [...(desired.ranges ? OFFICE : []), ...(mistake === "range" ? ["192.0.2.1/24"] : [])];
@@ -85,22 +85,22 @@ export function manifestOf(name: string, desired: ServiceOptions, withClass: boo
   };
 }
 
-export function packetsTo(addresses: readonly string[], { ports }: ServiceOptions): Packet[] {
+export function packetsTo(addresses: readonly string[], { ports }: DesiredService): Packet[] {
   return addresses.flatMap((address) =>
     ports.map((port): Packet => ({ address, protocol: port < 0 ? "Udp" : "Tcp", port: Math.abs(port) })),
   );
 }
 
-export function isRestricted({ ranges, tag, mistake }: ServiceOptions): boolean {
+export function isRestricted({ ranges, tag, mistake }: DesiredService): boolean {
   return Boolean(ranges) || Boolean(tag) || mistake === "range" || mistake === "tag";
 }
 
-export function hasDenyRule({ ranges, deny, mistake }: ServiceOptions): boolean {
+export function hasDenyRule({ ranges, deny, mistake }: DesiredService): boolean {
   return Boolean(ranges && deny) || mistake === "range" || mistake === "tag";
 }
 
 /** Undefined when either answer is right: without a deny rule, other rules decide access from the virtual network. */
-export function shouldAdmit(desired: ServiceOptions, source: PacketSource): boolean | undefined {
+export function shouldAdmit(desired: DesiredService, source: PacketSource): boolean | undefined {
   const named =
     (desired.ranges && OFFICE.some((range) => covers(range, source))) ||
     (desired.tag && source.tags.includes("AzureFrontDoor.Backend"));
