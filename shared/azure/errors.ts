@@ -77,3 +77,10 @@ export function failureOf(fault: AzureFault, resource: string, kind = failureKin
     }
   }
 }
+
+export type AzureFailureKind = Exclude<FailureKind, "invalid">;
+
+/** For a resource that Services share: its missing resource group is the configuration's fault, and no Service's. */
+export function missingGroupIsOutage({ code }: AzureFault): AzureFailureKind | undefined {
+  return /^(ResourceGroup|Subscription)NotFound$/i.test(code) ? "unavailable" : undefined;
+}

@@ -1,27 +1,28 @@
+// Every step, under the name that queue messages use for it.
 import { nodesStep } from "../nodes/step.ts";
 import { placementStep } from "../placement/step.ts";
 import type { Step } from "../ports.ts";
 import { adoptStep } from "../recovery/step-adopt.ts";
 import { driftStep } from "../recovery/step-drift.ts";
 import { sweepStep } from "../recovery/step-sweep.ts";
-import { balancerStep } from "../resources/load-balancer/step.ts";
-import { addressStep } from "../resources/public-ip/step.ts";
-import { firewallStep } from "../resources/security-group/step.ts";
+import { wakeDue } from "../recovery/step-wake.ts";
+import { WRITERS } from "../resources/writers.ts";
 import { confirmDeletionStep } from "../service-set/step-confirm-deletion.ts";
 import { serviceSetStep } from "../service-set/step.ts";
 import { serviceStep } from "../service/step.ts";
 import type { StepName } from "../state/tasks.ts";
+import { drive } from "../writer/driver.ts";
 
-export const STEPS: Readonly<Record<StepName, Step>> = {
+const writerSteps = WRITERS.map((kind): [StepName, Step] => [kind.step, (run) => drive(kind, run, wakeDue)]);
+
+export const STEPS = {
   serviceSet: serviceSetStep,
   confirmDeletion: confirmDeletionStep,
   service: serviceStep,
-  placement: placementStep,
-  nodes: nodesStep,
-  address: addressStep,
-  balancer: balancerStep,
-  firewall: firewallStep,
+  placement: (run) => placementStep(run, wakeDue),
+  nodes: (run) => nodesStep(run, wakeDue),
   adopt: adoptStep,
   drift: driftStep,
   sweep: sweepStep,
-};
+  ...Object.fromEntries(writerSteps),
+} as Readonly<Record<StepName, Step>>;

@@ -20,7 +20,7 @@ export interface NodeDemand {
 }
 
 export function demandOf(
-  { services, balancers }: Pick<State, "services" | "balancers">,
+  { services, writers: { balancers } }: Pick<State, "services" | "writers">,
   config: ClusterConfig,
 ): NodeDemand {
   const active = new Set(

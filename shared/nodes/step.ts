@@ -1,11 +1,11 @@
 // The sole writer of which node backs which pool. It is apart from `placement` so that a burst of Services lists no nodes.
-import type { Step } from "../ports.ts";
-import { readState, verifyCluster, wakeNext } from "../runner/records.ts";
+import type { Run } from "../ports.ts";
+import { readState, verifyCluster, type WakeDue } from "../runner/records.ts";
 import { putDocument } from "../state/codec/documents.ts";
 import { equal } from "../util/json.ts";
 import { demandOf, shareNodes } from "./backends.ts";
 
-export const nodesStep: Step = async (run) => {
+export async function nodesStep(run: Run, wakeDue: WakeDue): Promise<undefined> {
   const { cluster, config } = run;
   const state = await readState(run);
   if (state === undefined) return undefined;
@@ -20,9 +20,9 @@ export const nodesStep: Step = async (run) => {
 
   await verifyCluster(run, state.registration);
   await run.commit([putDocument("backends", backends)]);
-  const homeless = Object.keys(backends.nodes).filter((name) => backends.nodes[name]?.configuration === undefined);
-  if (demand.active.length > 0 && homeless.length > 0)
-    run.log.warn({ nodes: homeless.slice(0, 20) }, "no configuration in use takes these nodes");
-  await wakeNext(run, { ...state, backends }, []);
+  const unassigned = Object.keys(backends.nodes).filter((name) => backends.nodes[name]?.configuration === undefined);
+  if (demand.active.length > 0 && unassigned.length > 0)
+    run.log.warn({ nodes: unassigned.slice(0, 20) }, "no configuration in use takes these nodes");
+  await wakeDue(run, { ...state, backends }, []);
   return undefined;
-};
+}

@@ -16,7 +16,7 @@ export class Capacity {
   readonly #byConfiguration: RuleCounts = new Map();
   readonly #byBalancer: RuleCounts = new Map();
 
-  constructor(config: ClusterConfig, { services, balancers }: Pick<State, "services" | "balancers">) {
+  constructor(config: ClusterConfig, { services, writers: { balancers } }: Pick<State, "services" | "writers">) {
     this.#config = config;
     for (const [balancer, { foreignUsage }] of balancers) {
       if (foreignUsage === undefined) continue;

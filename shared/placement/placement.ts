@@ -35,7 +35,7 @@ export function awaitsPlacement(record: ServiceRecord): boolean {
 }
 
 export function place(
-  state: Pick<State, "services" | "balancers">,
+  state: Pick<State, "services" | "writers">,
   config: ClusterConfig,
   namespaces: Namespaces,
   moment: Moment,
@@ -83,7 +83,7 @@ class Planner {
   readonly #moment: Moment;
 
   constructor(
-    state: Pick<State, "services" | "balancers">,
+    state: Pick<State, "services" | "writers">,
     config: ClusterConfig,
     namespaces: Namespaces,
     moment: Moment,

@@ -57,7 +57,7 @@ export class Sharing {
   readonly #foreignKeys = new Set<string>();
   readonly #records: ReadonlyMap<string, ServiceRecord>;
 
-  constructor({ services, balancers }: Pick<State, "services" | "balancers">) {
+  constructor({ services, writers: { balancers } }: Pick<State, "services" | "writers">) {
     this.#records = services;
     for (const [balancer, { foreignUsage }] of balancers) {
       for (const key of foreignUsage?.foreignAddresses ?? []) {

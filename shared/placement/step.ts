@@ -1,12 +1,12 @@
 // The sole writer of assignments.
 import { selectsNamespaces } from "../config/config.ts";
-import type { Run, Step } from "../ports.ts";
-import { momentOf, readState, verifyCluster, wakeNext } from "../runner/records.ts";
+import type { Run } from "../ports.ts";
+import { momentOf, readState, verifyCluster, type WakeDue } from "../runner/records.ts";
 import { mergeRecord } from "../state/codec/service-row.ts";
 import type { State } from "../state/documents.ts";
 import { type Namespaces, place } from "./placement.ts";
 
-export const placementStep: Step = async (run) => {
+export async function placementStep(run: Run, wakeDue: WakeDue): Promise<number | undefined> {
   const state = await readState(run);
   if (state === undefined || state.services.size === 0) return undefined;
   const { assignments, againAt } = place(state, run.config, await readNamespaces(run, state), momentOf(run));
@@ -17,9 +17,9 @@ export const placementStep: Step = async (run) => {
     if (configuration !== state.services.get(service)?.assignment?.configuration)
       run.log.info({ service, configuration, why }, "placed");
   }
-  await wakeNext(run, state, [...assignments.keys()]);
+  await wakeDue(run, state, [...assignments.keys()]);
   return againAt;
-};
+}
 
 async function readNamespaces(run: Run, { registration }: State): Promise<Namespaces> {
   if (!selectsNamespaces(run.config)) return undefined;

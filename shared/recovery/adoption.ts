@@ -170,7 +170,7 @@ export class Adoption {
   #entryOn(live: LoadBalancer, service: Service, prefix: string): [string, AppliedState<LoadBalancerSpec>][] {
     const familyOfIp = (ref: string): Family =>
       this.#inventory.ips.get(ref.toLowerCase())?.properties.publicIPAddressVersion ?? "IPv4";
-    const { holding, frontends } = specFoundOn(live, prefix, this.#rules.get(live)?.get(prefix) ?? [], familyOfIp);
+    const { spec: holding, frontends } = specFoundOn(live, prefix, this.#rules.get(live)?.get(prefix) ?? [], familyOfIp);
     if (frontends.length === 0) return [];
     const reader = new AnnotationReader(service);
     const addresses = holding.frontends.flatMap((frontend, i) => {

@@ -9,7 +9,6 @@ import type { State } from "../state/documents.ts";
 import { mergeParts, ownedNames } from "../state/owned-parts.ts";
 import { appliedSecurityRules } from "../state/records.ts";
 import { equal } from "../util/json.ts";
-import { partiesOf } from "../writer/items.ts";
 import type { Inventory } from "./inventory.ts";
 
 export interface Orphan {

@@ -12,8 +12,7 @@ import { putDocument } from "../state/codec/documents.ts";
 import type { Heartbeat, State } from "../state/documents.ts";
 import { task, type Task } from "../state/tasks.ts";
 import { clip, messageOf } from "../util/text.ts";
-import { partiesOf } from "../writer/items.ts";
-import { dueTasks } from "./wakes.ts";
+import { dueTasks, resourceTasks } from "./wakes.ts";
 
 const NEVER: Heartbeat = { at: 0, driftAt: 0, services: 0, pending: 0, failing: 0, oldestPendingSeconds: 0 };
 
@@ -25,12 +24,10 @@ export const sweepStep: Step = async (run) => {
     const state = await readState(run);
     if (state === undefined) return undefined;
     const now = run.clock.now();
-    const parties = partiesOf(state.services.values(), run.config);
-    run.wake(...dueTasks(state, parties, run.config, now));
+    run.wake(...dueTasks(state, run.config, now));
     // Azure is looked after even while the cluster cannot be reached.
     if (now - driftAt >= run.timing.driftSeconds * 1000 - 500) {
-      const balancers = [...parties.balancers.keys(), ...state.balancers.keys()].map((name) => task("balancer", name));
-      run.wake(task("drift"), task("firewall"), ...balancers);
+      run.wake(task("drift"), ...resourceTasks(state, run.config));
       driftAt = now;
     }
 

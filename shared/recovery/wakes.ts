@@ -1,46 +1,63 @@
-// Which of a cluster's shared steps are behind. It follows from the records alone, so no wake can be lost for good.
+// Which of a cluster's steps are behind. It follows from the records alone, so no wake can be lost for good.
 import type { ClusterConfig } from "../config/config.ts";
 import { demandOf, meetsDemand } from "../nodes/backends.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
+import { WRITERS } from "../resources/writers.ts";
+import { progressFingerprint } from "../service/status.ts";
 import type { State } from "../state/documents.ts";
-import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../state/records.ts";
+import { assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
-import type { WriterState } from "../state/writer-state.ts";
-import { fingerprint } from "../util/json.ts";
-import { isBehind, type Parties } from "../writer/items.ts";
+import { pollTimeOf } from "../state/writer-state.ts";
+import { batchItemsOf, taskFor } from "../writer/items.ts";
+import { writerTasksDue } from "../writer/schedule.ts";
 
-export function writersBehind({ addresses, balancers, firewall }: Parties, now: number): Task[] {
-  const behind = (parties: Parameters<typeof isBehind>[0][]): boolean => parties.some((party) => isBehind(party, now));
+/** Hosts' clocks differ a little, so a poll that is nearly due is not relied on. */
+const SKEW_MS = 100;
+
+export function dueTasks(state: State, config: ClusterConfig, now: number): Task[] {
   return [
-    ...([...addresses.values()].some(behind) ? [task("address")] : []),
-    ...[...balancers].filter(([, parties]) => behind(parties)).map(([name]) => task("balancer", name)),
-    ...(behind(firewall) ? [task("firewall")] : []),
+    ...([...state.services.values()].some(isUndecided) ? [task("placement")] : []),
+    ...(meetsDemand(state.backends, demandOf(state, config)) ? [] : [task("nodes")]),
+    ...WRITERS.flatMap((kind) => writerTasksDue(kind, state, config, now)),
   ];
 }
 
-/** A refusal or a move may be settled by any other step's progress. */
+/** Any other step's progress may settle a refusal or end a move. */
 function isUndecided(record: ServiceRecord): boolean {
   const assignment = assignmentOf(record);
   return awaitsPlacement(record) || assignment?.from !== undefined || assignment?.refusal !== undefined;
 }
 
-export function dueTasks(state: State, parties: Parties, config: ClusterConfig, now: number): Task[] {
-  const records = [...state.services.values()];
-  const backends = fingerprint(state.backends);
-  const unfinished = (memo: WriterState | undefined): boolean => memo?.pending !== undefined || memo?.review === true;
-  const followsNodes = records.some((record) => appliedSecurityRules(record)?.spec?.some(({ pool }) => pool));
-  const { ips = {}, recheck = [], driftReportAt: surveyAt } = state.address ?? {};
-  const suspected = Boolean(state.driftReport?.changed.length) && state.driftReport?.at !== surveyAt;
+/** The tasks to wake after the `current` one has changed these Services' records. */
+export function tasksAfterChange(
+  current: Task,
+  [before, after]: [State, State],
+  changed: readonly string[],
+  config: ClusterConfig,
+  now: number,
+): Task[] {
+  // A writer that is waiting to poll its one operation reads the records then, and could do nothing sooner.
+  const willRunAnyway = ({ step, name }: Task): boolean => {
+    const kind = WRITERS.find((one) => one.step === step && one.schedule.type === "each");
+    const pollAt = pollTimeOf(kind && after.writers[kind.collection].get(name)) ?? 0;
+    return (step === current.step && name === current.name) || pollAt > now + SKEW_MS;
+  };
+  const hasStatusChange = (name: string): boolean => {
+    const [was, is] = [before.services.get(name), after.services.get(name)];
+    return (
+      is !== undefined && (was === undefined || progressFingerprint(was, config) !== progressFingerprint(is, config))
+    );
+  };
   return [
-    ...(records.some(isUndecided) ? [task("placement")] : []),
-    ...(meetsDemand(state.backends, demandOf(state, config)) ? [] : [task("nodes")]),
-    ...writersBehind(parties, now),
-    ...[...state.balancers]
-      .filter(([, memo]) => unfinished(memo) || (memo.foreignUsage && memo.backends !== backends))
-      .map(([name]) => task("balancer", name)),
-    ...(unfinished(state.firewall) || (followsNodes && state.firewall?.backends !== backends)
-      ? [task("firewall")]
-      : []),
-    ...(suspected || recheck.length > 0 || Object.values(ips).some(unfinished) ? [task("address")] : []),
+    ...dueTasks(after, config, now).filter((next) => !willRunAnyway(next)),
+    ...changed.filter(hasStatusChange).map((name) => task("service", name)),
   ];
+}
+
+/** Every resource that has a task of its own, for the drift pass to read. */
+export function resourceTasks(state: State, config: ClusterConfig): Task[] {
+  return WRITERS.filter(({ schedule }) => schedule.type === "each").flatMap((kind) => {
+    const keys = [...batchItemsOf(kind, state.services, config).keys(), ...state.writers[kind.collection].keys()];
+    return keys.map((key) => taskFor(kind, key));
+  });
 }

@@ -1,124 +1,128 @@
-// How Services get in each other's way while their addresses change load balancers.
+// How Services must wait for each other while addresses change load balancers.
 import { sideOf } from "../azure/names.ts";
 import { MAX_BRIEF_FAILURES } from "../runner/backoff.ts";
 import type { Backoff } from "../state/backoff.ts";
 import { ownedNames } from "../state/owned-parts.ts";
-import { appliedSecurityRules, type ServiceRecord } from "../state/records.ts";
+import { appliedSecurityRules, type AppliedState, type ServiceRecord } from "../state/records.ts";
 import type { LoadBalancerSpec } from "../state/specs.ts";
+import { memoize } from "../util/memoize.ts";
 import { addressKeys, isAttached, type Target, targetOf } from "./target.ts";
 
-/** What one Service's order depends on in the others' records. */
+/** What one Service's phase depends on in the other Services' records. */
 export interface AddressLocks {
-  /** For each address, the load balancers that it may be attached to. */
+  /** By address key, the load balancers that a shared address may be attached to. */
   attached: ReadonlyMap<string, ReadonlySet<string>>;
-  /** A private address is between two load balancers, where a new frontend could be given it. */
+  /** A private address is detached for a move, so Azure could give it to a new frontend. */
   addressInTransit: boolean;
-  /** A write is on its way in which Azure picks a private address, and would pick one that a move set free. */
+  /** A write is pending in which Azure picks a private address, and it would pick one that a move detached now. */
   allocating: boolean;
 }
 
 export const NO_LOCKS: AddressLocks = { attached: new Map(), addressInTransit: false, allocating: false };
 
-export function addressLocksOf(records: Iterable<ServiceRecord>): AddressLocks {
+type Records = ReadonlyMap<string, ServiceRecord>;
+
+export const addressLocksOf = memoize((services: Records): AddressLocks => {
   const attached = new Map<string, Set<string>>();
   const pinned = new Set<string | undefined>();
-  const steady = new Set<string>();
-  const travelling: string[] = [];
-  let allocating = false;
+  const firmlyAttached = new Set<string>();
+  const records = [...services.values()];
   for (const record of records) {
-    for (const [balancer, entry] of Object.entries(record.balancers)) {
-      for (const key of isAttached(entry) ? ownedNames(entry, "address") : []) {
+    for (const [balancer, applied] of Object.entries(record.balancers)) {
+      for (const key of attachedKeys(applied)) {
         attached.set(key, (attached.get(key) ?? new Set()).add(balancer));
-        if (!entry.writing) steady.add(key);
+        if (!applied.writing) firmlyAttached.add(key);
       }
-      for (const frontend of entry.spec?.frontends ?? []) pinned.add(frontend.pinned);
+      for (const frontend of applied.spec?.frontends ?? []) pinned.add(frontend.pinned);
     }
     for (const frontend of targetOf(record)?.intent.loadBalancer.frontends ?? []) pinned.add(frontend.pinned);
-    travelling.push(...addressesInTransit(record));
-    allocating ||= isAllocating(record);
   }
-  // A private address that nobody pins is not shared. Whoever else has it took it, and will not let go.
+  // A private address that nobody pins is not shared. Another Service that has it was given it, and will not let go.
   for (const key of attached.keys()) if (!key.includes("/") && !pinned.has(key)) attached.delete(key);
-  // One that another Service has attached is in no danger, and waiting for it could last for ever.
-  return { attached, addressInTransit: travelling.some((address) => !steady.has(address)), allocating };
+  // An address that another Service has attached cannot be given away, and waiting for it could last for ever.
+  const addressInTransit = records.flatMap(addressesInTransit).some((address) => !firmlyAttached.has(address));
+  return { attached, addressInTransit, allocating: records.some(isAllocating) };
+});
+
+function attachedKeys(applied: AppliedState<LoadBalancerSpec>): readonly string[] {
+  return isAttached(applied) ? ownedNames(applied, "address") : [];
 }
 
-/** A passing failure is worth the others' wait, since the address would be lost for good. */
-function isLasting(moveBackoff: Pick<Backoff, "failure" | "attempts"> | undefined): boolean {
-  return (
-    moveBackoff !== undefined && (moveBackoff.failure.kind === "rejected" || moveBackoff.attempts > MAX_BRIEF_FAILURES)
-  );
-}
-
+/** The private addresses that a moving Service has detached, or is detaching, and has not attached again. */
 function addressesInTransit(record: ServiceRecord): string[] {
   const target = targetOf(record);
   if (target?.intent.side !== "internal") return [];
-  const entry = record.balancers[target.balancer];
-  // One that is failing must hold up no other, unless it is about to go back.
-  const returning = record.assignment?.from !== undefined && entry?.backoff?.failure.kind === "rejected";
-  const failing =
-    !returning && [entry?.backoff, entry?.resourceError, appliedSecurityRules(record)?.backoff].some(isLasting);
-  if (failing || entry?.spec?.frontends.length) return [];
+  const there = record.balancers[target.balancer];
+  // A move that keeps failing must not hold up new Services. One that Azure rejected is about to return, so it still does.
+  const willReturn = record.assignment?.from !== undefined && there?.backoff?.failure.kind === "rejected";
+  const isStuck =
+    !willReturn && [there?.backoff, there?.resourceError, appliedSecurityRules(record)?.backoff].some(isLasting);
+  if (isStuck || there?.spec?.frontends.length) return [];
   return Object.values(record.balancers)
-    .filter((one) => !one.spec?.frontends.length || (one.writing && one !== entry))
+    .filter((applied) => !applied.spec?.frontends.length || (applied.writing && applied !== there))
     .flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
+}
+
+function isLasting(backoff: Pick<Backoff, "failure" | "attempts"> | undefined): boolean {
+  return backoff !== undefined && (backoff.failure.kind === "rejected" || backoff.attempts > MAX_BRIEF_FAILURES);
 }
 
 function isAllocating(record: ServiceRecord): boolean {
   const target = targetOf(record);
   if (target?.intent.side !== "internal") return false;
-  const { balancer, intent } = target;
-  const entry = record.balancers[balancer];
-  if (!entry?.writing || entry.backoff !== undefined || entry.resourceError !== undefined) return false;
-  return addressKeys(record, balancer, intent.loadBalancer).length < intent.loadBalancer.frontends.length;
+  const applied = record.balancers[target.balancer];
+  const isUnderWay = applied?.writing === true && applied.backoff === undefined && applied.resourceError === undefined;
+  return isUnderWay && needsNewAddress(record, target.balancer, target.intent.loadBalancer);
 }
 
-/** It is about to detach a private address, while Azure may still pick that one for another Service. */
+function needsNewAddress(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec): boolean {
+  return addressKeys(record, balancer, spec).length < spec.frontends.length;
+}
+
+/** Whether it is about to detach a private address while Azure is picking one for another Service. */
 export function mustWaitToDetach(record: ServiceRecord, target: Target, locks: AddressLocks): boolean {
   if (!locks.allocating || target.intent.side !== "internal" || isAllocating(record)) return false;
-  const left = Object.entries(record.balancers).filter(
+  const origins = Object.entries(record.balancers).filter(
     ([name]) => name !== target.balancer && sideOf(name) === "internal",
   );
-  return left.length > 0 && left.every(([, entry]) => isAttached(entry) && !entry.writing);
+  return origins.length > 0 && origins.every(([, applied]) => isAttached(applied) && !applied.writing);
 }
 
-/** One of its addresses is still attached to another load balancer. */
-export function mustWaitToAttach(record: ServiceRecord, target: Target, locks: AddressLocks): boolean {
-  const { balancer, intent } = target;
-  const elsewhere = (key: string): boolean => [...(locks.attached.get(key) ?? [])].some((other) => other !== balancer);
-  return addressKeys(record, balancer, intent.loadBalancer).some(elsewhere);
+/** Whether one of its addresses is still attached to another load balancer. */
+export function mustWaitToAttach(record: ServiceRecord, { balancer, intent }: Target, locks: AddressLocks): boolean {
+  const isElsewhere = (key: string): boolean =>
+    [...(locks.attached.get(key) ?? [])].some((other) => other !== balancer);
+  return addressKeys(record, balancer, intent.loadBalancer).some(isElsewhere);
 }
 
-/** Azure could give this holding the private address of a Service that is moving. */
+/** Whether Azure could give this spec's new frontend the private address of a Service that is moving. */
 export function couldTakeAddress(
   record: ServiceRecord,
   balancer: string,
-  want: LoadBalancerSpec | null,
+  spec: LoadBalancerSpec,
   locks: AddressLocks,
 ): boolean {
-  if (!locks.addressInTransit || want === null || addressesInTransit(record).length > 0) return false;
-  return addressKeys(record, balancer, want).length < want.frontends.length;
+  return locks.addressInTransit && addressesInTransit(record).length === 0 && needsNewAddress(record, balancer, spec);
 }
 
-type Records = ReadonlyMap<string, ServiceRecord>;
-
-/** Whether one of these changed Services may have got out of another's way, or now waits for another. */
+/** Whether one of the changed Services may have released a lock that others wait for, or now waits for one itself. */
 export function concernsOthers(before: Records, after: Records, changed: readonly string[]): boolean {
-  const locks = addressLocksOf(after.values());
-  const attached = (record: ServiceRecord | undefined): readonly string[] =>
-    Object.values(record?.balancers ?? {}).flatMap((entry) => (isAttached(entry) ? ownedNames(entry, "address") : []));
+  const locks = addressLocksOf(after);
+  const keysOf = (record: ServiceRecord | undefined): string[] =>
+    Object.values(record?.balancers ?? {}).flatMap(attachedKeys);
+  const releases = (was: ServiceRecord, is: ServiceRecord | undefined): boolean =>
+    keysOf(was).some((key) => !keysOf(is).includes(key)) ||
+    addressesInTransit(was).length > 0 ||
+    (isAllocating(was) && (is === undefined || !isAllocating(is)));
+  const waits = (record: ServiceRecord): boolean => {
+    const target = targetOf(record);
+    return (
+      target !== undefined &&
+      (locks.addressInTransit || mustWaitToAttach(record, target, locks) || mustWaitToDetach(record, target, locks))
+    );
+  };
   return changed.some((name) => {
     const [was, is] = [before.get(name), after.get(name)];
-    const target = is && targetOf(is);
-    const frees =
-      attached(was).some((key) => !attached(is).includes(key)) ||
-      (was && addressesInTransit(was).length > 0) ||
-      (was && isAllocating(was) && !(is && isAllocating(is)));
-    return (
-      frees ||
-      (is &&
-        target &&
-        (locks.addressInTransit || mustWaitToAttach(is, target, locks) || mustWaitToDetach(is, target, locks)))
-    );
+    return (was !== undefined && releases(was, is)) || (is !== undefined && waits(is));
   });
 }

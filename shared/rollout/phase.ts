@@ -1,179 +1,138 @@
-// The order of every change. From one record, this says what each resource should hold now.
-// Writers only apply that and report back, which moves the answer on.
+// The phase that a Service is in, and what it waits for. It is derived from the record, and never stored.
+// Each kind of resource reads from it what to hold now. Writers apply that and report back, which moves the phase on.
 import { sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import { ownedNames } from "../state/owned-parts.ts";
-import { appliedSecurityRules, occupies, type ServiceRecord } from "../state/records.ts";
-import { type LoadBalancerSpec, type PublicIpSpec, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
+import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
 import { memoize } from "../util/memoize.ts";
-import { type AddressLocks, mustWaitToAttach, mustWaitToDetach } from "./address-locks.ts";
-import { securityRulesAsFound, securityRulesFor } from "./security-rules.ts";
+import { type AddressLocks, mustWaitToAttach, mustWaitToDetach, NO_LOCKS } from "./address-locks.ts";
+import { areSecurityRulesApplied } from "./security-rules.ts";
 import {
   addressesOf,
-  addressOf,
   isAttached,
   isAtTarget,
   isDormant,
   isServing,
-  isSettled,
   knowsAddresses,
   type Target,
   targetOf,
 } from "./target.ts";
 
-/** Null means that the resource should hold nothing for this Service. */
-export interface Orders {
-  addresses: Record<string, PublicIpSpec | null>;
-  balancers: Record<string, LoadBalancerSpec | null>;
-  firewall: SecurityRuleSpec[] | null;
+export type Phase =
+  /** No spec has been admitted. Whatever was found in Azure for the Service stays as it is. */
+  | { name: "unplaced" }
+  /** The Service is gone. Its rules go, and its addresses and frontends wait for a successor. */
+  | { name: "held" }
+  | { name: "deleting" }
+  | PlacedPhase;
+
+export interface PlacedPhase {
+  /** A move is `detaching` and then `attaching`, or `returning` once Azure has rejected it. */
+  name: "creating" | "updating" | "serving" | "flipping" | "detaching" | "attaching" | "returning";
+  target: Target;
+  /** Undefined when it is serving. */
+  waitsFor: Wait | undefined;
+  /** The load balancers that the Service is on, and no longer needs. */
+  obsolete: string[];
 }
 
-/** What it waits to do for other Services' sake: to attach an address, or to detach one. */
-interface Hindrance {
-  yields: boolean;
-  lingers: boolean;
-}
+/** What a placed Service can wait for, in the order in which the waits occur, each as `berth explain` words it. */
+export const WAITS = {
+  publicIp: "its public IP",
+  otherAllocation: "Azure to give another Service its private address, so that it cannot pick this one",
+  detachment: "its address to leave the old load balancer",
+  sharers: "the Services that share its address to leave the old load balancer",
+  privateAddress: "its frontend's private address, which its deny rule must name",
+  securityRules: "its security rules",
+  loadBalancer: "its rules on the load balancer",
+  status: "its new address to be in its status",
+  cleanup: "its removal from the old load balancer",
+} as const;
 
-/** Detached, but the entry stays to remember its private addresses. */
-const PARKED: LoadBalancerSpec = { frontends: [], probes: [] };
+export type Wait = keyof typeof WAITS;
 
-export function orderOf(record: ServiceRecord, config: ClusterConfig, locks: AddressLocks): Orders {
+export function phaseOf(record: ServiceRecord, config: ClusterConfig, locks: AddressLocks): Phase {
   const target = targetOf(record);
-  const yields = target !== undefined && mustWaitToAttach(record, target, locks);
-  const lingers = target !== undefined && mustWaitToDetach(record, target, locks);
-  return yields || lingers ? order(record, config, { yields, lingers }) : unhindered(record, config);
+  const isLocked =
+    target !== undefined && (mustWaitToAttach(record, target, locks) || mustWaitToDetach(record, target, locks));
+  return isLocked ? placedPhase(record, config, target, locks) : phaseAlone(record, config);
 }
 
-const unhindered = memoize((record: ServiceRecord, config: ClusterConfig) =>
-  order(record, config, { yields: false, lingers: false }),
-);
-
-function order(record: ServiceRecord, config: ClusterConfig, hindrance: Hindrance): Orders {
+/** The phase as it would be if no other Service were in the way, which is so for nearly all. */
+const phaseAlone = memoize((record: ServiceRecord, config: ClusterConfig): Phase => {
   const target = targetOf(record);
-  const firewall = firewallOrder(record, config, target);
-  const addresses = addressOrders(record, target);
-  if (target === undefined) return { addresses, firewall, balancers: withoutTarget(record) };
-  return {
-    addresses,
-    firewall,
-    balancers: towardTarget(record, target, isSettled(appliedSecurityRules(record), firewall), hindrance),
-  };
+  if (target !== undefined) return placedPhase(record, config, target, NO_LOCKS);
+  if (record.claim.state === "gone") return { name: "deleting" };
+  return { name: isDormant(record) ? "held" : "unplaced" };
+});
+
+/** Where a Service stands with its target, and with the other load balancers that hold something for it. */
+interface Position {
+  record: ServiceRecord;
+  target: Target;
+  /** The target holds the admitted spec, and no write to it is outstanding. */
+  arrived: boolean;
+  /** The target's address is in status, and has rules behind it. */
+  published: boolean;
+  /** Other load balancers on the target's side, which it is moving from. */
+  movingFrom: string[];
+  /** Load balancers on the other side, which it is flipping from. */
+  flippingFrom: string[];
 }
 
-/** Active, but with nothing let in: it was found in Azure, and its spec has not been accepted. */
-function standsAsFound(record: ServiceRecord, target: Target | undefined): boolean {
-  return target === undefined && record.claim.state === "active" && !isDormant(record);
-}
-
-function firewallOrder(
-  record: ServiceRecord,
-  config: ClusterConfig,
-  target: Target | undefined,
-): SecurityRuleSpec[] | null {
-  if (config.securityRules === "unmanaged") return null;
-  const openings = standsAsFound(record, target) ? securityRulesAsFound(record) : securityRulesFor(record, target);
-  return openings.length > 0 ? openings : null;
-}
-
-function withoutTarget(record: ServiceRecord): Orders["balancers"] {
-  const orderFor = (applied: LoadBalancerSpec | undefined): LoadBalancerSpec | null => {
-    if (applied === undefined || record.claim.state === "gone") return null;
-    return isDormant(record)
-      ? { frontends: applied.frontends.map((frontend) => ({ ...frontend, rules: [] })), probes: [] }
-      : applied;
-  };
-  return Object.fromEntries(
-    Object.entries(record.balancers).map(([balancer, entry]) => [balancer, orderFor(entry.spec)]),
+function placedPhase(record: ServiceRecord, config: ClusterConfig, target: Target, locks: AddressLocks): PlacedPhase {
+  const { balancer, intent } = target;
+  const here = record.balancers[balancer];
+  const arrived = isAtTarget(record, target) && !here?.writing;
+  const inStatus = addressesOf(record, balancer, intent.loadBalancer).some((address) =>
+    record.report?.ingress.includes(address),
   );
-}
-
-function towardTarget(
-  record: ServiceRecord,
-  target: Target,
-  guarded: boolean,
-  { yields, lingers }: Hindrance,
-): Orders["balancers"] {
-  const arrived = isAtTarget(record, target) && !record.balancers[target.balancer]?.writing;
-  const addresses = addressesOf(record, target.balancer, target.intent.loadBalancer);
-  const shown = addresses.some((address) => record.report?.ingress.includes(address));
-  const published = shown && (arrived || isServing(record.balancers[target.balancer]));
-  const allocated = target.intent.side === "internal" || knowsAddresses(record, target);
-
-  const orders: Orders["balancers"] = {};
-  let blocked = false;
-  for (const [balancer, entry] of Object.entries(record.balancers)) {
-    if (balancer === target.balancer) continue;
-    if (entry.spec === undefined) orders[balancer] = null;
-    // A flip: the old side serves until the new one is in status.
-    else if (sideOf(balancer) !== target.intent.side) orders[balancer] = published ? null : entry.spec;
-    // A move: an address can be in one place only, so it is detached first, once all else is ready.
-    else orders[balancer] = arrived ? null : allocated && guarded && !lingers ? PARKED : entry.spec;
-    blocked ||= sideOf(balancer) === target.intent.side && isAttached(entry);
-  }
-  orders[target.balancer] = targetOrder(record, target, {
-    guarded,
-    waits: blocked || !allocated || yields,
-  });
-  return orders;
-}
-
-function targetOrder(
-  record: ServiceRecord,
-  target: Target,
-  { guarded, waits }: { guarded: boolean; waits: boolean },
-): LoadBalancerSpec | null {
-  const { loadBalancer: holding, access } = target.intent;
-  const entry = record.balancers[target.balancer];
-  if (isAtTarget(record, target)) return holding;
-  if (waits) return entry?.spec ?? null;
-
-  const denies = access?.deny === true;
-  if (!knowsAddresses(record, target)) return denies ? frontendsFirst(record, target) : holding;
-  // Rules wait for security rules when going first would expose the Service, or cut it off.
-  return guarded || !(denies || isServing(entry)) ? holding : (entry?.spec ?? null);
-}
-
-/** A private address is known only once its frontend exists, and the deny rule needs it. */
-function frontendsFirst(record: ServiceRecord, { balancer, intent }: Target): LoadBalancerSpec {
-  const applied = record.balancers[balancer]?.spec;
-  const frontends = intent.loadBalancer.frontends.map((frontend) => {
-    const known = addressOf(record, balancer, frontend) !== undefined;
-    return (
-      (known ? applied?.frontends.find(({ family }) => family === frontend.family) : undefined) ?? {
-        ...frontend,
-        rules: [],
-      }
-    );
-  });
-  const used = new Set(rulesOf({ frontends, probes: [] }).map(({ probe }) => probe));
-  return { frontends, probes: applied?.probes.filter(({ name }) => used.has(name)) ?? [] };
-}
-
-function addressOrders(record: ServiceRecord, target: Target | undefined): Orders["addresses"] {
-  const attached = Object.values(record.balancers).flatMap((entry) =>
-    occupies(entry) ? ownedNames(entry, "address") : [],
+  const published = inStatus && (arrived || isServing(here));
+  const others = Object.keys(record.balancers).filter((name) => name !== balancer);
+  const { movingFrom = [], flippingFrom = [] } = Object.groupBy(
+    others.filter((name) => occupies(record.balancers[name])),
+    (name) => (sideOf(name) === intent.side ? "movingFrom" : "flippingFrom"),
   );
-  const waiting = target === undefined && record.claim.state !== "gone";
-  const orders: Orders["addresses"] = {};
-  for (const [key, entry] of Object.entries(record.publicIps)) {
-    // It is released last, so that no rule ever names an address that Azure has given to someone else.
-    const named = entry.addresses?.some(({ address }) =>
-      ownedNames(appliedSecurityRules(record), "destination").includes(address),
-    );
-    orders[key] = waiting || named || attached.includes(key) ? (entry.spec ?? null) : null;
+  const position = { record, target, arrived, published, movingFrom, flippingFrom };
+  const waitsFor = waitOf(position, areSecurityRulesApplied(record, config), locks);
+  // The old side of a flip serves until the new one is in status. A move's origin remembers the address until it arrives.
+  const obsolete = [...(published ? flippingFrom : []), ...(arrived ? movingFrom : [])];
+  return { name: phaseName(position, waitsFor), target, waitsFor, obsolete };
+}
+
+function waitOf(position: Position, isSecured: boolean, locks: AddressLocks): Wait | undefined {
+  const { record, target, movingFrom, flippingFrom } = position;
+  if (position.arrived) {
+    if (!isSecured) return "securityRules";
+    if (flippingFrom.length > 0 && !position.published) return "status";
+    return movingFrom.length + flippingFrom.length > 0 ? "cleanup" : undefined;
   }
-  for (const use of target?.intent.publicIps ?? []) {
-    const key = use.ref.toLowerCase();
-    // A DNS label passes to a new address only when the old one has let go of it.
-    const taken = Object.entries(record.publicIps).some(
-      ([other, { spec: applied, writing }]) =>
-        other !== key &&
-        (applied === undefined ? writing : applied.family === use.family && applied.dnsLabel === use.dnsLabel),
-    );
-    orders[key] =
-      taken && use.dnsLabel && record.publicIps[key]?.spec?.dnsLabel !== use.dnsLabel
-        ? { ...use, dnsLabel: undefined }
-        : use;
+  const hasAddresses = knowsAddresses(record, target);
+  if (target.intent.side === "public" && !hasAddresses) return "publicIp";
+  // An address can be on one load balancer only, so a move interrupts traffic. It starts once all else is ready.
+  if (isStillAttached(position)) {
+    if (!isSecured) return "securityRules";
+    return mustWaitToDetach(record, target, locks) ? "otherAllocation" : "detachment";
   }
-  return orders;
+  if (mustWaitToAttach(record, target, locks)) return "sharers";
+  const denies = target.intent.access?.deny === true;
+  if (!hasAddresses) return denies ? "privateAddress" : "loadBalancer";
+  // Load-balancing rules go after the security rules when going first would expose the Service, or cut it off.
+  const mustBeSecuredFirst = denies || isServing(record.balancers[target.balancer]);
+  return mustBeSecuredFirst && !isSecured ? "securityRules" : "loadBalancer";
+}
+
+function isStillAttached({ record, movingFrom }: Position): boolean {
+  return movingFrom.some((name) => isAttached(record.balancers[name]));
+}
+
+function phaseName(position: Position, waitsFor: Wait | undefined): PlacedPhase["name"] {
+  const { record, target, arrived, movingFrom, flippingFrom } = position;
+  if (waitsFor === undefined) return "serving";
+  const { from, moveBackoff } = assignmentOf(record) ?? {};
+  const here = record.balancers[target.balancer]?.spec;
+  const isMoving = movingFrom.length > 0 || here?.frontends.length === 0;
+  if (isMoving && moveBackoff !== undefined && from === undefined) return "returning";
+  if (isMoving) return !arrived && isStillAttached(position) ? "detaching" : "attaching";
+  if (flippingFrom.length > 0) return "flipping";
+  return here === undefined || !record.report?.ingress.length ? "creating" : "updating";
 }

@@ -1,88 +1,104 @@
-// What one Service needs of the security group.
+// The security rules that one Service needs now. Its phase depends on whether they are applied.
 import { type Side, sideOf } from "../azure/names.ts";
+import type { ClusterConfig } from "../config/config.ts";
 import { ownedNames } from "../state/owned-parts.ts";
 import { appliedSecurityRules, occupies, type ServiceRecord } from "../state/records.ts";
 import { type Access, type Frontend, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
 import { canonical, equal } from "../util/json.ts";
 import { sortedSet } from "../util/lists.ts";
+import { memoize } from "../util/memoize.ts";
 import { familyOf, isPrivate } from "../util/values.ts";
 import { isRange, narrowAccess } from "./access.ts";
-import { addressesOf, addressOf, isAtTarget, type Target } from "./target.ts";
+import { addressesOf, addressOf, isAtTarget, isDormant, isSettled, type Target, targetOf } from "./target.ts";
 
 export const INTERNET = "Internet";
-/** Where Azure's probes come from. */
+/** The service tag that Azure's health probes come from. */
 export const PROBES = "AzureLoadBalancer";
 
+/** Where a rule's traffic goes, without who may send it. */
 type Destination = Omit<SecurityRuleSpec, "access" | "sources" | "ifDenied">;
 
-/** The target's openings, plus those that what is still being served depends on. */
+/** Undefined if the security group should hold nothing for the Service. */
+export const desiredSecurityRules = memoize(
+  (record: ServiceRecord, config: ClusterConfig): SecurityRuleSpec[] | undefined => {
+    if (config.securityRules === "unmanaged") return undefined;
+    const target = targetOf(record);
+    const isUnplaced = target === undefined && record.claim.state === "active" && !isDormant(record);
+    const rules = isUnplaced ? securityRulesAsFound(record) : securityRulesFor(record, target);
+    return rules.length > 0 ? rules : undefined;
+  },
+);
+
+export function areSecurityRulesApplied(record: ServiceRecord, config: ClusterConfig): boolean {
+  return isSettled(appliedSecurityRules(record), desiredSecurityRules(record, config));
+}
+
+/** The target's rules, plus those that an earlier spec needs for as long as a load balancer still serves it. */
 export function securityRulesFor(record: ServiceRecord, target: Target | undefined): SecurityRuleSpec[] {
-  const wanted =
-    target?.intent.loadBalancer.frontends.flatMap((frontend) => frontendSecurityRules(record, target, frontend)) ?? [];
-  return distinctRules([...wanted, ...carried(record, target, wanted)]);
+  const forTarget =
+    target?.intent.loadBalancer.frontends.flatMap((frontend) => frontendRules(record, target, frontend)) ?? [];
+  const carriedOver = Object.keys(record.balancers).flatMap((balancer) =>
+    rulesStillNeeded(record, balancer, target, forTarget),
+  );
+  return distinctRules([...forTarget, ...carriedOver]);
 }
 
-/** For a Service that was found in Azure, and has had no spec accepted. */
-export function securityRulesAsFound(record: ServiceRecord): SecurityRuleSpec[] {
-  const { claim } = record;
+/** A Service that was found in Azure keeps its rules until a spec is admitted, less any source that cannot be read. */
+function securityRulesAsFound(record: ServiceRecord): SecurityRuleSpec[] {
   const found = appliedSecurityRules(record)?.spec ?? [];
-  return claim.accessLimit === undefined
+  const { accessLimit } = record.claim;
+  return accessLimit === undefined
     ? found
-    : distinctRules(found.flatMap((opening) => narrowed(opening, claim.accessLimit, "public")));
+    : distinctRules(found.flatMap((rule) => narrowRule(rule, accessLimit, "public")));
 }
 
-export function admitsNobody(openings: readonly SecurityRuleSpec[]): boolean {
-  return openings.length > 0 && openings.every(({ access, sources }) => access === "Deny" || sources.includes(PROBES));
+export function admitsNobody(rules: readonly SecurityRuleSpec[]): boolean {
+  return rules.length > 0 && rules.every(({ access, sources }) => access === "Deny" || sources.includes(PROBES));
 }
 
-export function distinctRules(openings: readonly SecurityRuleSpec[]): SecurityRuleSpec[] {
-  if (openings.length <= 1) return [...openings];
-  const byText = new Map(openings.map((opening) => [canonical(opening), opening]));
-  return [...byText].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, opening]) => opening);
+/** Sorted as well, so that equal sets of rules are equal values. */
+export function distinctRules(rules: readonly SecurityRuleSpec[]): SecurityRuleSpec[] {
+  if (rules.length <= 1) return [...rules];
+  const byText = new Map(rules.map((rule) => [canonical(rule), rule]));
+  return [...byText].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
 }
 
-function securityProtocol(protocol: string): string {
-  return protocol === "All" ? "*" : protocol;
-}
-
-function frontendSecurityRules(
-  record: ServiceRecord,
-  { balancer, intent }: Target,
-  frontend: Frontend,
-): SecurityRuleSpec[] {
+function frontendRules(record: ServiceRecord, { balancer, intent }: Target, frontend: Frontend): SecurityRuleSpec[] {
   const { family, rules } = frontend;
-  // Until Azure confirms it, a pinned address may be somebody else's.
+  const { access, side } = intent;
+  // Only an address that Azure has confirmed is opened. Until then a pinned one may be somebody else's.
   const address = addressOf(record, balancer, frontend);
   const [first] = rules;
-  if (intent.access === undefined || address === undefined || first === undefined) return [];
+  if (access === undefined || address === undefined || first === undefined) return [];
 
-  // A private one could be a node's, or any other machine's behind the same security group.
+  // A private additional address could be a node's, or any other machine's behind the same security group.
   const additional = intent.additional.filter((one) => familyOf(one) === family && !isPrivate(one));
+  // Without floating IP, packets arrive addressed to the pool's nodes and not to the frontend.
   const pool = first.enableFloatingIP || first.pool === undefined ? undefined : { balancer, name: first.pool };
   const addresses = sortedSet(pool === undefined ? [address, ...additional] : additional);
   const ports = intent.haPorts ?? rules.map(({ protocol, backendPort }) => ({ protocol, port: backendPort }));
-  const doors = [...Map.groupBy(ports, ({ protocol }) => securityProtocol(protocol))].map(
-    ([protocol, group]): Destination => ({
-      family,
-      protocol,
-      ports: sortedSet(group.map(({ port }) => String(port))),
-      addresses,
-      pool,
-    }),
-  );
-  const { access, side } = intent;
-  return doors.flatMap((door) => [...allowRules(door, access, side), ...(access.deny ? denyRules(door) : [])]);
+  const byProtocol = Map.groupBy(ports, ({ protocol }) => (protocol === "All" ? "*" : protocol));
+  return [...byProtocol].flatMap(([protocol, group]) => {
+    const destination = { family, protocol, ports: sortedSet(group.map(({ port }) => String(port))), addresses, pool };
+    return [...allowRules(destination, access, side), ...(access.deny ? denyRules(destination) : [])];
+  });
 }
 
-function allowRules(door: Destination, access: Access, side: Side): SecurityRuleSpec[] {
-  const from = (sources: string[]): SecurityRuleSpec => ({ ...door, access: "Allow", sources, ifDenied: undefined });
+function allowRules(destination: Destination, access: Access, side: Side): SecurityRuleSpec[] {
+  const from = (sources: string[]): SecurityRuleSpec => ({
+    ...destination,
+    access: "Allow",
+    sources,
+    ifDenied: undefined,
+  });
   if (access.open && side === "public") return [from([INTERNET])];
-  if (access.open) return door.pool === undefined ? [{ ...from(["VirtualNetwork"]), ifDenied: true }] : [];
-  const ranges = access.ranges.filter((range) => familyOf(range) === door.family);
+  // Azure's default rules admit the virtual network, unless a Service that shares the address denies all.
+  if (access.open) return destination.pool === undefined ? [{ ...from(["VirtualNetwork"]), ifDenied: true }] : [];
+  const ranges = access.ranges.filter((range) => familyOf(range) === destination.family);
   return [...access.tags.map((tag) => from([tag])), ...(ranges.length > 0 ? [from(ranges)] : [])];
 }
 
-/** A frontend is closed whole. On nodes, which all Services share, only the node ports are, and not to probes. */
+/** A frontend is closed on every port. Nodes serve other Services too, so only the node ports are, and not to probes. */
 export function denyRules({ family, protocol, ports, addresses, pool }: Destination): SecurityRuleSpec[] {
   const closed = { access: "Deny" as const, family, sources: ["*"], addresses };
   if (pool === undefined) return [{ ...closed, protocol: "*", ports: ["*"] }];
@@ -93,58 +109,54 @@ export function denyRules({ family, protocol, ports, addresses, pool }: Destinat
 }
 
 /**
- * While a load balancer still serves an earlier spec, its ports stay open, so that an edit which
- * Azure rejects takes nothing down. They are never open to more than both specs allow.
+ * While a load balancer still serves an earlier spec, that spec's ports stay open, so that an edit which Azure
+ * rejects takes nothing down. They are never open to more sources than both specs allow.
  */
-function carried(
+function rulesStillNeeded(
   record: ServiceRecord,
+  balancer: string,
   target: Target | undefined,
-  wanted: readonly SecurityRuleSpec[],
+  forTarget: readonly SecurityRuleSpec[],
 ): SecurityRuleSpec[] {
-  return Object.entries(record.balancers).flatMap(([balancer, entry]) => {
-    const replaced = balancer === target?.balancer && isAtTarget(record, target);
-    // Even with no rule yet, a deny stays: the load balancer's writer may have just decided to add one.
-    if (replaced || !occupies(entry)) return [];
-    const held = [
-      ...addressesOf(record, balancer, entry.spec),
-      ...(entry.addresses ?? []).map(({ address }) => address),
-      ...ownedNames(entry, "address"),
-    ];
-    const rules = rulesOf(entry.spec);
-    // The other side has other guests, so the new sources bind it only when one of them cannot be read.
-    const next =
-      sideOf(balancer) === target?.intent.side || record.claim.unreadableSources ? target?.intent : undefined;
+  const applied = record.balancers[balancer];
+  const isReplaced = balancer === target?.balancer && isAtTarget(record, target);
+  if (isReplaced || !occupies(applied)) return [];
+  const held = [
+    ...addressesOf(record, balancer, applied?.spec),
+    ...(applied?.addresses ?? []).map(({ address }) => address),
+    ...ownedNames(applied, "address"),
+  ];
+  const isServed = (port: string): boolean =>
+    rulesOf(applied?.spec).some(({ backendPort }) => backendPort === 0 || String(backendPort) === port);
+  // The old side of a flip has other clients than the new one, so the new sources bind it only if one cannot be read.
+  const bindsThisSide = sideOf(balancer) === target?.intent.side || record.claim.unreadableSources !== undefined;
+  const limit = bindsThisSide ? target?.intent.access : undefined;
 
-    return (appliedSecurityRules(record)?.spec ?? []).flatMap((applied) => {
-      const opening = { ...applied, addresses: applied.addresses.filter((address) => held.includes(address)) };
-      if (opening.pool === undefined ? opening.addresses.length === 0 : opening.pool.balancer !== balancer) return [];
-      if (opening.ports.includes("*"))
-        return wanted.some((other) => other.ports.includes("*") && samePlace(other, opening)) ? [] : [opening];
-      const ports = opening.ports.filter(
-        (port) =>
-          rules.some((rule) => rule.backendPort === 0 || String(rule.backendPort) === port) &&
-          !wanted.some(
-            (other) => other.protocol === opening.protocol && other.ports.includes(port) && samePlace(other, opening),
-          ),
-      );
-      return ports.length === 0 ? [] : narrowed({ ...opening, ports }, next?.access, sideOf(balancer));
-    });
+  return (appliedSecurityRules(record)?.spec ?? []).flatMap((earlier) => {
+    const rule = { ...earlier, addresses: earlier.addresses.filter((address) => held.includes(address)) };
+    const isForThisBalancer = rule.pool === undefined ? rule.addresses.length > 0 : rule.pool.balancer === balancer;
+    if (!isForThisBalancer) return [];
+    const successors = forTarget.filter(
+      ({ pool, addresses }) => equal(pool, rule.pool) && rule.addresses.every((address) => addresses.includes(address)),
+    );
+    // A deny-all stays even where no port is served yet: the load balancer's writer may have just decided to add one.
+    if (rule.ports.includes("*")) return successors.some(({ ports }) => ports.includes("*")) ? [] : [rule];
+    const isSuperseded = (port: string): boolean =>
+      successors.some(({ protocol, ports }) => protocol === rule.protocol && ports.includes(port));
+    const ports = rule.ports.filter((port) => isServed(port) && !isSuperseded(port));
+    return ports.length === 0 ? [] : narrowRule({ ...rule, ports }, limit, sideOf(balancer));
   });
 }
 
-function samePlace(wanted: SecurityRuleSpec, old: SecurityRuleSpec): boolean {
-  return equal(wanted.pool, old.pool) && old.addresses.every((address) => wanted.addresses.includes(address));
-}
-
-function narrowed(opening: SecurityRuleSpec, access: Access | undefined, side: Side): SecurityRuleSpec[] {
-  const { sources } = opening;
-  if (access === undefined || access.open || opening.access === "Deny" || sources.includes(PROBES)) return [opening];
-  const open = opening.ifDenied === true || sources.includes(INTERNET);
-  const old = {
-    open,
+/** The rules that admit only those whom both `rule` and `limit` admit. */
+function narrowRule(rule: SecurityRuleSpec, limit: Access | undefined, side: Side): SecurityRuleSpec[] {
+  const { sources } = rule;
+  if (limit === undefined || limit.open || rule.access === "Deny" || sources.includes(PROBES)) return [rule];
+  const before = {
+    open: rule.ifDenied === true || sources.includes(INTERNET),
     ranges: sources.filter(isRange),
     tags: sources.filter((source) => !isRange(source)),
     deny: false,
   };
-  return [...allowRules(opening, narrowAccess(old, access), side), ...(access.deny ? denyRules(opening) : [])];
+  return [...allowRules(rule, narrowAccess(before, limit), side), ...(limit.deny ? denyRules(rule) : [])];
 }

@@ -1,6 +1,6 @@
 // Facts read off a record: where a Service is headed, and which addresses it holds.
 import { balancerName } from "../azure/names.ts";
-import { type AppliedState, assignmentOf, type ServiceRecord } from "../state/records.ts";
+import { type AppliedState, assignmentOf, type HeldAddress, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Frontend, type Intent, type LoadBalancerSpec } from "../state/specs.ts";
 import { equal } from "../util/json.ts";
 import { sameName } from "../util/text.ts";
@@ -11,39 +11,44 @@ export interface Target {
   intent: Intent;
 }
 
-/** What placement has let in for the Service that exists now. */
+/** What placement has admitted for the Service that exists now. */
 export function targetOf(record: ServiceRecord): Target | undefined {
   const { configuration, intent } = assignmentOf(record) ?? {};
   if (configuration === undefined || intent === undefined || isDormant(record)) return undefined;
   return { balancer: balancerName(configuration, intent.side), intent };
 }
 
-/** Its addresses are kept for a successor that has not come, or has not been let in. */
+/** Whether its addresses are being kept for a successor that does not exist yet, or has not been admitted. */
 export function isDormant(record: ServiceRecord): boolean {
   const uid = assignmentOf(record)?.uid;
   return record.claim.state === "held" || (uid !== undefined && uid !== record.claim.uid);
 }
 
-export function isAttached(entry: AppliedState<LoadBalancerSpec> | undefined): boolean {
-  return entry?.writing === true || (entry?.spec?.frontends.length ?? 0) > 0;
+/** Whether the load balancer has a frontend for the Service, or is being written and may have. */
+export function isAttached(applied: AppliedState<LoadBalancerSpec> | undefined): boolean {
+  return applied?.writing === true || (applied?.spec?.frontends.length ?? 0) > 0;
 }
 
-export function isServing(entry: AppliedState<LoadBalancerSpec> | undefined): boolean {
-  return countRules(entry?.spec) > 0;
+export function isServing(applied: AppliedState<LoadBalancerSpec> | undefined): boolean {
+  return countRules(applied?.spec) > 0;
 }
 
-/** The address that Azure has confirmed for a frontend, here or on the load balancer that it is leaving. */
+/** Whether the resource holds the desired spec, with no write or failure outstanding. */
+export function isSettled<Spec>(applied: AppliedState<Spec> | undefined, desired: Spec | undefined): boolean {
+  return !applied?.writing && !applied?.backoff && !applied?.resourceError && equal(applied?.spec, desired);
+}
+
+/** The address that Azure has confirmed for a frontend, on this load balancer or on one that the Service is leaving. */
 export function addressOf(record: ServiceRecord, balancer: string, frontend: Frontend): string | undefined {
   if (frontend.publicIp !== undefined)
     return record.publicIps[frontend.publicIp.toLowerCase()]?.addresses?.[0]?.address;
   const here = record.balancers[balancer];
-  return [here, ...Object.values(record.balancers)]
-    .flatMap((entry) => entry?.addresses ?? [])
-    .find(({ family, address, subnet, borrowed }) => {
-      const wanted =
-        frontend.pinned === undefined ? !borrowed && !here?.abandoned?.includes(address) : address === frontend.pinned;
-      return wanted && family === frontend.family && sameName(subnet, frontend.subnet);
-    })?.address;
+  const fits = ({ family, address, subnet, borrowed }: HeldAddress): boolean => {
+    const isOwn = !borrowed && !here?.abandoned?.includes(address);
+    const isUsable = frontend.pinned === undefined ? isOwn : address === frontend.pinned;
+    return isUsable && family === frontend.family && sameName(subnet, frontend.subnet);
+  };
+  return [here, ...Object.values(record.balancers)].flatMap((applied) => applied?.addresses ?? []).find(fits)?.address;
 }
 
 /** The private address to ask for when a frontend has to be made again. */
@@ -55,8 +60,8 @@ export function addressToKeep(record: ServiceRecord, balancer: string, frontend:
   return addressOf(record, balancer, frontend) ?? reclaim;
 }
 
-export function addressesOf(record: ServiceRecord, balancer: string, holding: LoadBalancerSpec | undefined): string[] {
-  return holding?.frontends.flatMap((frontend) => addressOf(record, balancer, frontend) ?? []) ?? [];
+export function addressesOf(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec | undefined): string[] {
+  return spec?.frontends.flatMap((frontend) => addressOf(record, balancer, frontend) ?? []) ?? [];
 }
 
 export function knowsAddresses(record: ServiceRecord, { balancer, intent }: Target): boolean {
@@ -67,15 +72,11 @@ export function isAtTarget(record: ServiceRecord, target: Target): boolean {
   return equal(record.balancers[target.balancer]?.spec, target.intent.loadBalancer) && knowsAddresses(record, target);
 }
 
-/** What two Services have in common when they share a frontend. */
-export function addressKeys(record: ServiceRecord, balancer: string, holding: LoadBalancerSpec | undefined): string[] {
-  return holding?.frontends.flatMap((frontend) => addressKey(record, balancer, frontend) ?? []) ?? [];
-}
-
+/** What Services that share a frontend have in common: a public IP's lower-case `group/name`, or a private address. */
 export function addressKey(record: ServiceRecord, balancer: string, frontend: Frontend): string | undefined {
   return frontend.publicIp?.toLowerCase() ?? frontend.pinned ?? addressOf(record, balancer, frontend);
 }
 
-export function isSettled<T>(entry: AppliedState<T> | undefined, want: T | null): boolean {
-  return !entry?.writing && !entry?.backoff && !entry?.resourceError && equal(entry?.spec ?? null, want);
+export function addressKeys(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec | undefined): string[] {
+  return spec?.frontends.flatMap((frontend) => addressKey(record, balancer, frontend) ?? []) ?? [];
 }

@@ -173,7 +173,7 @@ export function blankSetState(uid: string): SetState {
   return { uid, backoffs: {}, repairs: {} };
 }
 
-export function membersOf(facts: SetFacts, name: string, status: MemberStatus | undefined): SetMember[] {
+export function setMembersOf(facts: SetFacts, name: string, status: MemberStatus | undefined): SetMember[] {
   if (status === undefined) return [];
   const live = facts.live.get(name);
   const owned = live && ownerOf(live) === facts.set.metadata.uid;
@@ -192,7 +192,7 @@ export function needsSetStep(facts: SetFacts, stored: SetState | undefined, now:
   for (const name of namesOf(facts)) {
     const action = nextAction(facts, state, name, now);
     if (action.do !== "nothing") return true;
-    members.push(...membersOf(facts, name, action.status));
+    members.push(...setMembersOf(facts, name, action.status));
   }
   return !equal(setStatusOf(set, facts.errors, members, now), set.status);
 }

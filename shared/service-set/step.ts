@@ -15,13 +15,13 @@ import {
   awaitingDeletion,
   blankSetState,
   isDeleting,
-  membersOf,
   namesOf,
   nextAction,
   type NoWrite,
   setAttemptOf,
   type SetFacts,
   setFactsOf,
+  setMembersOf,
   type SetWrite,
   withoutExpired,
 } from "./plan.ts";
@@ -81,7 +81,7 @@ async function reconcile(session: SetSession, facts: SetFacts, deadline: number)
     // A large set takes several runs, each within its lease.
     if (action.do !== "nothing" && writes++ > 0 && clock.now() > deadline) return clock.now();
     const { status, until } = action.do === "nothing" ? action : await attemptWrite(session, facts, name, action);
-    members.push(...membersOf(facts, name, status));
+    members.push(...setMembersOf(facts, name, status));
     times.push(until);
   }
   session.state = withoutExpired(facts, session.state, clock.now(), timing);

@@ -2,90 +2,83 @@
 import type { Failure } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
-import { addressesOf, isAtTarget, isSettled, targetOf } from "../rollout/target.ts";
+import { WRITERS } from "../resources/writers.ts";
+import { NO_LOCKS } from "../rollout/address-locks.ts";
+import { phaseOf } from "../rollout/phase.ts";
+import { areSecurityRulesApplied } from "../rollout/security-rules.ts";
+import { addressesOf, isAtTarget, isSettled } from "../rollout/target.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
-import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
+import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
 import { memoize } from "../util/memoize.ts";
-import { attemptOf, type BatchItem, partiesAlone } from "../writer/items.ts";
+import { attemptOf, isBehind, ownItemsOf } from "../writer/items.ts";
+import type { BatchItem } from "../writer/kind.ts";
 
+/** A failure that holds a Service up, and the task that meets it. */
 export interface Trouble {
   task: Task;
   failure: Failure;
   attempts: number;
-  /** Unknown for a failure of a whole resource: its writer's memo has it. */
+  /** Unknown for a failure of a whole resource, whose writer state has it. */
   notBefore?: number | undefined;
 }
 
 export interface Progress {
-  /** The steps that have something left to do, in the order in which they act. */
+  /** The tasks that have something left to do, in the order in which they act. */
   waitingFor: Task[];
   trouble: Trouble | undefined;
   balancer: string | undefined;
-  /** The current spec's addresses, once traffic to them gets through. */
+  /** The admitted spec's addresses, once traffic to them gets through. */
   addresses: string[] | undefined;
 }
 
-export const progressOf = memoize(readProgress);
-
-function readProgress(record: ServiceRecord, config: ClusterConfig): Progress {
-  const parties = partiesAlone(record, config);
-  const accounts: { task: Task; party: BatchItem<unknown> }[] = [
-    ...[...parties.addresses.values()].flat().map((party) => ({ task: task("address"), party })),
-    ...[...parties.balancers].flatMap(([name, list]) => list.map((party) => ({ task: task("balancer", name), party }))),
-    ...parties.firewall.map((party) => ({ task: task("firewall"), party })),
-  ];
-  const open = accounts.filter(({ party }) => !isSettled(party.entry, party.want));
-  const waitingFor = [...(awaitsPlacement(record) ? [task("placement")] : []), ...open.map((account) => account.task)];
+export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig): Progress => {
+  const unsettled = ownItemsOf(WRITERS, record, config).filter(({ item }) => !isSettled(item.applied, item.desired));
+  const waitingFor = [...(awaitsPlacement(record) ? [task("placement")] : []), ...unsettled.map((one) => one.task)];
   const trouble =
-    ownTrouble(record) ??
-    open.map((account) => writersTrouble(account.task, account.party)).find((one) => one !== undefined);
+    claimTrouble(record) ?? unsettled.map((one) => writerTrouble(one.task, one.item)).find((one) => one !== undefined);
 
-  const target = targetOf(record);
-  if (target === undefined) return { waitingFor, trouble, balancer: undefined, addresses: undefined };
-  const { balancer, intent } = target;
-  const [firewall] = parties.firewall;
-  // A first address is published even if some source was refused, since the others can use it.
-  const guarded =
-    firewall === undefined ||
-    isSettled(firewall.entry, firewall.want) ||
-    (!record.report?.ingress.length && firewall.entry?.spec && firewall.entry.backoff);
-  const through = isAtTarget(record, target) && guarded;
-  const leaving = Object.entries(record.balancers).some(([name, entry]) => name !== balancer && occupies(entry));
-  if (waitingFor.length === 0 && (leaving || !through)) waitingFor.push(task("service", record.name));
+  const phase = phaseOf(record, config, NO_LOCKS);
+  if (!("target" in phase)) return { waitingFor, trouble, balancer: undefined, addresses: undefined };
+  const { balancer, intent } = phase.target;
+  if (waitingFor.length === 0 && phase.name !== "serving") waitingFor.push(task("service", record.name));
+  const securityRules = appliedSecurityRules(record);
+  // A first address is published even if Azure refused one of the sources, since the others can use it.
+  const isPartlyOpen =
+    !record.report?.ingress.length && securityRules?.spec !== undefined && securityRules.backoff !== undefined;
+  const getsThrough = isAtTarget(record, phase.target) && (areSecurityRulesApplied(record, config) || isPartlyOpen);
+  const addresses = [...new Set([...addressesOf(record, balancer, intent.loadBalancer), ...intent.additional])];
+  return { waitingFor, trouble, balancer, addresses: getsThrough ? addresses : undefined };
+});
+
+/** The writers that have something to do for this Service, and may try now. */
+export function writersBehind(record: ServiceRecord, config: ClusterConfig, now: number): Task[] {
+  return ownItemsOf(WRITERS, record, config).flatMap((one) => (isBehind(one.item, now) ? [one.task] : []));
+}
+
+/** Why the latest spec has not reached the writers. */
+function claimTrouble(record: ServiceRecord): Trouble | undefined {
+  const { state, problem, lookupBackoff } = record.claim;
+  if (state !== "active") return undefined;
+  if (problem !== undefined) return { task: task("service", record.name), failure: problem, attempts: 0 };
+  if (lookupBackoff !== undefined) return { task: task("service", record.name), ...lookupBackoff };
+  const { refusal, moveBackoff } = assignmentOf(record) ?? {};
+  if (refusal === undefined || awaitsPlacement(record)) return undefined;
   return {
-    waitingFor,
-    trouble,
-    balancer,
-    addresses: through
-      ? [...new Set([...addressesOf(record, balancer, intent.loadBalancer), ...intent.additional])]
-      : undefined,
+    task: task("placement"),
+    failure: refusal,
+    attempts: moveBackoff?.attempts ?? 0,
+    notBefore: moveBackoff?.notBefore,
   };
 }
 
-function ownTrouble(record: ServiceRecord): Trouble | undefined {
-  const { state, problem, lookupBackoff: lookup } = record.claim;
-  if (state !== "active") return undefined;
-  const service = task("service", record.name);
-  if (problem !== undefined) return { task: service, failure: problem, attempts: 0 };
-  if (lookup !== undefined) return { task: service, ...lookup };
-  const { refusal, moveBackoff } = (awaitsPlacement(record) ? undefined : assignmentOf(record)) ?? {};
-  return (
-    refusal && {
-      task: task("placement"),
-      failure: refusal,
-      attempts: moveBackoff?.attempts ?? 0,
-      notBefore: moveBackoff?.notBefore,
-    }
-  );
-}
-
-function writersTrouble(writer: Task, party: BatchItem<unknown>): Trouble | undefined {
-  const { backoff, resourceError: stalled } = party.entry ?? {};
-  // A rejection of what is no longer asked for is not this spec's failure.
-  const current = backoff?.failure.kind !== "rejected" || backoff.inputs === attemptOf(party).inputs;
-  // A rejection of the whole resource names the cause, where an earlier failure of its own does not.
-  const eclipsed = stalled?.failure.kind === "rejected" && backoff?.failure.kind !== "rejected";
-  if (backoff !== undefined && current && !eclipsed && isWorthReporting(backoff)) return { task: writer, ...backoff };
-  return stalled && { task: writer, ...stalled };
+function writerTrouble(writer: Task, item: BatchItem): Trouble | undefined {
+  const { backoff, resourceError } = item.applied ?? {};
+  const wasRejected = backoff?.failure.kind === "rejected";
+  const isAboutOlderSpec = wasRejected && backoff.inputs !== attemptOf(item).inputs;
+  // A rejection of the whole resource names a cause, which the Service's own earlier server error does not.
+  const hasBetterCause = resourceError?.failure.kind === "rejected" && !wasRejected;
+  const showsOwn = backoff !== undefined && !isAboutOlderSpec && !hasBetterCause && isWorthReporting(backoff);
+  const cause = showsOwn ? backoff : resourceError;
+  return cause && { task: writer, ...cause };
 }

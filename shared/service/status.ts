@@ -135,7 +135,7 @@ export function hasStrayCondition(service: Service): boolean {
 }
 
 /** A fingerprint that changes whenever a writer's result gives the `service` step something to report. */
-export function newsOf(record: ServiceRecord, config: ClusterConfig): string {
+export function progressFingerprint(record: ServiceRecord, config: ClusterConfig): string {
   const { waitingFor, trouble, addresses } = progressOf(record, config);
   const held = appliedAddresses(record);
   const stale = record.report?.ingress.filter((address) => !held.includes(address));

@@ -1,7 +1,6 @@
 // The sole writer of a Service's finalizer, status, Events and claim.
 import { ingressOf, type KubernetesEvent, type Service } from "../kubernetes/objects.ts";
 import { ClusterError, type Run, type Step } from "../ports.ts";
-import { writersBehind } from "../recovery/wakes.ts";
 import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
 import { insertRecord, mergeRecord, recordKey } from "../state/codec/service-row.ts";
 import type { Registration } from "../state/documents.ts";
@@ -10,10 +9,10 @@ import { task } from "../state/tasks.ts";
 import { equal } from "../util/json.ts";
 import { earliest } from "../util/lists.ts";
 import { messageOf } from "../util/text.ts";
-import { partiesAlone } from "../writer/items.ts";
 import { advanceClaim, hasFinalizer, hasPast, isWanted } from "./claim.ts";
 import { failureEvent } from "./events.ts";
 import { planService } from "./plan.ts";
+import { writersBehind } from "./progress.ts";
 import { hasStrayCondition, statusWith } from "./status.ts";
 import { reviseClaim } from "./step-pins.ts";
 
@@ -74,7 +73,7 @@ async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Cl
   const [etag = ""] = await run.commit([before ? mergeRecord(run.name, fields) : insertRecord(record)]);
   record.etag = before ? "" : etag;
   if (claim.state !== before?.claim.state) run.log.info({ uid: claim.uid, state: claim.state }, "claim changed state");
-  const writers = writersBehind(partiesAlone(record, run.config), run.clock.now());
+  const writers = writersBehind(record, run.config, run.clock.now());
   // A deletion makes room once a writer has done its part, and that writer then says so.
   run.wake(...(claim.state === "active" || writers.length === 0 ? [task("placement")] : []), ...writers);
   return record;
@@ -91,7 +90,7 @@ async function report(run: Run, record: ServiceRecord, live: Service | undefined
   if (!forget && !equal(next, record.report)) {
     await run.commit([mergeRecord(record.name, { report: next })]);
     // Publishing an address is what lets the old side of a flip go.
-    run.wake(...writersBehind(partiesAlone({ ...record, report: next }, config), clock.now()));
+    run.wake(...writersBehind({ ...record, report: next }, config, clock.now()));
   }
   const { state, lookupBackoff: lookup, heldUntil } = record.claim;
   const waits = state === "active" ? [lookup?.notBefore] : state === "held" ? [heldUntil, record.hold?.until] : [];

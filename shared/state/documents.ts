@@ -1,6 +1,8 @@
 // What Berth remembers about a cluster as a whole. Each of these is one row, with one writer.
+import { fingerprint } from "../util/json.ts";
+import { memoize } from "../util/memoize.ts";
 import type { Backoff } from "./backoff.ts";
-import type { ServiceRecord } from "./records.ts";
+import type { Collection, ServiceRecord } from "./records.ts";
 import type { SetState } from "./service-set.ts";
 import type { WaveState, WriterState } from "./writer-state.ts";
 
@@ -43,13 +45,19 @@ export interface Heartbeat {
 
 export interface State {
   services: Map<string, ServiceRecord>;
-  balancers: Map<string, WriterState>;
+  /** By collection, and then by the resource's key. */
+  writers: Record<Collection, ReadonlyMap<string, WriterState>>;
+  waves: Record<Collection, WaveState>;
   /** Only the sets that have something to remember. */
   sets: Map<string, SetState>;
   registration: Registration | undefined;
   backends: Backends | undefined;
   driftReport: DriftReport | undefined;
   heartbeat: Heartbeat | undefined;
-  address: WaveState | undefined;
-  firewall: WriterState | undefined;
 }
+
+export function backendsFingerprint(backends: Backends | undefined): string {
+  return backends === undefined ? fingerprint(backends) : fingerprintOnce(backends);
+}
+
+const fingerprintOnce = memoize((backends: Backends) => fingerprint(backends));

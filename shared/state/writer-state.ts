@@ -1,62 +1,111 @@
-// What a writer remembers about one Azure resource.
+// What the driver remembers about one Azure resource between runs.
 import type { Operation } from "../azure/resources.ts";
-import type { Backoff, Repair } from "./backoff.ts";
+import { equal, own, withKey } from "../util/json.ts";
+import type { Attempt, Backoff, Repair } from "./backoff.ts";
 
-/** A write, recorded before it is sent. Without `operation`, nobody knows yet whether it arrived. */
-export interface PendingWrite {
-  /** What `If-Match` carried. Absent for a creation. */
-  etag?: string | undefined;
-  operation?: Operation | undefined;
-  items: SentItem[];
-  /** Set when it writes a pool, not the resource itself. */
-  pool?: string | undefined;
-  /** For a pool, a fingerprint of its members. */
-  inputs?: string | undefined;
-  /** It only mends a Failed resource, so no rider is blamed if it fails. */
-  restoring?: boolean | undefined;
-}
-
-export interface SentItem {
-  service: string;
-  inputs: string;
-  retryRequestedAt: number;
-  fallbackLevel: number;
-}
-
-/** What `balancer` or `firewall` remembers of its resource. */
 export interface WriterState {
-  pending?: PendingWrite | undefined;
-  /** The ETag under which an unanswered write could still land. */
+  status: WriteStatus;
+  /** The ETag under which a write that got no answer could still arrive. Any later write makes it harmless. */
   unconfirmedEtag?: string | undefined;
-  /** Backoff for `read`, for `write`, and for each `pool:<name>`, so that none waits on another. */
-  backoffs?: Record<string, Backoff | undefined> | undefined;
-  /** One of these Services had a batch rejected. */
+  readBackoff?: Backoff | undefined;
+  /** The resource under ITSELF, and each child resource under its lower-case name. None waits on another's backoff. */
+  targets: Readonly<Record<string, TargetState>>;
+  /** Azure rejected a batch of these Services, and did not say which of them is at fault. */
   suspects?: string[] | undefined;
-  /** How many earlier culprits may retry together. */
+  /** How many Services whose specs were rejected before may be retried in one write. Unset means one. */
   retryBatchSize?: number | undefined;
-  /** A write was refused, so the resource needs another look even if nobody may retry yet. */
-  review?: boolean | undefined;
-  /** A fingerprint of the backends last seen, and of each pool as last left. */
-  backends?: string | undefined;
-  pools?: Record<string, string> | undefined;
-  /** Repairs that are no one Service's, under the same keys as `gates`. */
-  repairs?: Record<string, Repair | undefined> | undefined;
+  /** The resource is Failed, and Azure rejected even the specs that were last applied. */
+  restoreRejected?: boolean | undefined;
+  /** For a resource that follows the nodes: a fingerprint of the backends that it was last planned for. */
+  nodesSeen?: string | undefined;
   foreignUsage?: ForeignUsage | undefined;
 }
 
-/** What placement needs to know of an existing load balancer, beyond Berth's own entries. */
+export type WriteStatus =
+  | { type: "idle" }
+  /** Stored before the write is sent. A run that finds this does not know whether Azure received it. */
+  | { type: "recorded"; write: PendingWrite }
+  /** Azure accepted the write, and its operation is running. */
+  | { type: "polling"; write: PendingWrite; operation: Operation }
+  /** The write has ended, and the resource must be read again before anything else can follow. */
+  | { type: "answered" };
+
+export interface PendingWrite {
+  /** ITSELF, or a child resource's name. */
+  target: string;
+  /** The resource's ETag when the write was planned. Absent for a creation. */
+  etag?: string | undefined;
+  /**
+   * `change` carries Services' specs, and a rejection is blamed on one of them. The other two only mend a Failed
+   * resource, and blame nobody: `restore` with the specs last applied, `retryAll` with every desired spec.
+   */
+  purpose: "change" | "restore" | "retryAll";
+  items: SentItem[];
+  /** For a child resource: a fingerprint of the content that is sent. */
+  inputs?: string | undefined;
+}
+
+/** One Service's part in a write. */
+export interface SentItem extends Attempt {
+  service: string;
+  fallbackLevel: number;
+}
+
+export interface TargetState {
+  backoff?: Backoff | undefined;
+  /** The last repair of something that is no one Service's, such as tags or a pool's members. */
+  repair?: Repair | undefined;
+  /** For a child resource: a fingerprint of the desired content when Azure was last known to match it. */
+  matched?: string | undefined;
+}
+
+/** What placement needs to know of an existing load balancer, beyond what Berth put there. */
 export interface ForeignUsage {
   foreignRules: number;
+  /** The address keys of frontends that something other than Berth's rules depends on. */
   foreignAddresses: string[];
   hasClusterPool: boolean;
 }
 
+/** What a step that writes many resources side by side remembers about them all. */
 export interface WaveState {
-  /** Only those with a write in flight, or in trouble. */
-  ips?: Record<string, WriterState> | undefined;
-  /** The survey that `recheck` was last filled from. */
+  /** The drift report that `recheck` was last filled from. */
   driftReportAt?: number | undefined;
+  /** Resources that the drift pass found changed, and that have not been read since. */
   recheck?: string[] | undefined;
-  /** What ARM last said was left in its token bucket. */
+  /** What ARM last said was left in its token bucket for writes. */
   budget?: { remaining: number; at: number } | undefined;
+}
+
+/** All that one writing task stores. */
+export interface WriterRow {
+  /** By the resource's key. */
+  states: ReadonlyMap<string, WriterState>;
+  wave: WaveState;
+}
+
+export const ITSELF = "";
+export const IDLE: WriterState = { status: { type: "idle" }, targets: {} };
+
+export function pendingWriteOf({ status }: WriterState): PendingWrite | undefined {
+  return status.type === "recorded" || status.type === "polling" ? status.write : undefined;
+}
+
+export function pollTimeOf(state: WriterState | undefined): number | undefined {
+  return state?.status.type === "polling" ? state.status.operation.pollAt : undefined;
+}
+
+export function targetStateOf(state: WriterState, target: string): TargetState {
+  return own(state.targets, target) ?? {};
+}
+
+export function withTarget(state: WriterState, target: string, change: TargetState): WriterState {
+  const changed = { ...targetStateOf(state, target), ...change };
+  return { ...state, targets: withKey(state.targets, target, equal(changed, {}) ? undefined : changed) };
+}
+
+/** The backoffs of the resource as a whole: of reading it, of writing it, and of writing each child. */
+export function backoffsOf(state: WriterState | undefined): Backoff[] {
+  const writes = Object.values(state?.targets ?? {}).map(({ backoff }) => backoff);
+  return [state?.readBackoff, ...writes].filter((backoff) => backoff !== undefined);
 }

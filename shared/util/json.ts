@@ -35,3 +35,9 @@ export function equal(a: unknown, b: unknown): boolean {
 export function own<T>(map: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return map !== undefined && Object.hasOwn(map, key) ? map[key] : undefined;
 }
+
+/** A copy with the key set, or without it if the value is undefined. */
+export function withKey<T>(map: Readonly<Record<string, T>>, key: string, value: T | undefined): Record<string, T> {
+  const { [key]: _old, ...others } = map;
+  return value === undefined ? others : { ...map, [key]: value };
+}

@@ -1,122 +1,169 @@
-// Who rides in the next write, and on which wish or fallback.
-import { type Resource, stateOf } from "../azure/resources.ts";
-import type { Backoff } from "../state/backoff.ts";
+// Chooses which Services go into the next write, and at which fallback level, and plans the resource for them.
+import { stateOf } from "../azure/resources.ts";
+import type { Moment } from "../runner/backoff.ts";
+import type { SentItem } from "../state/writer-state.ts";
 import { equal } from "../util/json.ts";
-import { attemptOf, type BatchItem, isBackingOff } from "./items.ts";
-import type { Plan, PlanItem } from "./plan.ts";
-import type { Ledger } from "./writer.ts";
+import { blame } from "./answers.ts";
+import { attemptOf, isBackingOff } from "./items.ts";
+import type { BatchItem, KindWriter, Observation } from "./kind.ts";
+import { type Goal, goalFor, LEAVE, type Plan, type PlanOutcome } from "./plan.ts";
+import { amendItems, mayWrite, type Writer } from "./writer.ts";
 
-export interface Batch<T, Body> {
-  live: Body | undefined;
-  plan: (choices: PlanItem<T>[]) => Plan<Body>;
-  /** False while a pool goes first. */
-  mayWrite?: boolean;
-  /** Services that must wait for something else this time. */
-  deferred?: ReadonlySet<string>;
-}
-
-/** A party, and what is being planned for it. Rung 0 is its wish; the higher ones are fallbacks. */
-export interface Seat<T> {
-  party: BatchItem<T>;
+/** What is being planned for one Service. Level 0 is its desired spec; each higher level is a safer one. */
+export interface ItemChoice {
   fallbackLevel: number;
-  want: T | null | undefined;
+  goal: Goal;
 }
 
-export class Seating<T, Body extends Resource> {
-  readonly seats: Seat<T>[];
-  /** What the resource shows proves nothing, so whoever had a write on it needs another. */
-  readonly unproven: boolean;
-  /** Azure rejects even the way back, so the fault may lie in what was applied. Every second try carries all wishes. */
-  readonly allIn: boolean;
-  /** Always for the seats as they are now. */
-  plan: Plan<Body>;
-  readonly #ledger: Ledger<T>;
-  readonly #batch: Batch<T, Body>;
+export interface Batch {
+  /** With a backoff for each Service whose goal the planner refused. */
+  writer: Writer;
+  /** By Service, for every item. */
+  choices: ReadonlyMap<string, ItemChoice>;
+  /** The plan for these choices. */
+  plan: Plan;
+  /** The Services that need a change, and are left for a later write. */
+  postponed: ReadonlySet<string>;
+}
 
-  constructor(ledger: Ledger<T>, batch: Batch<T, Body>) {
-    this.#ledger = ledger;
-    this.#batch = batch;
-    this.unproven = stateOf(batch.live) === "failed" || ledger.memo.unconfirmedEtag !== undefined;
-    const gate = ledger.memo.backoffs?.write;
-    this.allIn = stateOf(batch.live) === "failed" && gate?.failure.kind === "rejected" && gate.attempts % 2 === 0;
-    this.seats = ledger.parties.map((party) =>
-      this.allIn ? { party, fallbackLevel: 0, want: party.want } : seatOf(ledger, party),
-    );
-    this.plan = planWithoutRefusals(ledger, batch, this.seats);
+/** Plans for every Service at once, to see who needs a change. One that is backing off is planned at its fallback level. */
+export function planForAll(writer: Writer, observation: Observation, moment: Moment): Batch {
+  const retriesAll = isRetryingAll(writer, observation);
+  const choose = (item: BatchItem): ItemChoice => {
+    const backoff = item.applied?.backoff;
+    // A refusal of Berth's own costs no request to reconsider, so only one of Azure's keeps a Service on a fallback.
+    const fallsBack = !retriesAll && backoff?.failure.azure !== undefined && isBackingOff(item, moment.now);
+    return choiceAt(writer.kind, item, fallsBack ? (backoff.fallbackLevel ?? 1) : 0);
+  };
+  const choices = new Map(writer.items.map((item) => [item.record.name, choose(item)]));
+  return planChoices({ writer, choices, postponed: new Set() }, observation, moment);
+}
+
+/**
+ * A Failed resource is mended by going back to the specs last applied. If Azure rejects those too, they may hold the
+ * fault themselves, as after a lost table. The next write then carries every desired spec, and the two alternate.
+ */
+export function isRetryingAll({ state }: Writer, { live }: Observation): boolean {
+  return stateOf(live) === "failed" && state.restoreRejected === true;
+}
+
+/** Past the last level, the Service's part is left as it is. */
+function choiceAt(kind: KindWriter, item: BatchItem, fallbackLevel: number): ItemChoice {
+  if (fallbackLevel === 0) return { fallbackLevel, goal: goalFor(item.desired) };
+  const specs = [item.desired, ...(kind.fallbacks?.(item) ?? []), item.applied?.spec];
+  const levels = specs.filter((spec, i) => specs.findIndex((other) => equal(other, spec)) === i);
+  return { fallbackLevel, goal: fallbackLevel < levels.length ? goalFor(levels[fallbackLevel]) : LEAVE };
+}
+
+/** Each Service whose goal the planner refuses drops to its next level, until nothing is refused. */
+function planChoices(batch: Omit<Batch, "plan">, observation: Observation, moment: Moment): Batch {
+  let { writer } = batch;
+  const items = writer.items.map(({ record, applied }) => ({
+    record,
+    applied,
+    goal: batch.choices.get(record.name)!.goal,
+  }));
+  const plan = writer.kind.plan(observation, items);
+  const refused = [...plan.outcomes].filter(([, { refusal }]) => refusal !== undefined);
+  if (refused.length === 0) return { ...batch, plan };
+
+  const choices = new Map(batch.choices);
+  for (const [service, outcome] of refused) {
+    const { fallbackLevel } = choices.get(service)!;
+    writer = afterRefusal(writer, itemOf(writer, service), fallbackLevel, outcome, moment);
+    choices.set(service, choiceAt(writer.kind, itemOf(writer, service), fallbackLevel + 1));
   }
+  return planChoices({ ...batch, writer, choices }, observation, moment);
+}
 
-  changing(): Seat<T>[] {
-    return this.seats.filter(({ party }) => {
-      const outcome = this.plan.outcomes.get(party.record.name);
-      return (
-        outcome !== undefined && (outcome.differences.length > 0 || (this.unproven && party.entry?.writing === true))
-      );
-    });
+function afterRefusal(
+  writer: Writer,
+  item: BatchItem,
+  fallbackLevel: number,
+  { refusal, invalidated }: PlanOutcome,
+  moment: Moment,
+): Writer {
+  const isKnown = isBackingOff(item, moment.now) && equal(item.applied?.backoff?.failure, refusal);
+  const blamed = fallbackLevel === 0 && !isKnown ? blame(writer, sentItemOf(item, 0), refusal!, moment) : writer;
+  return amendItems(blamed, ({ record }) => (record === item.record ? invalidated : undefined));
+}
+
+function itemOf({ items }: Writer, service: string): BatchItem {
+  return items.find(({ record }) => record.name === service)!;
+}
+
+export function sentItemOf(item: BatchItem, fallbackLevel: number): SentItem {
+  return { service: item.record.name, ...attemptOf(item), fallbackLevel };
+}
+
+/** A Failed resource shows what was sent, not what is in force. One with an unconfirmed ETag may still change. */
+export function isUnproven({ state }: Writer, { live }: Observation): boolean {
+  return stateOf(live) === "failed" || state.unconfirmedEtag !== undefined;
+}
+
+/** The items for which the plan changes something, or whose last write has yet to be proven. */
+export function changingItems({ writer, plan }: Batch, observation: Observation): BatchItem[] {
+  const unproven = isUnproven(writer, observation);
+  return writer.items.filter(({ record, applied }) => {
+    const outcome = plan.outcomes.get(record.name);
+    return outcome !== undefined && (outcome.differences.length > 0 || (unproven && applied?.writing === true));
+  });
+}
+
+/** Narrows the plan for all to what one write should carry. `heldBack` names the Services that may not be in it. */
+export function chooseBatch(
+  all: Batch,
+  heldBack: ReadonlySet<string>,
+  observation: Observation,
+  moment: Moment,
+): Batch {
+  const changing = changingItems(all, observation);
+  const isOpen = mayWrite(all.writer, moment.now);
+  // A Failed resource still holds the rejected content, so leaving a Service out means restoring its applied spec.
+  const restores = isOpen && stateOf(observation.live) === "failed";
+  const goalWhilePostponed = ({ applied }: BatchItem): Goal =>
+    restores && applied?.writing ? goalFor(applied.spec) : LEAVE;
+
+  let ready = isOpen ? changing.filter(({ record, deferred }) => !deferred && !heldBack.has(record.name)) : [];
+  let postponed = changing;
+  for (let batch = all; ;) {
+    const picked = new Set(isRetryingAll(all.writer, observation) ? ready : pickItems(all, ready));
+    ready = ready.filter((item) => !picked.has(item));
+    postponed = postponed.filter((item) => !picked.has(item));
+    if (postponed.length === 0 && batch === all) return all;
+
+    const choices = new Map(all.choices);
+    for (const item of postponed)
+      choices.set(item.record.name, { ...choices.get(item.record.name)!, goal: goalWhilePostponed(item) });
+    const names = new Set(postponed.map(({ record }) => record.name));
+    batch = planChoices({ writer: batch.writer, choices, postponed: names }, observation, moment);
+    // The picked Services' changes may depend on a postponed one's, and vanish without it. Then more are picked.
+    if (ready.length === 0 || changingItems(batch, observation).length > 0) return batch;
   }
-
-  /**
-   * Picks riders from those who are ready, and returns the candidates who sit out. With `restore`,
-   * the resource still holds a failed write, so sitting out means going back to what was applied.
-   */
-  board(candidates: readonly Seat<T>[], ready: readonly Seat<T>[], restore: boolean): Set<Seat<T>> {
-    const wants = new Map(candidates.map((seat) => [seat, seat.want]));
-    const waiting = new Set(candidates);
-    for (let unpicked = ready, first = true; first || unpicked.length > 0; first = false) {
-      for (const seat of this.allIn ? unpicked : chooseRiders(this.#ledger, unpicked)) {
-        waiting.delete(seat);
-        seat.want = wants.get(seat);
-      }
-      for (const seat of waiting)
-        seat.want = restore && seat.party.entry?.writing ? (seat.party.entry.spec ?? null) : undefined;
-      if (waiting.size > 0 || !first) this.plan = planWithoutRefusals(this.#ledger, this.#batch, this.seats);
-      // The riders' changes may vanish while another sits out. Then that one must not be kept waiting.
-      unpicked = this.changing().length > 0 ? [] : unpicked.filter((seat) => waiting.has(seat));
-    }
-    return waiting;
-  }
 }
 
-function seatOf<T>(ledger: Ledger<T>, party: BatchItem<T>): Seat<T> {
-  const backoff = party.entry?.backoff;
-  // Berth's own refusals cost Azure nothing to reconsider.
-  const fallbackLevel =
-    backoff?.failure.azure !== undefined && isBackingOff(party, ledger.moment.now) ? (backoff.fallbackLevel ?? 1) : 0;
-  return { party, fallbackLevel, want: wantAt(ledger, party, fallbackLevel) };
-}
-
-function wantAt<T>(ledger: Ledger<T>, party: BatchItem<T>, fallbackLevel: number): T | null | undefined {
-  if (fallbackLevel === 0) return party.want;
-  const ladder = [party.want, ...(ledger.writer.fallbacks?.(party) ?? []), party.entry?.spec ?? null];
-  return ladder.filter((want, i) => ladder.findIndex((other) => equal(other, want)) === i)[fallbackLevel];
-}
-
-function planWithoutRefusals<T, Body>(ledger: Ledger<T>, batch: Batch<T, Body>, seats: Seat<T>[]): Plan<Body> {
-  for (;;) {
-    const plan = batch.plan(seats.map(({ party, want }) => ({ record: party.record, entry: party.entry, want })));
-    const refused = seats.filter(({ party }) => plan.outcomes.get(party.record.name)?.refusal !== undefined);
-    if (refused.length === 0) return plan;
-    for (const seat of refused) {
-      const { party } = seat;
-      const { refusal, lost } = plan.outcomes.get(party.record.name)!;
-      const known = isBackingOff(party, ledger.moment.now) && equal(party.entry?.backoff?.failure, refusal);
-      if (seat.fallbackLevel === 0 && !known) ledger.blame(party, { ...attemptOf(party), fallbackLevel: 0 }, refusal!);
-      if (lost) ledger.amend(party, { addresses: undefined });
-      seat.want = wantAt(ledger, party, ++seat.fallbackLevel);
-    }
-  }
-}
-
-/** Halves the suspects while there are any. Otherwise newcomers go first, and never with a known culprit. */
-function chooseRiders<T>({ memo }: Ledger<T>, ready: readonly Seat<T>[]): Seat<T>[] {
-  const suspects = ready.filter(({ party }) => memo.suspects?.includes(party.record.name));
+/**
+ * While a rejected batch has several suspects, half of them go alone, which finds the culprit by bisection. Otherwise
+ * Services that Azure has not rejected go first, and never share a write with a retry that could fail it.
+ */
+function pickItems({ writer: { state }, choices }: Batch, ready: readonly BatchItem[]): BatchItem[] {
+  const suspects = ready.filter(({ record }) => state.suspects?.includes(record.name));
   if (suspects.length > 0) return suspects.slice(0, Math.ceil(suspects.length / 2));
-  const moveBackoff = ({ party, fallbackLevel }: Seat<T>): Backoff | undefined =>
-    fallbackLevel === 0 && party.want !== null ? party.entry?.backoff : undefined;
-  const fresh = ready.filter((seat) => moveBackoff(seat) === undefined);
-  const since = (seat: Seat<T>): number =>
-    moveBackoff(seat)?.inputs === attemptOf(seat.party).inputs ? (moveBackoff(seat)?.notBefore ?? 0) : 0;
-  const retries = ready.filter((seat) => moveBackoff(seat)?.failure.azure).sort((a, b) => since(a) - since(b));
-  // One that Berth itself refused may fit only thanks to a retry, so it joins any write and displaces none.
-  const unblocked = ready.filter((seat) => moveBackoff(seat) && !moveBackoff(seat)?.failure.azure);
-  return [...(fresh.length > 0 ? fresh : retries.slice(0, memo.retryBatchSize ?? 1)), ...unblocked];
+
+  const {
+    fresh = [],
+    rejectedByAzure = [],
+    refusedByBerth = [],
+  } = Object.groupBy(ready, ({ record, desired, applied }) => {
+    const isRetry =
+      choices.get(record.name)?.fallbackLevel === 0 && desired !== undefined && applied?.backoff !== undefined;
+    if (!isRetry) return "fresh";
+    return applied.backoff?.failure.azure === undefined ? "refusedByBerth" : "rejectedByAzure";
+  });
+  // An edited spec goes first, and then the one that has been due for longest.
+  const dueSince = (item: BatchItem): number =>
+    item.applied?.backoff?.inputs === attemptOf(item).inputs ? item.applied.backoff.notBefore : 0;
+  const retries = rejectedByAzure.toSorted((a, b) => dueSince(a) - dueSince(b)).slice(0, state.retryBatchSize ?? 1);
+  // One that Berth refused earlier may fit only thanks to another's change in this plan, so it joins any write.
+  return [...(fresh.length > 0 ? fresh : retries), ...refusedByBerth];
 }

@@ -1,132 +1,145 @@
-// The course of a step that writes one resource for many Services: `balancer` and `firewall`.
-import type { Resource } from "../azure/resources.ts";
+// The one driver of every write to Azure. For each resource that is due it reads, decides, stores the decision, and
+// only then sends it. A run makes at most one write to a resource; whatever arrives meanwhile goes into the next.
+import pLimit from "p-limit";
+import { faultOf } from "../azure/failure.ts";
+import { stateOf } from "../azure/resources.ts";
 import type { Run } from "../ports.ts";
-import type { Writer } from "../resources/writers.ts";
-import { momentOf, readDocument, readState, wakeNext } from "../runner/records.ts";
-import { documentFrom, putDocument } from "../state/codec/documents.ts";
+import { momentOf, readState, type WakeDue } from "../runner/records.ts";
+import { flatFault } from "../state/codec/failures.ts";
+import { writerRowFrom, writerRowKey } from "../state/codec/writer-rows.ts";
 import type { State } from "../state/documents.ts";
-import type { AppliedState } from "../state/records.ts";
-import { type Change, rowKey } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
-import type { WriterState } from "../state/writer-state.ts";
+import { IDLE, pendingWriteOf, pollTimeOf } from "../state/writer-state.ts";
 import { equal } from "../util/json.ts";
-import type { Write } from "./decide.ts";
-import { type BatchItem, isBehind, type Parties, partiesOf } from "./items.ts";
-import { follow, logFailures, reading, send } from "./requests.ts";
-import { Ledger } from "./writer.ts";
+import { listSome } from "../util/text.ts";
+import { afterAccepted, afterWriteFailure, observe } from "./answers.ts";
+import { writerChanges } from "./changes.ts";
+import { decide, type Decision } from "./decide.ts";
+import { followWrite, lookUp, resourceReader, type ResourceReader } from "./driver-reads.ts";
+import type { KindWriter } from "./kind.ts";
+import { hasNewWork, nextRunOf, scheduleRun } from "./schedule.ts";
+import { backOffReads, mayRead, showResourceErrors, type Writer } from "./writer.ts";
 
-export interface BatchStep<T, Live extends Resource> {
-  kind: "balancer" | "firewall";
-  id: string;
-  writer: Writer<T>;
-  partiesIn(parties: Parties): BatchItem<T>[];
-  change(service: string, entry: AppliedState<T> | undefined): Change;
-  /** May read more from Azure. Returns the write, and where it goes if not to the resource itself. */
-  decide(
-    ledger: Ledger<T>,
-    state: State,
-    live: Live | undefined,
-  ): Promise<(Write<object> & { id?: string; etag?: string | undefined }) | undefined>;
-}
+const CONNECTIONS = 16;
 
-export async function runBatchStep<T, Live extends Resource>(
-  run: Run,
-  step: BatchStep<T, Live>,
-): Promise<number | undefined> {
-  const memo = await readDocument(run, step.kind, run.name);
-  const pollAt = memo?.pending?.operation?.pollAt ?? 0;
-  // Whatever arrives during a write rides the next one.
-  if (pollAt > run.clock.now()) return pollAt;
+export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promise<number | undefined> {
+  const { config, clock, name } = run;
+  const pollAt = await runningUntil(kind, run);
+  if (pollAt > clock.now()) return pollAt;
   const state = await readState(run);
   if (state === undefined) return undefined;
 
-  const parties = step.partiesIn(partiesOf(state.services.values(), run.config));
-  const ledger = new Ledger(step.writer, memo, parties, momentOf(run));
-  const books = new Books(run, step, ledger, memo);
-  const decided = await act(run, step, ledger, state, books);
-  if (decided ? ledger.failures.length > 0 : ledger.memo.pending?.operation === undefined) ledger.showStalls();
-  // A public IP that is missing or Failed is `address`'s to mend, once `drift` has found it.
-  if (ledger.failures.some(({ backoff }) => /Reference/i.test(backoff.failure.azure?.code ?? "")))
-    run.wake(task("drift"));
-  logFailures(run, ledger);
-  await books.close();
-  if (books.touched.size === 0 && equal(memo?.foreignUsage, ledger.memo.foreignUsage)) return ledger.againAt();
+  const startedAt = clock.now();
+  const schedule = scheduleRun(kind, name, state, config, startedAt);
+  const writers = new Map(schedule.writers.map((writer) => [writer.key, writer]));
+  let { wave } = schedule;
+  let stored = state;
+  const changed = new Set<string>();
+  async function store(): Promise<void> {
+    const next = writerChanges(stored, kind, name, [...writers.values()], wave);
+    await run.commit(next.changes);
+    for (const service of next.services) changed.add(service);
+    stored = next.stored;
+  }
 
-  const own =
-    step.kind === "balancer"
-      ? { balancers: new Map(state.balancers).set(run.name, ledger.memo) }
-      : { firewall: ledger.memo };
-  const after = step.partiesIn(await wakeNext(run, { ...state, ...own }, [...books.touched]));
-  // Its own progress may have moved its orders on, or ended a deferral.
-  const wanted = new Map(parties.filter(({ deferred }) => !deferred).map(({ record, want }) => [record.name, want]));
-  const moved = after.some(
-    (party) => isBehind(party, run.clock.now()) && !equal(party.want, wanted.get(party.record.name)),
-  );
-  return moved && ledger.memo.pending?.operation === undefined ? run.clock.now() : ledger.againAt();
-}
+  const limit = pLimit(CONNECTIONS);
+  const read = resourceReader(run, schedule);
+  const decisions = await limit.map(schedule.due, (writer) => readAndDecide(run, state, writer, read));
+  for (const { writer } of decisions) writers.set(writer.key, writer);
+  const checked = new Set(decisions.filter(({ type }) => type !== "wait").map(({ writer }) => writer.key));
+  wave = { ...wave, recheck: wave.recheck?.filter((key) => !checked.has(key)) };
 
-/** Follows the last write, reads the resource, and makes the next write if there is one. False if it got no usable read. */
-async function act<T, Live extends Resource>(
-  run: Run,
-  step: BatchStep<T, Live>,
-  ledger: Ledger<T>,
-  state: State,
-  books: Books<T>,
-): Promise<boolean> {
-  // A load balancer's cluster pool follows the nodes even while no Service is on it.
-  const needed = ledger.parties.length > 0 || step.kind === "balancer" || ledger.memo.pending !== undefined;
-  if (!needed || !ledger.isOpen("read") || !(await follow(run, ledger))) return false;
-  const found = await reading(ledger, async () => {
-    const live = await run.cloud.get<Live>(step.id);
-    return ledger.observe(live) ? { live, write: await step.decide(ledger, state, live) } : undefined;
+  const writes = decisions.filter((decision) => decision.type === "write");
+  if (writes.length > 0) await store();
+  await limit.map(writes, async (decision) => {
+    const { writer, remaining } = await send(run, decision);
+    writers.set(writer.key, writer);
+    if (remaining !== undefined && kind.schedule.type === "waves")
+      wave = { ...wave, budget: { remaining, at: clock.now() } };
   });
-  if (found?.write === undefined) return found !== undefined;
-  const { id = step.id, etag } = found.write.id === undefined ? { etag: found.live?.etag } : found.write;
-  await books.save();
-  await send(run, ledger, id, found.write, etag);
-  return true;
+  for (const writer of writers.values()) writers.set(writer.key, reportFailures(run, writer));
+  await store();
+  await removeRowIfEmpty(kind, run, stored);
+
+  const usageIn = ({ writers: all }: State): unknown => all[kind.collection].get(name)?.foreignUsage;
+  if (changed.size > 0 || !equal(usageIn(state), usageIn(stored))) {
+    const after = await wakeDue(run, { ...stored, services: state.services }, [...changed]);
+    if (hasNewWork(kind, name, [...writers.values()], after, config, clock.now())) return clock.now();
+  }
+  return nextRunOf([...writers.values()], schedule.hasMore, startedAt);
 }
 
-/** A ledger's way back into the table. */
-class Books<T> {
-  readonly touched = new Set<string>();
-  readonly #run: Run;
-  readonly #step: Pick<BatchStep<T, Resource>, "kind" | "change">;
-  readonly #ledger: Ledger<T>;
-  #stored: WriterState;
+/** When the task's one operation is next polled. Reading this row alone spares the many wakes before then a full list. */
+async function runningUntil({ collection, schedule }: KindWriter, run: Run): Promise<number> {
+  const row = schedule.type === "each" ? await run.get(writerRowKey(collection, run.name)) : undefined;
+  return pollTimeOf(row && writerRowFrom(row, collection).states.get(run.name)) ?? 0;
+}
 
-  constructor(
-    run: Run,
-    step: Pick<BatchStep<T, Resource>, "kind" | "change">,
-    ledger: Ledger<T>,
-    stored: WriterState = {},
-  ) {
-    this.#run = run;
-    this.#step = step;
-    this.#ledger = ledger;
-    this.#stored = stored;
+/** `wait` means that there was no usable read: an operation is still running, or Azure did not answer. */
+async function readAndDecide(
+  run: Run,
+  state: State,
+  before: Writer,
+  read: ResourceReader,
+): Promise<Decision | { type: "wait"; writer: Writer }> {
+  let writer = before;
+  try {
+    const followed = await followWrite(run, state, writer, read);
+    writer = followed.writer;
+    if (writer.state.status.type === "polling") return { type: "wait", writer };
+    const live = await followed.readLive();
+    writer = observe(writer, live, momentOf(run));
+    if (stateOf(live) === "busy") return { type: "wait", writer };
+    return decide(writer, await lookUp(run, state, writer, live), momentOf(run));
+  } catch (error) {
+    return { type: "wait", writer: backOffReads(writer, faultOf(error), momentOf(run)) };
   }
+}
 
-  async save(): Promise<void> {
-    const { changed, memo } = this.#ledger;
-    const entries = [...changed].map(([service, entry]) => this.#step.change(service, entry));
-    // The memo goes last: a write counts as on record only once every rider is marked.
-    await this.#run.commit([
-      ...entries,
-      ...(equal(memo, this.#stored) ? [] : [putDocument(this.#step.kind, memo, this.#run.name)]),
-    ]);
-    for (const service of changed.keys()) this.touched.add(service);
-    changed.clear();
-    this.#stored = { ...memo };
+async function send(
+  run: Run,
+  { writer, request, differences }: Decision & { type: "write" },
+): Promise<{ writer: Writer; remaining?: number | undefined }> {
+  const changes = listSome(differences.map(({ action, what }) => `${action} ${what}`));
+  const fields = {
+    resource: writer.kind.describe(writer),
+    services: pendingWriteOf(writer.state)?.items.length,
+    changes,
+  };
+  run.log.info(fields, request.body === undefined ? "deleting" : "writing");
+  try {
+    const { operation, remaining } = await run.cloud.write(request.id, request.body ?? null, request.etag);
+    return { writer: afterAccepted(writer, operation), remaining };
+  } catch (error) {
+    return { writer: afterWriteFailure(writer, faultOf(error), momentOf(run)) };
   }
+}
 
-  /** A load balancer that is gone, with nothing pending, leaves no row. */
-  async close(): Promise<void> {
-    await this.save();
-    if (this.#step.kind !== "balancer" || !equal({ ...this.#stored, backends: undefined, repairs: undefined }, {}))
-      return;
-    const row = await this.#run.get(rowKey("balancer", this.#run.name));
-    if (row !== undefined && equal(documentFrom("balancer", row), this.#stored))
-      await this.#run.remove(row.key, row.etag);
+/** Logs this run's failures, and shows them on the Services that wait for the resource. */
+function reportFailures(run: Run, writer: Writer): Writer {
+  const now = run.clock.now();
+  for (const { service, backoff } of writer.failures) {
+    const { failure, attempts, notBefore } = backoff;
+    const azure = failure.azure && flatFault(failure.azure);
+    const fields = {
+      resource: writer.kind.describe(writer),
+      service,
+      kind: failure.kind,
+      attempts,
+      retryInMs: notBefore - now,
+      azure,
+    };
+    run.log[failure.kind === "contended" ? "info" : "warn"](fields, failure.message);
+    // The resource that this one refers to is missing or Failed. The drift pass finds it, and wakes its writer.
+    if (/Reference/i.test(azure?.code ?? "")) run.wake(task("drift"));
   }
+  return writer.failures.length > 0 || !mayRead(writer, now) ? showResourceErrors(writer, now) : writer;
+}
+
+/** A named resource that is gone, with nothing pending, leaves no row. */
+async function removeRowIfEmpty({ collection }: KindWriter, run: Run, stored: State): Promise<void> {
+  if (run.name === "" || stored.writers[collection].has(run.name)) return;
+  const row = await run.get(writerRowKey(collection, run.name));
+  if (row !== undefined && equal(writerRowFrom(row, collection).states.get(run.name), IDLE))
+    await run.remove(row.key, row.etag);
 }

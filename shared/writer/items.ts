@@ -1,74 +1,80 @@
-// A party is one Service as one resource's writer sees it.
+// From Services' records to each resource's batch items, and whether a writer has work to do for one.
 import type { ClusterConfig } from "../config/config.ts";
-import { type AddressLocks, addressLocksOf, couldTakeAddress, NO_LOCKS } from "../rollout/address-locks.ts";
-import { orderOf } from "../rollout/phase.ts";
+import { addressLocksOf, NO_LOCKS } from "../rollout/address-locks.ts";
+import { phaseOf } from "../rollout/phase.ts";
 import { isSettled } from "../rollout/target.ts";
 import { mayAttempt } from "../runner/backoff.ts";
 import type { Attempt } from "../state/backoff.ts";
-import { appliedSecurityRules, type AppliedState, type ServiceRecord } from "../state/records.ts";
-import type { LoadBalancerSpec, PublicIpSpec, SecurityRuleSpec } from "../state/specs.ts";
-import { fingerprint } from "../util/json.ts";
+import type { AppliedState, ServiceRecord } from "../state/records.ts";
+import { task, type Task } from "../state/tasks.ts";
+import { fingerprint, own } from "../util/json.ts";
+import type { BatchItem, KindWriter } from "./kind.ts";
+import { goalFor, type PlanItem } from "./plan.ts";
 
-export interface BatchItem<T> {
-  record: ServiceRecord;
-  entry: AppliedState<T> | undefined;
-  want: T | null;
-  /** It sits out for another Service's sake. Its wish stands, and so does its backoff. */
-  deferred?: boolean;
-}
-
-export interface Parties {
-  addresses: Map<string, BatchItem<PublicIpSpec>[]>;
-  balancers: Map<string, BatchItem<LoadBalancerSpec>[]>;
-  firewall: BatchItem<SecurityRuleSpec[]>[];
-}
-
-export function partiesOf(records: Iterable<ServiceRecord>, config: ClusterConfig): Parties {
-  const all = [...records];
-  return gather(all, config, addressLocksOf(all));
-}
-
-/** As if no other Service were in its way. */
-export function partiesAlone(record: ServiceRecord, config: ClusterConfig): Parties {
-  return gather([record], config, NO_LOCKS);
-}
-
-function gather(records: readonly ServiceRecord[], config: ClusterConfig, locks: AddressLocks): Parties {
-  const parties: Parties = { addresses: new Map(), balancers: new Map(), firewall: [] };
-  for (const record of records) {
-    const orders = orderOf(record, config, locks);
-    for (const [key, want] of Object.entries(orders.addresses))
-      add(parties.addresses, key, { record, want, entry: record.publicIps[key] });
-    for (const [name, want] of Object.entries(orders.balancers))
-      add(parties.balancers, name, {
-        record,
-        want,
-        entry: record.balancers[name],
-        deferred: couldTakeAddress(record, name, want, locks),
-      });
-    if (orders.firewall !== null || appliedSecurityRules(record) !== undefined)
-      parties.firewall.push({ record, want: orders.firewall, entry: appliedSecurityRules(record) });
+/** By the key of the resource. A Service that neither desires nor has anything there is left out. */
+export function batchItemsOf<Spec>(
+  kind: KindWriter<Spec>,
+  services: ReadonlyMap<string, ServiceRecord>,
+  config: ClusterConfig,
+  locks = addressLocksOf(services),
+): Map<string, BatchItem<Spec>[]> {
+  const byKey = new Map<string, BatchItem<Spec>[]>();
+  for (const record of services.values()) {
+    const desired = kind.desired(record, phaseOf(record, config, locks), config);
+    const applied = record[kind.collection] as Record<string, AppliedState<Spec>>;
+    for (const key of new Set([...Object.keys(applied), ...Object.keys(desired)])) {
+      const item: BatchItem<Spec> = { record, applied: own(applied, key), desired: own(desired, key) };
+      if (!isInvolved(item)) continue;
+      item.deferred = kind.isDeferred?.(item, key, locks);
+      if (!byKey.has(key)) byKey.set(key, []);
+      byKey.get(key)?.push(item);
+    }
   }
-  return parties;
+  return byKey;
 }
 
-function add<T>(map: Map<string, BatchItem<T>[]>, key: string, party: BatchItem<T>): void {
-  if (party.want === null && party.entry === undefined) return;
-  const list = map.get(key);
-  if (list === undefined) map.set(key, [party]);
-  else list.push(party);
+/** One Service's items and the tasks that write them, as if no other Service were in its way. */
+export function ownItemsOf(
+  kinds: readonly KindWriter[],
+  record: ServiceRecord,
+  config: ClusterConfig,
+): { task: Task; item: BatchItem }[] {
+  const alone = new Map([[record.name, record]]);
+  return kinds.flatMap((kind) =>
+    [...batchItemsOf(kind, alone, config, NO_LOCKS)].map(([key, [item]]) => ({
+      task: taskFor(kind, key),
+      item: item!,
+    })),
+  );
 }
 
-export function attemptOf(party: BatchItem<unknown>): Attempt {
-  return { inputs: fingerprint(party.want), retryRequestedAt: party.record.claim.retryRequestedAt };
+export function taskFor({ step, schedule }: KindWriter, key: string): Task {
+  return task(step, schedule.type === "each" ? key : "");
 }
 
-export function isBackingOff(party: BatchItem<unknown>, now: number): boolean {
-  return party.entry?.backoff !== undefined && !mayAttempt(party.entry.backoff, attemptOf(party), now);
+export function isInvolved({ desired, applied }: BatchItem): boolean {
+  return desired !== undefined || applied !== undefined;
 }
 
-/** Its writer has something to do for it, and may try now. */
-export function isBehind(party: BatchItem<unknown>, now: number): boolean {
-  const watchOver = party.entry?.watchUntil !== undefined && party.entry.watchUntil <= now;
-  return (watchOver || !isSettled(party.entry, party.want)) && !isBackingOff(party, now) && !party.deferred;
+export function attemptOf({ desired, record }: BatchItem): Attempt {
+  return { inputs: fingerprint(desired), retryRequestedAt: record.claim.retryRequestedAt };
+}
+
+export function isBackingOff(item: BatchItem, now: number): boolean {
+  return item.applied?.backoff !== undefined && !mayAttempt(item.applied.backoff, attemptOf(item), now);
+}
+
+/** Whether a worker that lost its lease might still create something for this Service. */
+export function isWatched({ applied }: BatchItem, now: number): boolean {
+  return (applied?.watchUntil ?? 0) > now;
+}
+
+/** Whether the writer has something to do for this Service, and may try now. */
+export function isBehind(item: BatchItem, now: number): boolean {
+  const watchEnded = item.applied?.watchUntil !== undefined && !isWatched(item, now);
+  return (watchEnded || !isSettled(item.applied, item.desired)) && !isBackingOff(item, now) && !item.deferred;
+}
+
+export function desiredItem<Spec>({ record, applied, desired }: BatchItem<Spec>): PlanItem<Spec> {
+  return { record, applied, goal: goalFor(desired) };
 }

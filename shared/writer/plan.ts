@@ -1,12 +1,37 @@
 // What every planner takes and gives. A plan patches the live resource, and is plain data.
 import type { Failure } from "../azure/failure.ts";
+import type { Resource } from "../azure/resources.ts";
 import type { AppliedState, ServiceRecord } from "../state/records.ts";
+import { listSome } from "../util/text.ts";
 
-export interface PlanItem<T> {
+/** What to do with one Service's part of a resource: make it match a spec, remove it, or leave it exactly as it is. */
+export type Goal<Spec = unknown> = { type: "apply"; spec: Spec } | { type: "remove" } | { type: "leave" };
+
+export interface PlanItem<Spec = unknown> {
   record: ServiceRecord;
-  entry: AppliedState<T> | undefined;
-  /** Null removes what the Service has there; undefined leaves it exactly as it is. */
-  want: T | null | undefined;
+  applied: AppliedState<Spec> | undefined;
+  goal: Goal<Spec>;
+}
+
+export interface Plan<Body = Resource> {
+  /** Undefined when the resource should not exist. */
+  body: Body | undefined;
+  /** By Service, for every item whose goal is not to leave it. */
+  outcomes: Map<string, PlanOutcome>;
+  /** Differences that are no one Service's, such as tags. */
+  common: Difference[];
+}
+
+export interface PlanOutcome {
+  differences: Difference[];
+  /** What the applied state should say once Azure matches the plan. */
+  facts: Pick<AppliedState, "owned" | "addresses" | "abandoned" | "warning">;
+  /** Why the goal cannot be met. The plan's body must then not be sent. */
+  refusal?: Failure | undefined;
+  /** What the applied state must stop saying as soon as this plan is sent, or refused. */
+  invalidated?: { addresses?: undefined; spec?: undefined } | undefined;
+  /** Azure may match the plan, but cannot carry the Service's traffic yet, as when its pool is still empty. */
+  incomplete?: boolean | undefined;
 }
 
 export interface Difference {
@@ -15,23 +40,38 @@ export interface Difference {
   what: string;
 }
 
-export interface PlanOutcome {
-  differences: Difference[];
-  /** What the entry should say once Azure matches. */
-  facts: Pick<AppliedState<unknown>, "owned" | "addresses" | "abandoned" | "warning">;
-  /** It cannot be done, so the plan's body is void. */
-  refusal?: Failure | undefined;
-  /** With a refusal: the addresses on record are no longer the Service's. */
-  lost?: boolean | undefined;
-  /** Azure matches, but the Service's pool has no member yet. */
-  unfilled?: boolean | undefined;
+export interface ChildPlan {
+  /** In lower case. */
+  name: string;
+  /** Such as `the members of pool kubernetes`. */
+  what: string;
+  /** A fingerprint of the desired content. */
+  inputs: string;
+  /** `blocked`: it differs, or may, but cannot be written yet. */
+  state: "matches" | "differs" | "blocked";
+  request: WriteRequest;
+  /** The Services whose new specs must wait until this child exists. */
+  awaitedBy: string[];
 }
 
-export interface Plan<Body> {
-  /** Null when the resource should not exist. */
-  body: Body | null;
-  /** By Service, for those whose `want` is not undefined. */
-  outcomes: Map<string, PlanOutcome>;
-  /** Differences that are no one Service's, such as tags. */
-  common: Difference[];
+export interface WriteRequest {
+  id: string;
+  /** Undefined deletes. */
+  body: object | undefined;
+  /** Undefined if it must not exist yet. */
+  etag: string | undefined;
+}
+
+export const LEAVE: Goal<never> = { type: "leave" };
+
+export function goalFor<Spec>(spec: Spec | undefined): Goal<Spec> {
+  return spec === undefined ? { type: "remove" } : { type: "apply", spec };
+}
+
+export function specOf<Spec>(goal: Goal<Spec>): Spec | undefined {
+  return goal.type === "apply" ? goal.spec : undefined;
+}
+
+export function describeDifferences(differences: readonly Difference[]): string {
+  return listSome(differences.map(({ what }) => what));
 }

@@ -1,6 +1,4 @@
 import { expect, test } from "vitest";
-import { balancerWriter } from "../../shared/resources/writers.ts";
-import { Ledger } from "../../shared/writer/writer.ts";
 
 const BACKOFF = {
   failure: { kind: "rejected" },

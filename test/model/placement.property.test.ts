@@ -5,7 +5,7 @@ import { parseConfig } from "../../shared/config/config.ts";
 import { demandOf, shareNodes } from "../../shared/nodes/backends.ts";
 import { place } from "../../shared/placement/placement.ts";
 import { blankClaim, revise } from "../../shared/service/claim.ts";
-import { blankRecord } from "../../shared/state/records.ts";
+import { blankRecord, byCollection } from "../../shared/state/records.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { AZURE, configWith } from "../support/world.ts";
 
@@ -76,7 +76,7 @@ test("no move unless the place is ineligible, no configuration over capacity, an
         clusters: [config],
         timing,
       }: any = parsed(blocks);
-      const state = { services: new Map<string, any>(), balancers: new Map() };
+      const state = { services: new Map<string, any>(), writers: byCollection(() => new Map()) };
       const moment = { now: 1, timing, random: () => 0 };
       let backends: any;
       for (const { services, teams, nodes } of rounds) {

@@ -5,7 +5,7 @@ import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azu
 import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
 import { ownBalancers } from "../../recovery/inventory.ts";
 import { isNicBased, isPreconfigured } from "../../resources/backend-pool/plan.ts";
-import { refusalToTouch } from "../../resources/load-balancer/plan.ts";
+import { refusalToTouch } from "../../resources/load-balancer/live.ts";
 import { listSome, sameName } from "../../util/text.ts";
 import type { Right, Rival } from "../ports.ts";
 import { count, duration } from "./words.ts";

@@ -1,6 +1,10 @@
 // A load balancer being edited: its parts by lower-case name, with the look-ups that a plan needs.
-import { prefixIn } from "../../azure/names.ts";
+import { localPoolName, prefixIn } from "../../azure/names.ts";
 import type { ArmFrontend, ArmPool, ArmProbe, ArmRule, LoadBalancer } from "../../azure/resources.ts";
+import type { LoadBalancerSpec } from "../../state/specs.ts";
+import { sameName } from "../../util/text.ts";
+import type { Difference, PlanItem, PlanOutcome } from "../../writer/plan.ts";
+import type { PoolContext } from "../backend-pool/plan.ts";
 import { frontendsOf, keyOfFrontend, otherRules } from "./live.ts";
 
 function byName<T extends { name: string }>(items: readonly T[] | undefined): Map<string, T> {
@@ -91,4 +95,33 @@ export class LoadBalancerDraft {
     const rule = this.rules.get(name);
     if (rule !== undefined) for (const frontend of frontendsOf(rule)) this.#onFrontend.get(frontend)?.delete(rule);
   }
+}
+
+export interface BalancerContext extends PoolContext {
+  zones: string[];
+  /** Lower-case names of the frontends that carry a Private Link service. */
+  linked: ReadonlySet<string>;
+}
+
+/** A Service whose part of the load balancer is being planned. */
+export interface PlannedService extends PlanItem<LoadBalancerSpec> {
+  /** The prefixes of the rules, probes and frontends that count as its own. */
+  prefixes: string[];
+  outcome: PlanOutcome;
+}
+
+export interface BalancerEdit extends BalancerContext {
+  draft: LoadBalancerDraft;
+  /** By a frontend's lower-case name, the Services that use it, even with no rule. */
+  frontendUsers: Map<string, Set<string>>;
+}
+
+export function noteDifference({ outcome }: PlannedService, action: Difference["action"], what: string): void {
+  outcome.differences.push({ action, what });
+}
+
+export function isLocalPool({ config }: BalancerEdit, { record, prefixes }: PlannedService, name: string): boolean {
+  return prefixes.some((prefix) =>
+    (["IPv4", "IPv6"] as const).some((family) => sameName(name, localPoolName(config, record.name, prefix, family))),
+  );
 }

@@ -1,4 +1,4 @@
-// Finds or makes the frontends that one Service stands on. A frontend is known by its address, not its name.
+// Finds or makes the frontends of one Service. A frontend is known by its address, not its name.
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { publicIpId, subnetId } from "../../azure/ids.ts";
 import { prefixIn } from "../../azure/names.ts";
@@ -24,44 +24,44 @@ export interface FrontendContext {
 
 export function bindFrontends(
   context: FrontendContext,
-  choice: PlanItem<LoadBalancerSpec>,
-  wanted: readonly Frontend[],
+  item: PlanItem<LoadBalancerSpec>,
+  desired: readonly Frontend[],
 ): ArmFrontend[] | Failure {
-  const found = wanted.map((frontend) => find(context, choice, frontend));
+  const found = desired.map((frontend) => find(context, item, frontend));
   const { azure } = context.config;
-  const { prefix } = choice.record.claim;
+  const { prefix } = item.record.claim;
   const bound: ArmFrontend[] = [];
-  for (const [i, frontend] of wanted.entries()) {
+  for (const [i, frontend] of desired.entries()) {
     const existing = found[i];
-    const astray = frontend.subnet !== undefined && !sameName(existing?.properties.subnet?.id, frontend.subnet);
-    // To join another Service's address, it is enough to pin it.
-    const joins =
+    const isInOtherSubnet = frontend.subnet !== undefined && !sameName(existing?.properties.subnet?.id, frontend.subnet);
+    // A Service that pins another's address need not name that Service's subnet as well.
+    const joinsAnother =
       prefixIn(existing?.name ?? "") !== prefix && sameName(frontend.subnet, subnetId(azure, azure.subnetName));
-    if (existing && astray && !joins) {
+    if (existing && isInOtherSubnet && !joinsAnother) {
       return refusal(
         "AddressInUse",
         `The address ${frontend.pinned} is in another subnet. Correct azure-load-balancer-internal-subnet, or the address.`,
       );
     }
-    bound.push(existing ?? make(context, choice, frontend, [...found, ...bound]));
+    bound.push(existing ?? make(context, item, frontend, [...found, ...bound]));
   }
   return bound;
 }
 
-function find(context: FrontendContext, choice: PlanItem<LoadBalancerSpec>, wanted: Frontend): ArmFrontend | undefined {
+function find(context: FrontendContext, item: PlanItem<LoadBalancerSpec>, desired: Frontend): ArmFrontend | undefined {
   const { draft, balancer } = context;
-  const { record, entry } = choice;
-  const key = wanted.publicIp?.toLowerCase() ?? wanted.pinned;
+  const { record, applied } = item;
+  const key = desired.publicIp?.toLowerCase() ?? desired.pinned;
   if (key !== undefined) return draft.frontendAt(key);
 
   const { prefix } = record.claim;
-  const kept = addressToKeep(record, balancer, wanted);
+  const kept = addressToKeep(record, balancer, desired);
   const holder = draft.frontendAt(kept);
   if (holder !== undefined) {
-    const mine = prefixIn(holder.name) === prefix || ownedNames(entry, "frontend").includes(holder.name.toLowerCase());
-    // A static one was made by a Service that shares the address. A dynamic one took it while it was free.
+    const mine = prefixIn(holder.name) === prefix || ownedNames(applied, "frontend").includes(holder.name.toLowerCase());
+    // A static frontend on the address was made by a Service that shares it. A dynamic one was given it while it was free.
     const joinable = mine || isStatic(holder);
-    if (joinable && sameName(holder.properties.subnet?.id, wanted.subnet)) return holder;
+    if (joinable && sameName(holder.properties.subnet?.id, desired.subnet)) return holder;
   } else if (kept !== undefined) {
     return undefined;
   }
@@ -72,10 +72,10 @@ function find(context: FrontendContext, choice: PlanItem<LoadBalancerSpec>, want
       const address = privateAddressOf(frontend);
       const family =
         address === undefined ? (frontend.properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
-      // An address that was given up is fine if Azure itself picked it, for then it had come free.
-      const refused = entry?.abandoned?.includes(address ?? "") && isStatic(frontend);
-      const usable = family === wanted.family && !refused;
-      return usable && sameName(frontend.properties.subnet?.id, wanted.subnet) && !context.isShared(frontend);
+      // An abandoned address can be used after all if Azure itself picked it, since it must have come free.
+      const refused = applied?.abandoned?.includes(address ?? "") && isStatic(frontend);
+      const usable = family === desired.family && !refused;
+      return usable && sameName(frontend.properties.subnet?.id, desired.subnet) && !context.isShared(frontend);
     });
 }
 
@@ -86,34 +86,34 @@ function isStatic({ properties }: ArmFrontend): boolean {
 function make(
   context: FrontendContext,
   { record }: PlanItem<LoadBalancerSpec>,
-  wanted: Frontend,
+  desired: Frontend,
   taken: readonly (ArmFrontend | undefined)[],
 ): ArmFrontend {
   const { draft, config, balancer, zones } = context;
   const { prefix } = record.claim;
-  const stem = prefixIn(wanted.name) === prefix ? wanted.name : prefix;
+  const stem = prefixIn(desired.name) === prefix ? desired.name : prefix;
   const isFree = (name: string): boolean => {
     const existing = draft.frontends.get(name.toLowerCase());
     return existing === undefined || (!taken.includes(existing) && !context.isShared(existing));
   };
-  // The usual name may have been left to Services that share the old address.
+  // The frontend of the usual name may still be in use, by Services that share this one's old address.
   let name = stem;
   for (let n = 2; !isFree(name); n++) name = `${stem.slice(0, 75)}-${n}`;
 
   const replaced = draft.frontends.get(name.toLowerCase());
   const { privateIPAddress: _address, publicIPAddress: _ip, subnet: _subnet, ...unknown } = replaced?.properties ?? {};
   let frontend: ArmFrontend;
-  if (wanted.publicIp === undefined) {
-    const kept = addressToKeep(record, balancer, wanted);
-    const address = wanted.pinned ?? (draft.frontendAt(kept) === undefined ? kept : undefined);
+  if (desired.publicIp === undefined) {
+    const kept = addressToKeep(record, balancer, desired);
+    const address = desired.pinned ?? (draft.frontendAt(kept) === undefined ? kept : undefined);
     const allocation =
       address === undefined
         ? { privateIPAllocationMethod: "Dynamic" }
         : { privateIPAllocationMethod: "Static", privateIPAddress: address };
     const properties = {
       ...unknown,
-      subnet: { id: wanted.subnet ?? "" },
-      privateIPAddressVersion: wanted.family,
+      subnet: { id: desired.subnet ?? "" },
+      privateIPAddressVersion: desired.family,
       ...allocation,
     };
     frontend = { name, ...(replaced ?? (zones.length > 0 && { zones })), properties };
@@ -121,7 +121,7 @@ function make(
     frontend = {
       name,
       ...replaced,
-      properties: { ...unknown, publicIPAddress: { id: publicIpId(config.azure, wanted.publicIp) } },
+      properties: { ...unknown, publicIPAddress: { id: publicIpId(config.azure, desired.publicIp) } },
     };
   }
   draft.setFrontend(frontend);

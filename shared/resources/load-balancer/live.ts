@@ -1,4 +1,5 @@
 // Reads a live load balancer in Berth's terms, whatever letter case and defaults Azure gave it.
+import { type Failure, refusal } from "../../azure/failure.ts";
 import { lastName, refersTo, refOf } from "../../azure/ids.ts";
 import { OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import {
@@ -91,44 +92,44 @@ export function foreignUsageOf(
   const { loadBalancingRules = [], frontendIPConfigurations = [], backendAddressPools = [] } = live.properties;
   const foreign = loadBalancingRules.filter(({ name }) => !owned.prefix?.includes(prefixIn(name) ?? ""));
   const kept = new Set([...[...otherRules(live), ...foreign].flatMap(frontendsOf), ...linked]);
-  const anchored = frontendIPConfigurations.filter(
+  const inForeignUse = frontendIPConfigurations.filter(
     ({ name }) => kept.has(name.toLowerCase()) || !owned.frontend?.includes(name.toLowerCase()),
   );
   return {
     foreignRules: foreign.length + otherRules(live).length,
-    foreignAddresses: sortedSet(anchored.flatMap((frontend) => keyOfFrontend(frontend) ?? [])),
+    foreignAddresses: sortedSet(inForeignUse.flatMap((frontend) => keyOfFrontend(frontend) ?? [])),
     hasClusterPool: backendAddressPools.some(({ name }) => sharedPoolKind(config, name)?.nodes === "assigned"),
   };
 }
 
-/** The traces of a holding whose frontends are, in order, these. */
-export function ownedPartsOf(prefix: string, holding: LoadBalancerSpec, frontends: readonly ArmFrontend[]): OwnedParts {
-  if (holding.frontends.length === 0) return {};
+/** What a Service with this spec owns, given the frontends that the spec's own were matched to. */
+export function ownedPartsOf(prefix: string, spec: LoadBalancerSpec, frontends: readonly ArmFrontend[]): OwnedParts {
+  if (spec.frontends.length === 0) return {};
   return mergeParts({
     prefix: [prefix],
     frontend: frontends.map(({ name }) => name),
     address: frontends.flatMap((frontend) => keyOfFrontend(frontend) ?? []),
-    pool: rulesOf(holding).flatMap(({ pool }) => pool ?? []),
-    probe: holding.probes.map(({ name }) => name).filter((name) => sameName(name, SHARED_PROBE)),
+    pool: rulesOf(spec).flatMap(({ pool }) => pool ?? []),
+    probe: spec.probes.map(({ name }) => name).filter((name) => sameName(name, SHARED_PROBE)),
   });
 }
 
-export function heldAddress(prefix: string, wanted: Frontend, frontend: ArmFrontend): HeldAddress[] {
+export function heldAddress(prefix: string, desired: Frontend, frontend: ArmFrontend): HeldAddress[] {
   const address = privateAddressOf(frontend);
-  const borrowed = (wanted.pinned !== undefined && prefixIn(frontend.name) !== prefix) || undefined;
-  return address === undefined ? [] : [{ family: wanted.family, address, subnet: wanted.subnet, borrowed }];
+  const borrowed = (desired.pinned !== undefined && prefixIn(frontend.name) !== prefix) || undefined;
+  return address === undefined ? [] : [{ family: desired.family, address, subnet: desired.subnet, borrowed }];
 }
 
-/** What a load balancer holds under one prefix, and the frontends that it stands on. */
+/** The spec that a load balancer's rules under one prefix amount to, and the frontends that they are on. */
 export function specFoundOn(
   live: LoadBalancer,
   prefix: string,
   rules: readonly ArmRule[],
   familyOfIp: (ref: string) => Family,
-): { holding: LoadBalancerSpec; frontends: ArmFrontend[] } {
+): { spec: LoadBalancerSpec; frontends: ArmFrontend[] } {
   const all = live.properties.frontendIPConfigurations ?? [];
   const used = new Set(rules.flatMap(frontendsOf));
-  // Once a Service has rules, a frontend that only bears its name is one that it has left to others.
+  // A frontend that has the Service's name but none of its rules was left to Services that share its old address.
   const frontends = all.filter(({ name }) =>
     rules.length > 0 ? used.has(name.toLowerCase()) : prefixIn(name) === prefix,
   );
@@ -152,9 +153,25 @@ export function specFoundOn(
   );
   return {
     frontends,
-    holding: {
+    spec: {
       frontends: frontends.map(asFrontend),
       probes: probes.map((probe) => ({ name: probe.name, ...probeSettings(probe) })),
     },
   };
+}
+
+export function refusalToTouch(
+  config: ClusterConfig,
+  balancer: string,
+  live: LoadBalancer | undefined,
+): Failure | undefined {
+  if (!isOwned(live, config)) {
+    return refusal(
+      "ResourceConflict",
+      `Load balancer ${balancer} lacks the tag ${OWNER_TAG}=${config.clusterName}, so it is not Berth's to change. Configure another name, or restore the tag.`,
+    );
+  }
+  return sameName(live?.sku?.name, "Basic")
+    ? refusal("ResourceConflict", `Load balancer ${balancer} is of the Basic SKU. Upgrade it to Standard.`)
+    : undefined;
 }

@@ -1,7 +1,7 @@
-// Patches a live load balancer with what its Services want. All else goes back as it came.
+// Patches a live load balancer with its Services' specs. Everything else is sent back as it came.
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { balancerId, refersTo } from "../../azure/ids.ts";
-import { localPoolName, OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
+import { OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import type { ArmFrontend, ArmRule, LoadBalancer } from "../../azure/resources.ts";
 import { mergeTags } from "../../azure/tags.ts";
 import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
@@ -17,162 +17,146 @@ import {
 import { equal } from "../../util/json.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { sameName } from "../../util/text.ts";
-import type { Difference, Plan, PlanItem, PlanOutcome } from "../../writer/plan.ts";
+import { type Plan, type PlanItem, specOf } from "../../writer/plan.ts";
+import { isFilled, isNicBased, isPreconfigured, poolAddresses, poolBody } from "../backend-pool/plan.ts";
 import {
-  isFilled,
-  isNicBased,
-  isPreconfigured,
-  poolAddresses,
-  poolBody,
-  type PoolContext,
-} from "../backend-pool/plan.ts";
-import { LoadBalancerDraft } from "./draft.ts";
+  type BalancerContext,
+  type BalancerEdit,
+  isLocalPool,
+  LoadBalancerDraft,
+  noteDifference,
+  type PlannedService,
+} from "./draft.ts";
 import { bindFrontends } from "./frontends.ts";
 import {
   frontendsOf,
   heldAddress,
-  isOwned,
   nameIn,
   ownedPartsOf,
   poolsOf,
   probeSettings,
+  refusalToTouch,
   ruleSettings,
 } from "./live.ts";
+import { holdsForeignParts, removeUnused } from "./unused.ts";
 
-export interface BalancerContext extends PoolContext {
-  zones: string[];
-  /** Lower-case names of the frontends that carry a Private Link service. */
-  linked: ReadonlySet<string>;
-}
-
-/** One Service's part in the plan. */
-interface Work extends PlanItem<LoadBalancerSpec> {
-  want: LoadBalancerSpec | null;
-  prefixes: string[];
-  outcome: PlanOutcome;
-}
-
-interface Job extends BalancerContext {
-  draft: LoadBalancerDraft;
-  /** Lower-case frontend name → the Services that stand on it, even with no rule. */
-  standing: Map<string, Set<string>>;
-  /** The prefixes of all Services with an account here. */
-  known: Set<string>;
-}
+type Item = PlanItem<LoadBalancerSpec>;
 
 export function planBalancer(
   context: BalancerContext,
   live: LoadBalancer | undefined,
-  choices: readonly PlanItem<LoadBalancerSpec>[],
+  items: readonly Item[],
 ): Plan<LoadBalancer> {
-  const works = choices.flatMap((choice): Work[] => {
-    if (choice.want === undefined) return [];
-    const prefixes = sortedSet([
-      ...ownedNames(choice.entry, "prefix"),
-      ...(choice.want === null ? [] : [choice.record.claim.prefix]),
-    ]);
-    return [{ ...choice, want: choice.want, prefixes, outcome: { differences: [], facts: { owned: {} } } }];
-  });
-  const outcomes = new Map(works.map(({ record, outcome }) => [record.name, outcome]));
-  const barred = refusalToTouch(context, live);
-  if (barred !== undefined) {
-    for (const { want, entry, outcome } of works)
-      if (want !== null || entry?.spec !== undefined) outcome.refusal = barred;
-    return { body: live ?? null, outcomes, common: [] };
+  const services = items
+    .filter(({ goal }) => goal.type !== "leave")
+    .map((item): PlannedService => {
+      const current = item.goal.type === "apply" ? [item.record.claim.prefix] : [];
+      const prefixes = sortedSet([...ownedNames(item.applied, "prefix"), ...current]);
+      return { ...item, prefixes, outcome: { differences: [], facts: { owned: {} } } };
+    });
+  const outcomes = new Map(services.map(({ record, outcome }) => [record.name, outcome]));
+  const untouchable = refusalToTouch(context.config, context.balancer, live);
+  if (untouchable !== undefined) {
+    for (const { goal, applied, outcome } of services)
+      if (goal.type === "apply" || applied?.spec !== undefined) outcome.refusal = untouchable;
+    return { body: live, outcomes, common: [] };
   }
 
-  const known = new Set(choices.flatMap(({ record, entry }) => [record.claim.prefix, ...ownedNames(entry, "prefix")]));
-  const job: Job = { ...context, draft: new LoadBalancerDraft(live), standing: new Map(), known };
-  for (const { record, entry, want } of choices)
-    if (want !== null) stand(job, record.name, ownedNames(entry, "frontend"));
-  for (const work of works) removeRules(job, work);
-  for (const work of works) work.outcome.refusal = work.want === null ? undefined : apply(job, work, work.want);
-  const vacated = removeUnused(job, works, choices);
-  return { outcomes, ...finish(job, live, works, vacated) };
+  const edit: BalancerEdit = { ...context, draft: new LoadBalancerDraft(live), frontendUsers: new Map() };
+  for (const { record, applied, goal } of items)
+    if (goal.type !== "remove") addUser(edit, record.name, ownedNames(applied, "frontend"));
+  // All removals come first, so that one Service can take a port that another gives up in the same write.
+  for (const service of services) removeRules(edit, service);
+  for (const service of services)
+    if (service.goal.type === "apply") service.outcome.refusal = apply(edit, service, service.goal.spec);
+  removeUnused(edit, services, items);
+  return { outcomes, ...bodyOf(edit, live, services) };
 }
 
-export function refusalToTouch({ config, balancer }: PoolContext, live: LoadBalancer | undefined): Failure | undefined {
-  if (!isOwned(live, config)) {
-    return refusal(
-      "ResourceConflict",
-      `Load balancer ${balancer} lacks the tag ${OWNER_TAG}=${config.clusterName}, so it is not Berth's to change. Configure another name, or restore the tag.`,
-    );
-  }
-  return sameName(live?.sku?.name, "Basic")
-    ? refusal("ResourceConflict", `Load balancer ${balancer} is of the Basic SKU. Upgrade it to Standard.`)
-    : undefined;
+function bodyOf(
+  edit: BalancerEdit,
+  live: LoadBalancer | undefined,
+  services: readonly PlannedService[],
+): Omit<Plan<LoadBalancer>, "outcomes"> {
+  const { draft, config, balancer } = edit;
+  if (draft.frontends.size === 0) return { body: holdsForeignParts(edit) ? live : undefined, common: [] };
+  const { location, extendedLocation, tags: configured, systemTags } = config.azure;
+  const owner = live === undefined || config.mode === "beside" ? { [OWNER_TAG]: config.clusterName } : {};
+  const tags = mergeTags(live?.tags, { ...configured, ...owner }, systemTags);
+  const tagsDiffer =
+    live !== undefined && !equal(tags, live.tags ?? {}) && services.some(({ goal }) => goal.type === "apply");
+  const base = live ?? { name: balancer, location, extendedLocation, sku: { name: "Standard" } };
+  return {
+    body: { ...base, tags, properties: { ...live?.properties, ...draft.parts() } },
+    common: tagsDiffer ? [{ action: "change", what: "tags" }] : [],
+  };
 }
 
-function stand(job: Job, service: string, frontends: readonly string[]): void {
-  for (const name of frontends) job.standing.set(name, (job.standing.get(name) ?? new Set()).add(service));
+function addUser(edit: BalancerEdit, user: string, frontends: readonly string[]): void {
+  for (const name of frontends) edit.frontendUsers.set(name, (edit.frontendUsers.get(name) ?? new Set()).add(user));
 }
 
-function note({ outcome }: Work, action: Difference["action"], what: string): void {
-  outcome.differences.push({ action, what });
-}
-
-function removeRules({ draft }: Job, work: Work): void {
-  const wanted = new Set(rulesOf(work.want ?? undefined).map(({ name }) => name.toLowerCase()));
-  for (const name of draft.namesUnder(work.prefixes)) {
+function removeRules({ draft }: BalancerEdit, service: PlannedService): void {
+  const desired = new Set(rulesOf(specOf(service.goal)).map(({ name }) => name.toLowerCase()));
+  for (const name of draft.namesUnder(service.prefixes)) {
     const rule = draft.rules.get(name);
-    if (rule === undefined || wanted.has(name)) continue;
+    if (rule === undefined || desired.has(name)) continue;
     draft.removeRule(name);
-    note(work, "remove", `rule ${rule.name}`);
-    // Whatever a rule of ours stood on is ours to clear away.
-    work.entry = {
-      ...work.entry,
-      owned: mergeParts(work.entry?.owned, { frontend: frontendsOf(rule) }),
+    noteDifference(service, "remove", `rule ${rule.name}`);
+    // The frontend that one of the Service's rules was on may be removed for it, whatever that frontend is called.
+    service.applied = {
+      ...service.applied,
+      owned: mergeParts(service.applied?.owned, { frontend: frontendsOf(rule) }),
     };
   }
 }
 
-function isOwn({ prefixes }: Work, name: string): boolean {
+function isOwn({ prefixes }: PlannedService, name: string): boolean {
   return prefixes.includes(prefixIn(name) ?? "");
 }
 
-function apply(job: Job, work: Work, want: LoadBalancerSpec): Failure | undefined {
-  const { draft, standing, linked } = job;
-  const { record, entry, outcome } = work;
+function apply(edit: BalancerEdit, service: PlannedService, spec: LoadBalancerSpec): Failure | undefined {
+  const { draft, frontendUsers, linked } = edit;
+  const { record, applied, outcome } = service;
   const isShared = ({ name }: ArmFrontend): boolean =>
     linked.has(name.toLowerCase()) ||
-    draft.rulesOn(name).some((rule) => !isOwn(work, rule.name)) ||
-    [...(standing.get(name.toLowerCase()) ?? [])].some((service) => service !== record.name);
-  const before = new Set(draft.namesUnder(work.prefixes).filter((name) => draft.frontends.has(name)));
-  const frontends = bindFrontends({ ...job, isShared }, work, want.frontends);
+    draft.rulesOn(name).some((rule) => !isOwn(service, rule.name)) ||
+    [...(frontendUsers.get(name.toLowerCase()) ?? [])].some((user) => user !== record.name);
+  const before = new Set(draft.namesUnder(service.prefixes).filter((name) => draft.frontends.has(name)));
+  const frontends = bindFrontends({ ...edit, isShared }, service, spec.frontends);
   if (!Array.isArray(frontends)) return frontends;
-  stand(
-    job,
+  addUser(
+    edit,
     record.name,
     frontends.map(({ name }) => name.toLowerCase()),
   );
 
-  // A Service that is stuck on an earlier spec must not pull the shared probe back to it.
-  for (const probe of want.probes)
-    putProbe(job, work, (sameName(probe.name, SHARED_PROBE) && sharedProbeOf(job.config)) || probe);
+  // The shared probe always comes from today's configuration. A Service that is stuck on an earlier spec must not revert it.
+  for (const probe of spec.probes)
+    putProbe(edit, service, (sameName(probe.name, SHARED_PROBE) && sharedProbeOf(edit.config)) || probe);
   const addresses = [];
   for (const [i, frontend] of frontends.entries()) {
-    const wanted = want.frontends[i]!;
+    const desired = spec.frontends[i]!;
     if (!draft.isLive(frontend))
-      note(work, before.has(frontend.name.toLowerCase()) ? "change" : "add", `frontend ${frontend.name}`);
-    const problem =
-      wanted.rules.slice(0, 1).map(({ pool }) => putPool(job, work, pool))[0] ??
-      putRules(job, work, frontend, wanted.rules);
+      noteDifference(service, before.has(frontend.name.toLowerCase()) ? "change" : "add", `frontend ${frontend.name}`);
+    const problem = putPool(edit, service, desired.rules[0]?.pool) ?? putRules(edit, service, frontend, desired.rules);
     if (problem !== undefined) return problem;
-    addresses.push(...heldAddress(record.claim.prefix, wanted, frontend));
+    addresses.push(...heldAddress(record.claim.prefix, desired, frontend));
   }
-  const remembered = entry?.addresses?.filter(({ address }) => !entry.abandoned?.includes(address));
-  const held = want.frontends.length === 0 ? remembered : addresses;
-  const abandoned = entry?.abandoned?.filter((one) => !held?.some(({ address }) => address === one));
+  const remembered = applied?.addresses?.filter(({ address }) => !applied.abandoned?.includes(address));
+  // A spec without frontends is the middle of a move, during which the addresses must not be forgotten.
+  const held = spec.frontends.length === 0 ? remembered : addresses;
+  const abandoned = applied?.abandoned?.filter((one) => !held?.some(({ address }) => address === one));
   outcome.facts = {
     ...outcome.facts,
-    owned: ownedPartsOf(record.claim.prefix, want, frontends),
+    owned: ownedPartsOf(record.claim.prefix, spec, frontends),
     addresses: held?.length ? held : undefined,
     abandoned,
   };
   return undefined;
 }
 
-function putProbe({ draft }: Job, work: Work, { name, ...settings }: Probe): void {
+function putProbe({ draft }: BalancerEdit, service: PlannedService, { name, ...settings }: Probe): void {
   const existing = draft.probes.get(name.toLowerCase());
   const same = existing !== undefined && equal(probeSettings(existing), settings);
   if (!same)
@@ -182,24 +166,24 @@ function putProbe({ draft }: Job, work: Work, { name, ...settings }: Probe): voi
       properties: { ...existing?.properties, requestPath: undefined, ...settings },
     });
   if (!same || !draft.isLive(existing))
-    note(work, existing && draft.isLive(existing) ? "change" : "add", `probe ${name}`);
+    noteDifference(service, existing && draft.isLive(existing) ? "change" : "add", `probe ${name}`);
 }
 
-function putPool(job: Job, work: Work, name: string | undefined): Failure | undefined {
+function putPool(edit: BalancerEdit, service: PlannedService, name: string | undefined): Failure | undefined {
   if (name === undefined) return undefined;
-  const { draft, config, balancer } = job;
-  const pool = draft.pools.get(name.toLowerCase()) ?? poolBody(job, name, undefined);
+  const { draft, config, balancer } = edit;
+  const pool = draft.pools.get(name.toLowerCase()) ?? poolBody(edit, name, undefined);
   draft.pools.set(name.toLowerCase(), pool);
-  if (!draft.isLive(pool)) note(work, "add", `pool ${name}`);
-  if (isNicBased(pool) && !isPreconfigured(job)) {
+  if (!draft.isLive(pool)) noteDifference(service, "add", `pool ${name}`);
+  if (isNicBased(pool) && !isPreconfigured(edit)) {
     return refusal(
       "ResourceConflict",
       `Pool ${name} of load balancer ${balancer} is NIC-based, and Berth leaves it untouched. Migrate it to an IP-based pool first.`,
     );
   }
   const shared = sharedPoolKind(config, name) !== undefined;
-  const isNew = !shared && !ownedNames(work.entry, "pool").includes(name.toLowerCase());
-  // A generated rule on it is an earlier namesake's, even if a lost table has made that an orphan.
+  const isNew = !shared && !ownedNames(service.applied, "pool").includes(name.toLowerCase());
+  // A rule with a generated name belongs to an earlier Service of this name, so the pool is Berth's all the same.
   const isForeignUser = (rule: ArmRule): boolean =>
     prefixIn(rule.name) === undefined && poolsOf(rule).includes(name.toLowerCase());
   if (isNew && draft.isLive(pool) && draft.allRules().some(isForeignUser)) {
@@ -208,28 +192,29 @@ function putPool(job: Job, work: Work, name: string | undefined): Failure | unde
       `Pool ${name} of load balancer ${balancer} is not Berth's. Rename the Service, or that pool.`,
     );
   }
-  work.outcome.unfilled ||= (shared || isLocalPool(job, work, name)) && !isFilled(job, pool);
-  if (shared && !isPreconfigured(job) && poolAddresses(pool).length === 0) {
-    work.outcome.facts.warning = `No node backs load balancer ${balancer}. Check its primaryVMSet and nodeSelector, and the nodes' addresses.`;
+  service.outcome.incomplete ||= (shared || isLocalPool(edit, service, name)) && !isFilled(edit, pool);
+  if (shared && !isPreconfigured(edit) && poolAddresses(pool).length === 0) {
+    service.outcome.facts.warning = `No node backs load balancer ${balancer}. Check its primaryVMSet and nodeSelector, and the nodes' addresses.`;
   }
   return undefined;
 }
 
-function isLocalPool({ config }: Job, { record, prefixes }: Work, name: string): boolean {
-  return prefixes.some((prefix) =>
-    (["IPv4", "IPv6"] as const).some((family) => sameName(name, localPoolName(config, record.name, prefix, family))),
-  );
-}
-
-function putRules(job: Job, work: Work, frontend: ArmFrontend, rules: readonly Rule[]): Failure | undefined {
-  const { draft, config, balancer } = job;
+function putRules(
+  edit: BalancerEdit,
+  service: PlannedService,
+  frontend: ArmFrontend,
+  rules: readonly Rule[],
+): Failure | undefined {
+  const { draft, config, balancer } = edit;
   const reference = (kind: string, child: string | undefined): { id: string } | undefined =>
     child === undefined ? undefined : { id: `${balancerId(config.azure, balancer)}/${kind}/${child}` };
   for (const { name, pool, probe, ...settings } of rules) {
     const existing = draft.rules.get(name.toLowerCase());
     if (existing && equal(ruleSettings(existing), settings) && isWired(existing, frontend.name, pool, probe)) continue;
-    const rival = draft.rulesOn(frontend.name).find((other) => !isOwn(work, other.name) && takesPort(other, settings));
-    if (rival !== undefined) return portConflict(settings, `rule ${rival.name} of load balancer ${balancer}`);
+    const holder = draft
+      .rulesOn(frontend.name)
+      .find((other) => !isOwn(service, other.name) && takesPort(other, settings));
+    if (holder !== undefined) return portConflict(settings, `rule ${holder.name} of load balancer ${balancer}`);
     const wiring = {
       frontendIPConfiguration: reference("frontendIPConfigurations", frontend.name),
       backendAddressPool: reference("backendAddressPools", pool),
@@ -238,7 +223,7 @@ function putRules(job: Job, work: Work, frontend: ArmFrontend, rules: readonly R
       probe: reference("probes", probe),
     };
     draft.setRule({ name, ...existing, properties: { ...existing?.properties, ...settings, ...wiring } });
-    note(work, existing ? "change" : "add", `rule ${name}`);
+    noteDifference(service, existing ? "change" : "add", `rule ${name}`);
   }
   return undefined;
 }
@@ -252,7 +237,7 @@ function isWired(rule: ArmRule, frontend: string, pool: string | undefined, prob
   );
 }
 
-function takesPort(other: ArmRule, wanted: Pick<Rule, "protocol" | "frontendPort">): boolean {
+function takesPort(other: ArmRule, desired: Pick<Rule, "protocol" | "frontendPort">): boolean {
   const {
     frontendPort,
     frontendPortRangeStart: from,
@@ -260,84 +245,6 @@ function takesPort(other: ArmRule, wanted: Pick<Rule, "protocol" | "frontendPort
     frontendIPConfigurations: outbound,
   } = other.properties;
   if (outbound?.length) return false;
-  const port = from ? Math.min(Math.max(wanted.frontendPort, from), to) : (frontendPort ?? 0);
-  return portsClash({ protocol: ruleSettings(other).protocol, frontendPort: port }, wanted);
-}
-
-/** Frontends, probes and pools go with their last user. Returns the frontends that went, each with that user. */
-function removeUnused(
-  job: Job,
-  works: readonly Work[],
-  choices: readonly PlanItem<LoadBalancerSpec>[],
-): [Work, ArmFrontend][] {
-  const { draft, config, linked, known } = job;
-  const needed = mergeParts(
-    ...choices.filter(({ want }) => want === undefined).map(({ entry }) => entry?.owned),
-    ...works.map(({ outcome }) => outcome.facts.owned),
-    {
-      probe: draft.allRules().flatMap((rule) => nameIn(rule.properties.probe) ?? []),
-      pool: draft.allRules().flatMap(poolsOf),
-    },
-  );
-  const vacated: [Work, ArmFrontend][] = [];
-  for (const work of works) {
-    const named = draft.namesUnder(work.prefixes);
-    for (const name of [...named, ...ownedNames(work.entry, "probe")]) {
-      const probe = draft.probes.get(name);
-      if (probe && !needed.probe?.includes(name) && draft.probes.delete(name))
-        note(work, "remove", `probe ${probe.name}`);
-    }
-    for (const name of ownedNames(work.entry, "pool")) {
-      const pool = draft.pools.get(name);
-      const ours =
-        pool &&
-        !isNicBased(pool) &&
-        (sharedPoolKind(config, name) ? !isPreconfigured(job) : isLocalPool(job, work, name));
-      if (ours && !needed.pool?.includes(name) && draft.pools.delete(name)) note(work, "remove", `pool ${pool.name}`);
-    }
-    for (const name of new Set([...named, ...ownedNames(work.entry, "frontend")])) {
-      const frontend = draft.frontends.get(name);
-      if (frontend === undefined || prefixIn(name) === undefined || needed.frontend?.includes(name)) continue;
-      const users = draft.rulesOn(name);
-      if (linked.has(name) || users.some((rule) => !known.has(prefixIn(rule.name) ?? ""))) leave(work, frontend);
-      else if (users.length === 0 && draft.frontends.delete(name)) vacated.push([work, frontend]);
-    }
-  }
-  return vacated;
-}
-
-/** Something foreign needs the frontend. It stays on record, to be removed when that is no longer so. */
-function leave({ outcome }: Work, frontend: ArmFrontend): void {
-  outcome.facts.owned = mergeParts(outcome.facts.owned, { frontend: [frontend.name] });
-}
-
-function finish(
-  job: Job,
-  live: LoadBalancer | undefined,
-  works: readonly Work[],
-  vacated: [Work, ArmFrontend][],
-): Omit<Plan<LoadBalancer>, "outcomes"> {
-  const { draft, config, balancer } = job;
-  const foreign =
-    isPreconfigured(job) ||
-    [...draft.pools.values()].some((pool) => isNicBased(pool) || !sharedPoolKind(config, pool.name)) ||
-    [...draft.probes.keys()].some((name) => prefixIn(name) === undefined && name !== SHARED_PROBE);
-  // Azure allows no pool or probe without a frontend, so the last one stays for what is foreign.
-  const [keeper, last] = (draft.frontends.size === 0 && foreign ? vacated.pop() : undefined) ?? [];
-  if (keeper && last) {
-    draft.setFrontend(last);
-    leave(keeper, last);
-  }
-  for (const [work, frontend] of vacated) note(work, "remove", `frontend ${frontend.name}`);
-  if (draft.frontends.size === 0) return { body: foreign ? (live ?? null) : null, common: [] };
-
-  const { location, extendedLocation, tags: wanted, systemTags } = config.azure;
-  const owner = live === undefined || config.mode === "beside" ? { [OWNER_TAG]: config.clusterName } : {};
-  const tags = mergeTags(live?.tags, { ...wanted, ...owner }, systemTags);
-  const retag = live !== undefined && !equal(tags, live.tags ?? {}) && works.some(({ want }) => want !== null);
-  const base = live ?? { name: balancer, location, extendedLocation, sku: { name: "Standard" } };
-  return {
-    body: { ...base, tags, properties: { ...live?.properties, ...draft.parts() } },
-    common: retag ? [{ action: "change", what: "tags" }] : [],
-  };
+  const port = from ? Math.min(Math.max(desired.frontendPort, from), to) : (frontendPort ?? 0);
+  return portsClash({ protocol: ruleSettings(other).protocol, frontendPort: port }, desired);
 }

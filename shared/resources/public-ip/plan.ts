@@ -1,25 +1,29 @@
-// What one public IP should be, given everyone who uses it or is leaving it.
+// What one public IP should be, given every Service that uses it or is leaving it.
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { balancerId, groupOfRef, lastName } from "../../azure/ids.ts";
 import { balancersOf, CLUSTER_TAG, DNS_TAG, SERVICE_TAG } from "../../azure/names.ts";
 import type { PublicIp } from "../../azure/resources.ts";
 import { mergeTags, tagOf } from "../../azure/tags.ts";
 import type { ClusterConfig } from "../../config/config.ts";
+import type { State } from "../../state/documents.ts";
 import { includesParts, OWNERSHIP_TAGS, UNDELETED_PUBLIC_IP } from "../../state/owned-parts.ts";
 import type { PublicIpSpec } from "../../state/specs.ts";
 import { equal } from "../../util/json.ts";
+import { sortedSet } from "../../util/lists.ts";
+import { memoize } from "../../util/memoize.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import { readAddress, splitList } from "../../util/values.ts";
+import type { Observation } from "../../writer/kind.ts";
 import type { Difference, Plan, PlanItem, PlanOutcome } from "../../writer/plan.ts";
 
-export interface AddressContext {
-  config: ClusterConfig;
-  zones: string[];
-  /** Load balancers that records still name, beside the configured ones. */
-  balancers: readonly string[];
+type Item = PlanItem<PublicIpSpec>;
+
+/** A Service that is to use the address. */
+interface AddressUser extends Item {
+  spec: PublicIpSpec;
 }
 
-type User = PlanItem<PublicIpSpec> & { want: PublicIpSpec };
+type AddressObservation = Pick<Observation<PublicIp>, "config" | "state" | "live" | "zones">;
 
 /** The Services that a public IP is managed for. None means that it is the user's own, or another cluster's. */
 export function managedFor(ip: PublicIp, config: ClusterConfig): string[] {
@@ -35,71 +39,68 @@ export function attachmentOf(ip: PublicIp | undefined): string | undefined {
   return (ip?.properties.ipConfiguration ?? ip?.properties.natGateway)?.id;
 }
 
-export function planPublicIp(
-  context: AddressContext,
-  live: PublicIp | undefined,
-  choices: readonly PlanItem<PublicIpSpec>[],
-): Plan<PublicIp> {
-  const { config } = context;
-  const users = choices.filter((choice): choice is User => Boolean(choice.want));
-  const maker = users.find(({ want }) => want.generated);
-  const leaving = choices.filter(({ want }) => want === null).map(({ record }) => record.name);
+export function planPublicIp(observation: AddressObservation, items: readonly Item[]): Plan<PublicIp> {
+  const { config, live } = observation;
+  const users = items.flatMap((item): AddressUser[] =>
+    item.goal.type === "apply" ? [{ ...item, spec: item.goal.spec }] : [],
+  );
+  const creator = users.find(({ spec }) => spec.generated);
   const listed = live === undefined ? [] : managedFor(live, config);
-  // Tags that Berth has seen are put back if they go. An address that was found without them is the user's own.
-  const managed =
-    listed.length > 0 ||
-    (maker !== undefined && (live === undefined || includesParts(maker.entry?.owned, OWNERSHIP_TAGS)));
-  const staying = [
-    ...new Set([
-      ...listed.filter((name) => !leaving.includes(name)),
-      ...choices.filter(({ want }) => want !== null).map(({ record }) => record.name),
-    ]),
-  ];
-  const abandoned = managed && staying.length === 0;
-  const stuck = abandoned && attachmentOf(live) !== undefined;
+  // Ownership tags that Berth has seen are put back if they go. An address that was found without them is the user's own.
+  const wasBerths =
+    creator !== undefined && (live === undefined || includesParts(creator.applied?.owned, OWNERSHIP_TAGS));
+  const managed = listed.length > 0 || wasBerths;
+  const leaving = items.filter(({ goal }) => goal.type === "remove").map(({ record }) => record.name);
+  const staying = [...new Set([...listed, ...items.map(({ record }) => record.name)])].filter(
+    (name) => !leaving.includes(name),
+  );
+  const isUnused = managed && staying.length === 0;
+  // An address that something foreign has attached cannot be deleted. It stays on record until it is free.
+  const mustOutliveServices = isUnused && attachmentOf(live) !== undefined;
 
-  const base = live ?? (maker && create(context, maker.want));
-  const body =
-    base === undefined || abandoned
-      ? stuck
-        ? live
-        : undefined
-      : patch(config, base, users, managed ? staying : undefined);
-  const all = differencesBetween(live, body);
-  const address = readAddress(live?.properties.ipAddress ?? "");
-  const outcomes = new Map<string, PlanOutcome>();
-  // When one user comes, goes or changes, the others have suffered no drift.
-  const isMoving = ({ record, entry, want }: PlanItem<PublicIpSpec>): boolean =>
-    want === null
+  const base = live ?? (creator && newPublicIp(observation, creator.spec));
+  const patched = isUnused ? undefined : base && patch(config, base, users, managed ? staying : undefined);
+  const body = mustOutliveServices ? live : patched;
+  const differences = differencesBetween(live, body);
+  const isChanging = ({ record, applied, goal }: Item): boolean =>
+    goal.type === "remove"
       ? listed.includes(record.name)
-      : want !== undefined && (entry?.writing === true || !equal(entry?.spec, want));
-  const anyMoving = choices.some(isMoving);
-  for (const choice of choices) {
-    const { record, want } = choice;
-    const differences = isMoving(choice) || (want && !anyMoving) ? all : [];
-    if (want === undefined) continue;
-    // An address that something foreign still uses stays on record, to be deleted once it is free.
-    if (want === null)
-      outcomes.set(record.name, {
-        differences,
-        facts: { owned: stuck ? UNDELETED_PUBLIC_IP : {} },
-      });
-    else {
-      const addresses = address === undefined ? undefined : [{ family: want.family, address }];
-      const refused = objection(context, base, { record, want }, users);
-      outcomes.set(record.name, {
-        differences,
-        refusal: refused,
-        lost: live === undefined || isTaken(context, live),
-        unfilled: address === undefined,
-        facts: { owned: managed ? OWNERSHIP_TAGS : {}, addresses, warning: ipTagWarning(body, want) },
-      });
-    }
+      : goal.type === "apply" && (applied?.writing === true || !equal(applied?.spec, goal.spec));
+  // When one Service comes, goes or changes, the differences are its own and no drift of the others'.
+  const anyChanging = items.some(isChanging);
+  const invalidated = invalidatedBy(live, body);
+
+  const outcomes = new Map<string, PlanOutcome>();
+  for (const item of items.filter(({ goal }) => goal.type === "remove")) {
+    const owned = mustOutliveServices ? UNDELETED_PUBLIC_IP : {};
+    outcomes.set(item.record.name, { differences: isChanging(item) ? differences : [], facts: { owned }, invalidated });
   }
-  return { body: body ?? null, outcomes, common: [] };
+  const address = readAddress(live?.properties.ipAddress ?? "");
+  for (const user of users) {
+    const refusal = refusalFor(observation, base, user, users);
+    const isLost = live === undefined || isAttachedElsewhere(observation, live);
+    outcomes.set(user.record.name, {
+      differences: isChanging(user) || !anyChanging ? differences : [],
+      refusal,
+      invalidated: isLost ? { addresses: undefined } : undefined,
+      incomplete: address === undefined,
+      facts: {
+        owned: managed ? OWNERSHIP_TAGS : {},
+        addresses: address === undefined ? undefined : [{ family: user.spec.family, address }],
+        warning: ipTagWarning(body, user.spec),
+      },
+    });
+  }
+  return { body, outcomes, common: [] };
 }
 
-function create({ config, zones }: AddressContext, { ref, family, ipPrefix, ipTags }: PublicIpSpec): PublicIp {
+/** Azure gives a deleted address to someone else, so it must be off the record before the deletion is sent. */
+function invalidatedBy(live: PublicIp | undefined, body: PublicIp | undefined): PlanOutcome["invalidated"] {
+  if (body === undefined) return { addresses: undefined, spec: undefined };
+  return live === undefined ? { addresses: undefined } : undefined;
+}
+
+function newPublicIp({ config, zones }: AddressObservation, { ref, family, ipPrefix, ipTags }: PublicIpSpec): PublicIp {
   const { location, extendedLocation } = config.azure;
   const properties = {
     publicIPAllocationMethod: "Static",
@@ -130,15 +131,14 @@ function ipTagWarning(ip: PublicIp | undefined, { ipTags }: PublicIpSpec): strin
   return "azure-pip-ip-tags differs from the public IP's own. Berth never replaces an address for that; recreate the Service to get one with these tags.";
 }
 
-/** The holder of the DNS tag while it still asks for a label, else the first who does. */
-function labeller(ip: PublicIp, users: readonly User[]): User | undefined {
-  const holder = tagOf(ip.tags, DNS_TAG) ?? tagOf(ip.tags, "kubernetes-dns-label-service");
-  const asking = users.filter(({ want }) => want.dnsLabel !== undefined);
-  const has = ({ want }: User): boolean => sameName(want.dnsLabel, ip.properties.dnsSettings?.domainNameLabel);
+/** Who decides the DNS label: the Service that the DNS tag names while it still asks for one, else the first that asks. */
+function labelOwner(ip: PublicIp, users: readonly AddressUser[]): AddressUser | undefined {
+  const tagged = tagOf(ip.tags, DNS_TAG) ?? tagOf(ip.tags, "kubernetes-dns-label-service");
+  const asking = users.filter(({ spec }) => spec.dnsLabel !== undefined);
   return (
-    asking.find(({ record }) => sameName(record.name, holder)) ??
-    asking.find(has) ??
-    asking.find(({ want }) => want.dnsLabel) ??
+    asking.find(({ record }) => sameName(record.name, tagged)) ??
+    asking.find(({ spec }) => sameName(spec.dnsLabel, ip.properties.dnsSettings?.domainNameLabel)) ??
+    asking.find(({ spec }) => spec.dnsLabel !== "") ??
     asking[0]
   );
 }
@@ -147,35 +147,34 @@ function labeller(ip: PublicIp, users: readonly User[]): User | undefined {
 function patch(
   config: ClusterConfig,
   ip: PublicIp,
-  users: readonly User[],
+  users: readonly AddressUser[],
   services: readonly string[] | undefined,
 ): PublicIp {
   const properties = { ...ip.properties };
-  const holder = labeller(ip, users);
-  const label = holder?.want.dnsLabel;
+  const owner = labelOwner(ip, users);
+  const label = owner?.spec.dnsLabel;
   if (label !== undefined && !sameName(label, properties.dnsSettings?.domainNameLabel ?? "")) {
     properties.dnsSettings =
       label === "" ? undefined : { ...properties.dnsSettings, domainNameLabel: label, fqdn: undefined };
   }
   if (services === undefined) return { ...ip, properties };
 
-  const ipTags = users.find(({ want }) => want.ipTags)?.want.ipTags;
+  const ipTags = users.find(({ spec }) => spec.ipTags)?.spec.ipTags;
   if (config.azure.mutableIpTags && ipTags && !hasIpTags(ip, ipTags)) properties.ipTags = ipTagList(ipTags);
-  const wanted: Record<string, string | undefined> = Object.assign(
-    {},
-    config.azure.tags,
-    ...users.map(({ want }) => want.tags),
+  const asked = [config.azure.tags, ...users.map(({ spec }) => spec.tags)].flatMap((tags) =>
+    Object.entries(tags ?? {}),
   );
-  // Ownership is read from these, so no annotation may set them.
-  for (const key of Object.keys(wanted))
-    if (/^(k8s-azure-|berth|kubernetes-(cluster-name|dns-label-service)$)/i.test(key)) delete wanted[key];
+  // Ownership is read from these tags, so no annotation may set them.
+  const isReserved = (key: string): boolean =>
+    /^(k8s-azure-|berth|kubernetes-(cluster-name|dns-label-service)$)/i.test(key);
+  const tags: Record<string, string | undefined> = Object.fromEntries(asked.filter(([key]) => !isReserved(key)));
   if (!equal(managedFor(ip, config), services))
-    Object.assign(wanted, { [SERVICE_TAG]: services.join(","), [CLUSTER_TAG]: config.clusterName });
+    Object.assign(tags, { [SERVICE_TAG]: services.join(","), [CLUSTER_TAG]: config.clusterName });
   const tagged = tagOf(ip.tags, DNS_TAG)?.toLowerCase();
   if (label !== undefined || (tagged !== undefined && !services.includes(tagged)))
-    wanted[DNS_TAG] = label ? holder?.record.name : undefined;
+    tags[DNS_TAG] = label ? owner?.record.name : undefined;
   const spared = config.azure.systemTags && [...config.azure.systemTags, "service", "kubernetes-"];
-  return { ...ip, tags: mergeTags(ip.tags, wanted, spared), properties };
+  return { ...ip, tags: mergeTags(ip.tags, tags, spared), properties };
 }
 
 function differencesBetween(live: PublicIp | undefined, body: PublicIp | undefined): Difference[] {
@@ -189,48 +188,44 @@ function differencesBetween(live: PublicIp | undefined, body: PublicIp | undefin
   return parts.filter(([, before, after]) => !equal(before, after)).map(([what]) => ({ action: "change", what }));
 }
 
-function isTaken({ config, balancers }: AddressContext, ip: PublicIp): boolean {
+/** Records may name load balancers that have left the configuration. */
+const balancersOnRecord = memoize((services: State["services"]) =>
+  sortedSet([...services.values()].flatMap(({ balancers }) => Object.keys(balancers))),
+);
+
+function isAttachedElsewhere({ config, state }: AddressObservation, ip: PublicIp): boolean {
   const attachment = attachmentOf(ip);
-  const isOn = (balancer: string): boolean =>
-    startsWithName(attachment ?? "", `${balancerId(config.azure, balancer)}/`);
-  return attachment !== undefined && ![...balancersOf(config), ...balancers].some(isOn);
+  if (attachment === undefined) return false;
+  const isOn = (balancer: string): boolean => startsWithName(attachment, `${balancerId(config.azure, balancer)}/`);
+  return !balancersOf(config).some(isOn) && !balancersOnRecord(state.services).some(isOn);
 }
 
-function objection(
-  context: AddressContext,
+function refusalFor(
+  observation: AddressObservation,
   ip: PublicIp | undefined,
-  { record, want }: Pick<User, "record" | "want">,
-  users: readonly User[],
+  user: AddressUser,
+  users: readonly AddressUser[],
 ): Failure | undefined {
-  const name = `Public IP ${lastName(want.ref)}`;
+  const { ref, family, dnsLabel } = user.spec;
+  const name = `Public IP ${lastName(ref)}`;
   if (ip === undefined) {
     return refusal(
       "AddressNotFound",
-      `${name} is not in resource group ${groupOfRef(want.ref)}. Create it, or correct azure-pip-name, the pinned address or azure-load-balancer-resource-group.`,
+      `${name} is not in resource group ${groupOfRef(ref)}. Create it, or correct azure-pip-name, the pinned address or azure-load-balancer-resource-group.`,
     );
   }
   if (sameName(ip.sku?.name, "Basic"))
     return refusal("ResourceConflict", `${name} is of the Basic SKU. Upgrade it to Standard.`);
-  if (!sameName(ip.properties.publicIPAddressVersion ?? "IPv4", want.family))
-    return refusal("ResourceConflict", `${name} is not ${want.family}. Name one that is.`);
-
-  if (isTaken(context, ip)) {
-    return refusal(
-      "AddressInUse",
-      `${name} is attached to ${attachmentOf(ip)?.split("/").slice(7, 9).join("/")}. Berth takes it once it is detached there.`,
-    );
+  if (!sameName(ip.properties.publicIPAddressVersion ?? "IPv4", family))
+    return refusal("ResourceConflict", `${name} is not ${family}. Name one that is.`);
+  if (isAttachedElsewhere(observation, ip)) {
+    const holder = attachmentOf(ip)?.split("/").slice(7, 9).join("/");
+    return refusal("AddressInUse", `${name} is attached to ${holder}. Berth takes it once it is detached there.`);
   }
-  const holder = labeller(ip, users);
-  if (
-    want.dnsLabel !== undefined &&
-    holder !== undefined &&
-    holder.record.name !== record.name &&
-    holder.want.dnsLabel !== want.dnsLabel
-  ) {
-    return refusal(
-      "AddressInUse",
-      `The address's DNS label is set by Service ${holder.record.name}. Remove azure-dns-label-name from one of the two.`,
-    );
-  }
-  return undefined;
+  const owner = labelOwner(ip, users);
+  if (dnsLabel === undefined || owner === undefined || owner.spec.dnsLabel === dnsLabel) return undefined;
+  return refusal(
+    "AddressInUse",
+    `The address's DNS label is set by Service ${owner.record.name}. Remove azure-dns-label-name from one of the two.`,
+  );
 }

@@ -1,4 +1,4 @@
-// Between openings and the security rules that Services share.
+// Reading and building the security rules that Services share.
 import { hash } from "node:crypto";
 import type { SecurityRule } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
@@ -8,9 +8,10 @@ import { sortedSet } from "../../util/lists.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import { readAddress } from "../../util/values.ts";
 
+/** Everything about a rule but its destinations. */
 export type Shape = Pick<SecurityRuleSpec, "access" | "family" | "protocol" | "sources" | "ports">;
 
-/** Equal shapes get equal names, which is how Services come to share a rule. */
+/** Rules that differ only in their destinations get the same name, which is how Services come to share one. */
 export function securityRuleName(config: ClusterConfig, { access, family, protocol, sources, ports }: Shape): string {
   const prefix = config.securityRulePrefix;
   if (access === "Deny" && ports.includes("*")) return `${prefix}_deny-all_${family}`;

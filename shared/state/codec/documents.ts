@@ -5,10 +5,8 @@ import { memoize } from "../../util/memoize.ts";
 import type { Backends, DriftReport, Heartbeat, Registration } from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
 import type { Recreation, SetBackoff, SetState } from "../service-set.ts";
-import type { WaveState, WriterState } from "../writer-state.ts";
 import { BACKOFF_FIELDS, BACKOFF_NAMES, STORED_BACKOFF, STORED_REPAIR } from "./failures.ts";
 import { decodeValue, encodeValue, mapOf, NUMBER, storedObject, TEXT, TEXTS } from "./fields.ts";
-import { STORED_WAVE_STATE, STORED_WRITER_STATE } from "./writer-rows.ts";
 
 export interface Documents {
   registration: Registration;
@@ -16,9 +14,6 @@ export interface Documents {
   driftReport: DriftReport;
   heartbeat: Heartbeat;
   set: SetState;
-  address: WaveState;
-  firewall: WriterState;
-  balancer: WriterState;
 }
 
 const BACKENDS = storedObject<Backends>({
@@ -76,9 +71,6 @@ const SCHEMAS: { [K in keyof Documents]: z.ZodType<Documents[K]> } = {
   driftReport: DRIFT_REPORT,
   heartbeat: HEARTBEAT,
   set: SET_STATE,
-  address: STORED_WAVE_STATE,
-  firewall: STORED_WRITER_STATE,
-  balancer: STORED_WRITER_STATE,
 };
 
 export function documentKey(kind: keyof Documents, name = ""): string {

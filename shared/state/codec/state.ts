@@ -1,8 +1,11 @@
 // From all of a cluster's rows to its state.
 import type { State } from "../documents.ts";
+import { byCollection, type Collection } from "../records.ts";
 import { type Row, splitRowKey } from "../rows.ts";
+import type { WriterRow } from "../writer-state.ts";
 import { documentFrom, documentKey, type Documents } from "./documents.ts";
 import { recordFrom } from "./service-row.ts";
+import { WRITER_ROWS, writerRowFrom } from "./writer-rows.ts";
 
 export function stateFrom(rows: readonly Row[]): State {
   const byKind = Map.groupBy(rows, ({ key }) => splitRowKey(key).kind);
@@ -10,12 +13,13 @@ export function stateFrom(rows: readonly Row[]): State {
     documentFrom(kind, byKind.get(documentKey(kind))?.[0]);
   const named = <T>(kind: string, decode: (row: Row) => T): Map<string, T> =>
     new Map(byKind.get(kind)?.map((row) => [splitRowKey(row.key).name, decode(row)]));
+  const writerRows = (collection: Collection): WriterRow[] =>
+    byKind.get(WRITER_ROWS[collection].key)?.map((row) => writerRowFrom(row, collection)) ?? [];
   return {
     services: named("service", recordFrom),
     sets: named("set", (row) => documentFrom("set", row)!),
-    balancers: named("balancer", (row) => documentFrom("balancer", row)!),
-    address: single("address"),
-    firewall: single("firewall"),
+    writers: byCollection((collection) => new Map(writerRows(collection).flatMap(({ states }) => [...states]))),
+    waves: byCollection((collection) => writerRows(collection)[0]?.wave ?? {}),
     registration: single("registration"),
     backends: single("backends"),
     driftReport: single("driftReport"),

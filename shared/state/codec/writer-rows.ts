@@ -1,60 +1,161 @@
-// How the writers' states are stored.
+// How the writers' states are stored: a row for each load balancer, one for the security group, one for all public IPs.
 import * as z from "zod";
-import type { Operation } from "../../azure/resources.ts";
-import type { ForeignUsage, PendingWrite, SentItem, WaveState, WriterState } from "../writer-state.ts";
+import { equal, own } from "../../util/json.ts";
+import { memoize } from "../../util/memoize.ts";
+import type { Collection } from "../records.ts";
+import { type Change, type Row, rowKey, splitRowKey } from "../rows.ts";
+import {
+  IDLE,
+  ITSELF,
+  type PendingWrite,
+  pendingWriteOf,
+  type SentItem,
+  type TargetState,
+  type WaveState,
+  type WriterRow,
+  type WriterState,
+  type WriteStatus,
+} from "../writer-state.ts";
 import { STORED_BACKOFF, STORED_REPAIR } from "./failures.ts";
-import { FLAG, mapOf, NUMBER, storedObject, TEXT, TEXTS } from "./fields.ts";
+import { decodeValue, encodeValue, FLAG, mapOf, NUMBER, storedAs, storedObject, TEXT, TEXTS } from "./fields.ts";
 
 const SENT_ITEM = storedObject<SentItem>(
   { service: TEXT, inputs: TEXT, retryRequestedAt: NUMBER, fallbackLevel: NUMBER },
   { retryRequestedAt: "urgedAt", fallbackLevel: "rung" },
 );
 
-const OPERATION = storedObject<Operation>({
-  url: TEXT,
-  via: z.enum(["status", "location"]),
-  startedAt: NUMBER,
-  pollAt: NUMBER,
+const STORED = z.object({
+  flight: z
+    .object({
+      etag: TEXT.optional(),
+      operation: z
+        .object({ url: TEXT, via: z.enum(["status", "location"]), startedAt: NUMBER, pollAt: NUMBER })
+        .optional(),
+      riders: z.array(SENT_ITEM),
+      pool: TEXT.optional(),
+      inputs: TEXT.optional(),
+      restoring: FLAG,
+      retryAll: FLAG,
+    })
+    .optional(),
+  review: FLAG,
+  doubt: TEXT.optional(),
+  // `gates` and `repairs` are keyed by `read`, `write` or `pool:<name>`, and `pools` by the bare name.
+  gates: mapOf(STORED_BACKOFF).optional(),
+  repairs: mapOf(STORED_REPAIR).optional(),
+  pools: mapOf(TEXT).optional(),
+  suspects: TEXTS.optional(),
+  stride: NUMBER.optional(),
+  restoreRejected: FLAG,
+  backends: TEXT.optional(),
+  outlook: z.object({ foreignRules: NUMBER, foreignAddresses: TEXTS, hasClusterPool: z.boolean() }).optional(),
 });
 
-const PENDING_WRITE = storedObject<PendingWrite>(
-  {
-    etag: TEXT.optional(),
-    operation: OPERATION.optional(),
-    items: z.array(SENT_ITEM),
-    pool: TEXT.optional(),
-    inputs: TEXT.optional(),
-    restoring: FLAG,
-  },
-  { items: "riders" },
-);
+type StoredWriter = z.output<typeof STORED>;
 
-export const STORED_WRITER_STATE = storedObject<WriterState>(
-  {
-    pending: PENDING_WRITE.optional(),
-    unconfirmedEtag: TEXT.optional(),
-    backoffs: mapOf(STORED_BACKOFF.optional()).optional(),
-    suspects: TEXTS.optional(),
-    retryBatchSize: NUMBER.optional(),
-    review: FLAG,
-    backends: TEXT.optional(),
-    pools: mapOf(TEXT).optional(),
-    repairs: mapOf(STORED_REPAIR.optional()).optional(),
-    foreignUsage: storedObject<ForeignUsage>({
-      foreignRules: NUMBER,
-      foreignAddresses: TEXTS,
-      hasClusterPool: z.boolean(),
-    }).optional(),
-  },
-  { pending: "flight", unconfirmedEtag: "doubt", backoffs: "gates", retryBatchSize: "stride", foreignUsage: "outlook" },
-);
+const POOL = "pool:";
+const storedTarget = (target: string): string => (target === ITSELF ? "write" : POOL + target);
 
-export const STORED_WAVE_STATE = storedObject<WaveState>(
+function statusFrom({ flight, review }: StoredWriter): WriteStatus {
+  if (flight === undefined) return { type: review ? "answered" : "idle" };
+  const { etag, operation, riders: items, pool: target = ITSELF, inputs } = flight;
+  const mending = flight.retryAll ? "retryAll" : "restore";
+  const write: PendingWrite = { target, etag, items, inputs, purpose: flight.restoring ? mending : "change" };
+  return operation === undefined ? { type: "recorded", write } : { type: "polling", write, operation };
+}
+
+function decodeWriter(stored: StoredWriter): WriterState {
+  const { gates = {}, repairs = {}, pools = {} } = stored;
+  const prefixed = [...Object.keys(gates), ...Object.keys(repairs)].filter((key) => key.startsWith(POOL));
+  const names = new Set([ITSELF, ...Object.keys(pools), ...prefixed.map((key) => key.slice(POOL.length))]);
+  const targets = [...names].map((name): [string, TargetState] => [
+    name,
+    { backoff: gates[storedTarget(name)], repair: repairs[storedTarget(name)], matched: own(pools, name) },
+  ]);
+  return {
+    status: statusFrom(stored),
+    unconfirmedEtag: stored.doubt,
+    readBackoff: gates.read,
+    targets: Object.fromEntries(targets.filter(([, target]) => !equal(target, {}))),
+    suspects: stored.suspects,
+    retryBatchSize: stored.stride,
+    restoreRejected: stored.restoreRejected,
+    // A load balancer that was adopted and has not been planned since has seen no nodes.
+    nodesSeen: stored.backends ?? (stored.outlook && ""),
+    foreignUsage: stored.outlook,
+  };
+}
+
+function encodeWriter(state: WriterState): StoredWriter {
+  const { status } = state;
+  const write = pendingWriteOf(state);
+  const targets = Object.entries(state.targets);
+  return {
+    flight: write && {
+      etag: write.etag,
+      operation: status.type === "polling" ? status.operation : undefined,
+      riders: write.items,
+      pool: write.target === ITSELF ? undefined : write.target,
+      inputs: write.inputs,
+      restoring: write.purpose !== "change" || undefined,
+      retryAll: write.purpose === "retryAll" || undefined,
+    },
+    review: status.type === "answered" || undefined,
+    doubt: state.unconfirmedEtag,
+    gates: mapIfAny([
+      ["read", state.readBackoff],
+      ...targets.map(([name, { backoff }]) => [storedTarget(name), backoff] as const),
+    ]),
+    repairs: mapIfAny(targets.map(([name, { repair }]) => [storedTarget(name), repair])),
+    pools: mapIfAny(targets.map(([name, { matched }]) => [name, matched])),
+    suspects: state.suspects,
+    stride: state.retryBatchSize,
+    restoreRejected: state.restoreRejected,
+    backends: state.nodesSeen,
+    outlook: state.foreignUsage,
+  };
+}
+
+function mapIfAny<T>(pairs: readonly (readonly [string, T | undefined])[]): Record<string, T> | undefined {
+  const present = pairs.filter((pair): pair is [string, T] => pair[1] !== undefined);
+  return present.length > 0 ? Object.fromEntries(present) : undefined;
+}
+
+const WRITER = storedAs(STORED, { decode: decodeWriter, encode: encodeWriter });
+
+const WAVE = storedObject<WaveState & { states?: Record<string, WriterState> | undefined }>(
   {
-    ips: mapOf(STORED_WRITER_STATE).optional(),
+    states: mapOf(WRITER).optional(),
     driftReportAt: NUMBER.optional(),
     recheck: TEXTS.optional(),
     budget: z.object({ remaining: NUMBER, at: NUMBER }).optional(),
   },
-  { driftReportAt: "surveyAt" },
+  { states: "ips", driftReportAt: "surveyAt" },
 );
+
+/** The row key of each collection's writers, and whether one row holds them all. */
+export const WRITER_ROWS: Record<Collection, { key: string; holdsAll: boolean }> = {
+  publicIps: { key: "address", holdsAll: true },
+  balancers: { key: "balancer", holdsAll: false },
+  securityGroups: { key: "firewall", holdsAll: false },
+};
+
+/** `name` is that of the writing task. */
+export function writerRowKey(collection: Collection, name: string): string {
+  return rowKey(WRITER_ROWS[collection].key, name);
+}
+
+export const writerRowFrom = memoize(({ key, fields }: Row, collection: Collection): WriterRow => {
+  if (WRITER_ROWS[collection].holdsAll) {
+    const { states = {}, ...wave } = decodeValue(WAVE, fields.value, `Row ${key}`);
+    return { states: new Map(Object.entries(states)), wave };
+  }
+  return { states: new Map([[splitRowKey(key).name, decodeValue(WRITER, fields.value, `Row ${key}`)]]), wave: {} };
+});
+
+export function putWriterRow(collection: Collection, name: string, { states, wave }: WriterRow): Change {
+  const value = WRITER_ROWS[collection].holdsAll
+    ? encodeValue(WAVE, { ...wave, states: mapIfAny([...states]) })
+    : encodeValue(WRITER, states.get(name) ?? IDLE);
+  return { op: "put", key: writerRowKey(collection, name), fields: { value } };
+}

@@ -1,0 +1,89 @@
+// Frontends, probes and pools leave a load balancer with their last user, unless something foreign depends on them.
+import { prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
+import type { ArmFrontend } from "../../azure/resources.ts";
+import { mergeParts, ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
+import type { PlanItem } from "../../writer/plan.ts";
+import { isNicBased, isPreconfigured } from "../backend-pool/plan.ts";
+import { type BalancerEdit, isLocalPool, noteDifference, type PlannedService } from "./draft.ts";
+import { nameIn, poolsOf } from "./live.ts";
+
+export function removeUnused(
+  edit: BalancerEdit,
+  services: readonly PlannedService[],
+  items: readonly PlanItem[],
+): void {
+  const { draft } = edit;
+  const needed = mergeParts(
+    ...items.filter(({ goal }) => goal.type === "leave").map(({ applied }) => applied?.owned),
+    ...services.map(({ outcome }) => outcome.facts.owned),
+    {
+      probe: draft.allRules().flatMap((rule) => nameIn(rule.properties.probe) ?? []),
+      pool: draft.allRules().flatMap(poolsOf),
+    },
+  );
+  const prefixes = new Set(
+    items.flatMap(({ record, applied }) => [record.claim.prefix, ...ownedNames(applied, "prefix")]),
+  );
+  const removed = services.flatMap((service) => {
+    removeProbesAndPools(edit, service, needed);
+    return removeFrontends(edit, service, needed, prefixes).map((frontend) => ({ service, frontend }));
+  });
+
+  // Azure allows no pool or probe without a frontend, so the last frontend stays for the foreign ones.
+  const last = draft.frontends.size === 0 && holdsForeignParts(edit) ? removed.pop() : undefined;
+  if (last !== undefined) {
+    draft.setFrontend(last.frontend);
+    keepOnRecord(last.service, last.frontend);
+  }
+  for (const { service, frontend } of removed) noteDifference(service, "remove", `frontend ${frontend.name}`);
+}
+
+function removeProbesAndPools(edit: BalancerEdit, service: PlannedService, needed: OwnedParts): void {
+  const { draft, config } = edit;
+  for (const name of [...draft.namesUnder(service.prefixes), ...ownedNames(service.applied, "probe")]) {
+    const probe = draft.probes.get(name);
+    if (probe === undefined || needed.probe?.includes(name)) continue;
+    draft.probes.delete(name);
+    noteDifference(service, "remove", `probe ${probe.name}`);
+  }
+  for (const name of ownedNames(service.applied, "pool")) {
+    const pool = draft.pools.get(name);
+    const isBerths = sharedPoolKind(config, name) ? !isPreconfigured(edit) : isLocalPool(edit, service, name);
+    if (pool === undefined || isNicBased(pool) || !isBerths || needed.pool?.includes(name)) continue;
+    draft.pools.delete(name);
+    noteDifference(service, "remove", `pool ${pool.name}`);
+  }
+}
+
+/** `prefixes` are those of all Services on this load balancer. A rule under any other name is foreign. */
+function removeFrontends(
+  { draft, linked }: BalancerEdit,
+  service: PlannedService,
+  needed: OwnedParts,
+  prefixes: ReadonlySet<string>,
+): ArmFrontend[] {
+  const removed: ArmFrontend[] = [];
+  for (const name of new Set([...draft.namesUnder(service.prefixes), ...ownedNames(service.applied, "frontend")])) {
+    const frontend = draft.frontends.get(name);
+    if (frontend === undefined || prefixIn(name) === undefined || needed.frontend?.includes(name)) continue;
+    const rules = draft.rulesOn(name);
+    if (linked.has(name) || rules.some((rule) => !prefixes.has(prefixIn(rule.name) ?? "")))
+      keepOnRecord(service, frontend);
+    else if (rules.length === 0 && draft.frontends.delete(name)) removed.push(frontend);
+  }
+  return removed;
+}
+
+/** Something foreign needs the frontend. It stays among the Service's owned parts, to be removed once that ends. */
+function keepOnRecord({ outcome }: PlannedService, frontend: ArmFrontend): void {
+  outcome.facts.owned = mergeParts(outcome.facts.owned, { frontend: [frontend.name] });
+}
+
+export function holdsForeignParts(edit: BalancerEdit): boolean {
+  const { draft, config } = edit;
+  return (
+    isPreconfigured(edit) ||
+    [...draft.pools.values()].some((pool) => isNicBased(pool) || !sharedPoolKind(config, pool.name)) ||
+    [...draft.probes.keys()].some((name) => prefixIn(name) === undefined && name !== SHARED_PROBE)
+  );
+}

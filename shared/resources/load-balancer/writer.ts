@@ -1,0 +1,135 @@
+// How the driver writes load balancers: what each should hold in each phase, and whose fault a rejection is.
+import { isAddressTaken, missingGroupIsOutage } from "../../azure/errors.ts";
+import { balancerId, lastName } from "../../azure/ids.ts";
+import { sideOf } from "../../azure/names.ts";
+import type { LoadBalancer } from "../../azure/resources.ts";
+import { couldTakeAddress } from "../../rollout/address-locks.ts";
+import type { Phase, PlacedPhase } from "../../rollout/phase.ts";
+import { addressOf, addressToKeep, isSettled, type Target } from "../../rollout/target.ts";
+import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
+import type { ServiceRecord } from "../../state/records.ts";
+import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
+import type { BatchItem, KindWriter, Observation } from "../../writer/kind.ts";
+import { backendPoolWriter } from "../backend-pool/writer.ts";
+import type { BalancerContext } from "./draft.ts";
+import { foreignUsageOf, refusalToTouch } from "./live.ts";
+import { planBalancer } from "./plan.ts";
+import { linkedFrontendsIn, privateLinkCollections } from "./private-links.ts";
+
+/** No frontend, but still an applied state, which remembers the private addresses during a move. */
+const DETACHED: LoadBalancerSpec = { frontends: [], probes: [] };
+/** How often Berth asks for a private address that something else has taken before it does without. */
+const TRIES_FOR_TAKEN_ADDRESS = 4;
+
+export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
+  collection: "balancers",
+  step: "balancer",
+  schedule: { type: "each" },
+  child: backendPoolWriter,
+  desired: desiredBalancers,
+  isDeferred: ({ record, desired }, key, locks) =>
+    desired !== undefined && couldTakeAddress(record, key, desired, locks),
+  idOf: ({ config, key }) => balancerId(config.azure, key),
+  describe: ({ key }) => `load balancer ${key}`,
+
+  lookups: ({ config, key, items }, live) => ({
+    zones: sideOf(key) === "internal" && items.length > 0,
+    related: live !== undefined && items.some(mayLoseFrontend) ? privateLinkCollections(config.azure) : [],
+  }),
+  plan: (observation, items) => planBalancer(balancerContextOf(observation), observation.live, items),
+
+  summarise(observation, items) {
+    const { config, key, live } = observation;
+    if (live === undefined || refusalToTouch(config, key, live) !== undefined) return { followsNodes: false };
+    const owned = mergeParts(...items.map(({ applied }) => applied?.owned));
+    return {
+      followsNodes: true,
+      foreignUsage: foreignUsageOf(live, config, owned, balancerContextOf(observation).linked),
+    };
+  },
+
+  failureKind: missingGroupIsOutage,
+  clues: (item, { key }) => [
+    item.record.claim.prefix,
+    ...rememberedAddresses(item, key),
+    ...(item.desired?.frontends ?? [])
+      .flatMap(({ publicIp, pinned, subnet }) => [publicIp && `/${lastName(publicIp)}`, pinned, subnet])
+      .filter((clue) => clue !== undefined),
+  ],
+
+  /** A pinned address is waited for. One that Berth only remembers is not worth an outage without end. */
+  valuesToAbandon(item, { failure, attempts }, key) {
+    const { code = "", text = "" } = failure.azure ?? {};
+    const isLost =
+      /NotInSubnet|ReservedRange/i.test(code) || (attempts >= TRIES_FOR_TAKEN_ADDRESS && isAddressTaken(failure));
+    const addresses = isLost ? rememberedAddresses(item, key) : [];
+    const named = addresses.filter((address) => text.includes(address));
+    return named.length > 0 ? named : addresses;
+  },
+};
+
+function desiredBalancers(record: ServiceRecord, phase: Phase): Record<string, LoadBalancerSpec | undefined> {
+  const current = Object.entries(record.balancers).flatMap(([name, { spec }]) =>
+    spec === undefined ? [] : [{ name, spec }],
+  );
+  switch (phase.name) {
+    case "deleting":
+      return {};
+    case "unplaced":
+      return Object.fromEntries(current.map(({ name, spec }) => [name, spec]));
+    case "held":
+      return Object.fromEntries(
+        current.map(({ name, spec }) => [name, { frontends: spec.frontends.map(withoutRules), probes: [] }]),
+      );
+    default: {
+      const { target, waitsFor, obsolete } = phase;
+      const detaches = (name: string): boolean => waitsFor === "detachment" && sideOf(name) === target.intent.side;
+      const others = current
+        .filter(({ name }) => !obsolete.includes(name))
+        .map(({ name, spec }) => [name, detaches(name) ? DETACHED : spec] as const);
+      return { ...Object.fromEntries(others), [target.balancer]: desiredOnTarget(record, phase) };
+    }
+  }
+}
+
+function desiredOnTarget(record: ServiceRecord, { target, waitsFor }: PlacedPhase): LoadBalancerSpec | undefined {
+  if (waitsFor === "loadBalancer") return target.intent.loadBalancer;
+  return waitsFor === "privateAddress" ? frontendsFirst(record, target) : record.balancers[target.balancer]?.spec;
+}
+
+/** New frontends without their rules, since Azure picks a private address only for a frontend that exists. */
+function frontendsFirst(record: ServiceRecord, { balancer, intent }: Target): LoadBalancerSpec {
+  const applied = record.balancers[balancer]?.spec;
+  const frontends = intent.loadBalancer.frontends.map((frontend) => {
+    const hasAddress = addressOf(record, balancer, frontend) !== undefined;
+    const existing = hasAddress ? applied?.frontends.find(({ family }) => family === frontend.family) : undefined;
+    return existing ?? withoutRules(frontend);
+  });
+  const used = new Set(frontends.flatMap(({ rules }) => rules.map(({ probe }) => probe)));
+  return { frontends, probes: applied?.probes.filter(({ name }) => used.has(name)) ?? [] };
+}
+
+function withoutRules(frontend: Frontend): Frontend {
+  return { ...frontend, rules: [] };
+}
+
+function balancerContextOf({ config, key, state, zones, related }: Observation): BalancerContext {
+  return {
+    config,
+    balancer: key,
+    backends: state.backends,
+    zones,
+    linked: linkedFrontendsIn(related, balancerId(config.azure, key)),
+  };
+}
+
+function mayLoseFrontend({ applied, desired }: BatchItem<LoadBalancerSpec>): boolean {
+  const hasSpareFrontend = ownedNames(applied, "frontend").length > (desired?.frontends.length ?? 0);
+  return hasSpareFrontend || (applied?.spec !== undefined && !isSettled(applied, desired));
+}
+
+/** The private addresses that Berth asks for on the Service's behalf, although it pins none. */
+function rememberedAddresses({ record, desired }: BatchItem<LoadBalancerSpec>, balancer: string): string[] {
+  const unpinned = desired?.frontends.filter(({ subnet, pinned }) => subnet !== undefined && pinned === undefined);
+  return unpinned?.flatMap((frontend) => addressToKeep(record, balancer, frontend) ?? []) ?? [];
+}

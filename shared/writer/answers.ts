@@ -1,0 +1,170 @@
+// The writer's state machine: what each answer from Azure means for the pending write, and who is blamed if it failed.
+import { failureKindOf } from "../azure/errors.ts";
+import type { AzureFault, Failure } from "../azure/failure.ts";
+import { type Operation, type Resource, stateOf } from "../azure/resources.ts";
+import { backOff, type Moment } from "../runner/backoff.ts";
+import {
+  ITSELF,
+  type PendingWrite,
+  pendingWriteOf,
+  type SentItem,
+  targetStateOf,
+  withTarget,
+} from "../state/writer-state.ts";
+import { sortedSet } from "../util/lists.ts";
+import type { BatchItem } from "./kind.ts";
+import { amendItems, backOffReads, backOffWrites, failureFrom, withFailure, withState, type Writer } from "./writer.ts";
+
+/** Twice the host's `functionTimeout`, at which it kills a worker. No request of that worker can arrive later. */
+const STALE_WORKER_MS = 10 * 60_000;
+/** After this many failed operations in a row, the cause is looked for among the Services. */
+const FAILED_OPERATIONS_BEFORE_BLAME = 2;
+
+const LEFT_FAILED: AzureFault = {
+  type: "operationFailed",
+  code: "InternalOperationError",
+  text: "The resource was left in the Failed state.",
+};
+const BUSY: AzureFault = {
+  type: "response",
+  status: 409,
+  code: "AnotherOperationInProgress",
+  text: "Another operation is running.",
+};
+
+/** Azure accepted the write or answered a poll. Without an operation to poll, the write is complete. */
+export function afterAccepted(writer: Writer, operation: Operation | undefined): Writer {
+  const write = pendingWriteOf(writer.state);
+  if (write === undefined) return writer;
+  return operation === undefined
+    ? afterSuccess(writer, write)
+    : withState(writer, { status: { type: "polling", write, operation } });
+}
+
+function afterSuccess(writer: Writer, write: PendingWrite): Writer {
+  const state = withTarget({ ...writer.state, status: { type: "answered" } }, write.target, {
+    backoff: undefined,
+    matched: write.inputs,
+  });
+  const done = { ...writer, state, succeeded: write };
+  if (write.target !== ITSELF) return done;
+
+  const sent = new Map(write.items.map((item) => [item.service, item]));
+  const wasRetried = ({ record, applied }: BatchItem): boolean =>
+    sent.get(record.name)?.fallbackLevel === 0 && applied?.backoff !== undefined;
+  const suspects = state.suspects?.filter((service) => !sent.has(service));
+  const cleared = withState(done, { suspects: suspects?.length ? suspects : undefined, restoreRejected: undefined });
+  // The write carried these Services' desired specs and succeeded, so they must not fall back to their older ones.
+  if (write.purpose !== "change")
+    return amendItems(cleared, (item) => (wasRetried(item) ? { backoff: undefined } : undefined));
+  if (!writer.items.some(wasRetried)) return cleared;
+  // One retry has worked, so the cause may be gone for the others too.
+  return withState(cleared, { retryBatchSize: Math.min((state.retryBatchSize ?? 1) * 2, writer.items.length) });
+}
+
+export function afterPollFailure(writer: Writer, fault: AzureFault, moment: Moment): Writer {
+  const write = pendingWriteOf(writer.state);
+  if (write === undefined || fault.type === "operationFailed") return afterWriteFailure(writer, fault, moment);
+  if (failureKindOf(fault) === "throttled") return backOffReads(writer, fault, moment);
+  // The operation cannot be read, so the resource itself has to show what became of the write.
+  return withState(writer, { status: { type: "recorded", write } });
+}
+
+/** The write was refused, got no answer, or its operation failed. */
+export function afterWriteFailure(writer: Writer, fault: AzureFault, moment: Moment): Writer {
+  const write = pendingWriteOf(writer.state);
+  if (write === undefined) return writer;
+  const failure = failureFrom(writer, fault);
+  // With no answer it may yet arrive, so it stays recorded until the next read.
+  if (fault.type === "noAnswer") return backOffWrites(writer, write, failure, moment);
+
+  const answered = withState(writer, { status: { type: "answered" } });
+  const suspects = suspectsOf(writer, write, failure);
+  const [culprit] = suspects;
+  if (culprit === undefined) {
+    const wasMending = write.purpose !== "change" && failure.kind === "rejected";
+    const restoreRejected = wasMending ? write.purpose === "restore" || undefined : writer.state.restoreRejected;
+    return backOffWrites(withState(answered, { restoreRejected }), write, failure, moment);
+  }
+  const narrowed = withState(answered, {
+    retryBatchSize: undefined,
+    suspects: suspects.length > 1 ? suspects.map(({ service }) => service) : undefined,
+  });
+  return suspects.length > 1 ? narrowed : blame(narrowed, culprit, failure, moment);
+}
+
+/** The items that may have caused the failure: those that Azure's message names, or else all. None if it is no Service's fault. */
+function suspectsOf(writer: Writer, write: PendingWrite, failure: Failure): SentItem[] {
+  const items = new Map(writer.items.map((item) => [item.record.name, item]));
+  const sent = write.items.filter(({ service }) => items.has(service));
+  const { state, kind } = writer;
+  // An operation that keeps ending in a server error may be failing on one Service's spec.
+  const keepsFailing =
+    failure.kind === "unavailable" &&
+    failure.azure?.type === "operationFailed" &&
+    ((targetStateOf(state, ITSELF).backoff?.attempts ?? 0) >= FAILED_OPERATIONS_BEFORE_BLAME ||
+      state.suspects !== undefined ||
+      sent.every(({ service }) => items.get(service)?.applied?.backoff !== undefined));
+  const carriesSpecs = write.target === ITSELF && write.purpose === "change";
+  if (!carriesSpecs || (failure.kind !== "rejected" && !keepsFailing)) return [];
+
+  const isNamed = ({ service }: SentItem): boolean =>
+    kind.clues?.(items.get(service)!, writer).some((clue) => mentions(failure.azure?.text ?? "", clue)) ?? false;
+  const named = sent.filter(isNamed);
+  return named.length > 0 ? named : sent;
+}
+
+/** Whole values only: a message about 10.0.0.12 does not mention 10.0.0.1. */
+function mentions(text: string, clue: string): boolean {
+  const [, ...following] = text.toLowerCase().split(clue.toLowerCase());
+  return following.some((rest) => !/^[a-z\d]/.test(rest));
+}
+
+/** Gives one Service a backoff of its own, and moves it to its next fallback level. */
+export function blame(writer: Writer, sent: SentItem, failure: Failure, moment: Moment): Writer {
+  const item = writer.items.find(({ record }) => record.name === sent.service)!;
+  const before = item.applied?.backoff;
+  // The server errors so far were counted against the resource. The count passes to the Service that causes them.
+  const inherited =
+    failure.kind === "unavailable" && before === undefined ? targetStateOf(writer.state, ITSELF).backoff : undefined;
+  const state = inherited === undefined ? writer.state : withTarget(writer.state, ITSELF, { backoff: undefined });
+  // A failed fallback is not another attempt at the desired spec, and does not lengthen its wait.
+  const backoff =
+    sent.fallbackLevel > 0 && before !== undefined ? before : backOff(before ?? inherited, failure, sent, moment);
+
+  const known = item.applied?.abandoned ?? [];
+  const abandoned = sortedSet([
+    ...known,
+    ...(writer.kind.valuesToAbandon?.(item, { ...backoff, failure }, writer.key) ?? []),
+  ]);
+  // The fallbacks are made from the abandoned values, so with a new one they are tried again from the first.
+  const fallbackLevel = abandoned.length > known.length ? 1 : sent.fallbackLevel + 1;
+  const change = { backoff: { ...backoff, fallbackLevel }, abandoned: abandoned.length > 0 ? abandoned : undefined };
+  const blamed = amendItems({ ...writer, state }, (one) => (one === item ? change : undefined));
+  return sent.fallbackLevel === 0 ? withFailure(blamed, backoff, sent.service) : blamed;
+}
+
+/** Takes in a fresh read of the resource. Unless an operation is running on it, the writer is idle afterwards. */
+export function observe(writer: Writer, live: Resource | undefined, moment: Moment): Writer {
+  if (stateOf(live) === "busy") return backOffReads(writer, BUSY, moment);
+  const write = pendingWriteOf(writer.state);
+  const resolved = write === undefined ? writer : resolveUnanswered(writer, write, live, moment);
+  const { unconfirmedEtag } = resolved.state;
+  return withState(resolved, {
+    status: { type: "idle" },
+    unconfirmedEtag: unconfirmedEtag === live?.etag ? unconfirmedEtag : undefined,
+  });
+}
+
+/** Nobody saw how this write ended: the worker that recorded it may have died, or may be about to send it. */
+function resolveUnanswered(writer: Writer, write: PendingWrite, live: Resource | undefined, moment: Moment): Writer {
+  const hasArrived = write.etag !== live?.etag;
+  // A creation carries no If-Match, so no later write can make it fail. All Berth can do is watch for its result.
+  const mayCreateLate = write.target !== ITSELF || (!hasArrived && live === undefined);
+  const watched = new Set(mayCreateLate ? write.items.map(({ service }) => service) : []);
+  const watching = amendItems(writer, ({ record }) =>
+    watched.has(record.name) ? { watchUntil: moment.now + STALE_WORKER_MS } : undefined,
+  );
+  if (!hasArrived) return withState(watching, { unconfirmedEtag: write.etag });
+  return stateOf(live) === "failed" ? afterWriteFailure(watching, LEFT_FAILED, moment) : watching;
+}

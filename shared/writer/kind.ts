@@ -1,0 +1,96 @@
+// What the driver needs to know about a kind of resource. Every function here is pure.
+import type { AzureFailureKind } from "../azure/errors.ts";
+import type { AzureFault } from "../azure/failure.ts";
+import type { Resource } from "../azure/resources.ts";
+import type { ClusterConfig } from "../config/config.ts";
+import type { AddressLocks } from "../rollout/address-locks.ts";
+import type { Phase } from "../rollout/phase.ts";
+import type { Backoff } from "../state/backoff.ts";
+import type { State } from "../state/documents.ts";
+import type { PartType } from "../state/owned-parts.ts";
+import type { AppliedState, Collection, ServiceRecord } from "../state/records.ts";
+import type { StepName } from "../state/tasks.ts";
+import type { ForeignUsage } from "../state/writer-state.ts";
+import type { ChildPlan, Plan, PlanItem } from "./plan.ts";
+
+export interface KindWriter<Spec = unknown, Live extends Resource = Resource> {
+  /** Where Services' records keep their applied states for this kind. */
+  collection: Collection;
+  step: StepName;
+  /** `each`: a task for each resource, named by its key. `waves`: one task writes up to `size` side by side. */
+  schedule: { type: "each" } | { type: "waves"; size: number };
+  /** The resources inside this one that have requests of their own, and take turns with it. */
+  child?: ChildWriter<Spec, Live>;
+
+  /** False if the configuration leaves this kind to someone else. Berth then forgets what it applied. */
+  isManaged?(config: ClusterConfig): boolean;
+  /** By key, what each resource should hold for a Service in this phase. One that is left out should hold nothing. */
+  desired(record: ServiceRecord, phase: Phase, config: ClusterConfig): Record<string, Spec | undefined>;
+  /** Whether the item must stay out of writes for another Service's sake. */
+  isDeferred?(item: BatchItem<Spec>, key: string, locks: AddressLocks): boolean;
+
+  idOf(subject: WriterSubject<Spec>): string;
+  /** Such as `load balancer lb1`. */
+  describe(subject: WriterSubject<Spec>): string;
+  /** What else must be read before `plan` can run. */
+  lookups?(subject: WriterSubject<Spec>, live: Live | undefined): Lookups;
+  plan(observation: Observation<Live>, items: readonly PlanItem<Spec>[]): Plan<Live>;
+  /** What to remember of the resource for other steps. */
+  summarise?(observation: Observation<Live>, items: readonly BatchItem<Spec>[]): ResourceSummary;
+
+  /** For the errors that mean something particular on this kind. */
+  failureKind?(fault: AzureFault, subject: WriterSubject<Spec>): AzureFailureKind | undefined;
+  /** Text by which an error's message points at this Service. */
+  clues?(item: BatchItem<Spec>, subject: WriterSubject<Spec>): string[];
+  /** Specs to try after Azure rejects the desired one, best first. The spec last applied follows them. */
+  fallbacks?(item: BatchItem<Spec>): Spec[];
+  /** Values that the Service should do without from now on, having failed this often. */
+  valuesToAbandon?(item: BatchItem<Spec>, backoff: Backoff, key: string): string[];
+}
+
+export interface ChildWriter<Spec = unknown, Live extends Resource = Resource> {
+  /** How a Service's applied state on the parent names one of these children. */
+  partType: PartType;
+  /** Every child that is Berth's to keep up, whether or not it differs. */
+  plan(observation: Observation<Live>, items: readonly BatchItem<Spec>[]): ChildPlan[];
+}
+
+/** One resource, and the Services that use it or are leaving it. */
+export interface WriterSubject<Spec = unknown> {
+  config: ClusterConfig;
+  key: string;
+  items: readonly BatchItem<Spec>[];
+}
+
+/** One Service, as one resource's writer sees it. */
+export interface BatchItem<Spec = unknown> {
+  record: ServiceRecord;
+  applied: AppliedState<Spec> | undefined;
+  /** Undefined if the resource should hold nothing for it. */
+  desired: Spec | undefined;
+  /** It stays out of writes for another Service's sake. Its desired spec and its backoff are unaffected. */
+  deferred?: boolean | undefined;
+}
+
+export interface Lookups {
+  /** Whether the plan needs the region's availability zones. */
+  zones: boolean;
+  /** Collections to list, of which the first that Berth may read becomes the observation's `related`. */
+  related?: string[];
+}
+
+/** All that was read in order to plan one resource. */
+export interface Observation<Live extends Resource = Resource> {
+  config: ClusterConfig;
+  state: Pick<State, "services" | "backends">;
+  key: string;
+  live: Live | undefined;
+  zones: string[];
+  related: Resource[];
+}
+
+export interface ResourceSummary {
+  /** Whether a change of nodes can change what the resource should hold. */
+  followsNodes: boolean;
+  foreignUsage?: ForeignUsage | undefined;
+}

@@ -1,0 +1,146 @@
+// The writes that could go next: one to the resource itself, and one to each child that differs.
+import { stateOf } from "../azure/resources.ts";
+import { mayRepair, type Moment, repairAgain } from "../runner/backoff.ts";
+import type { Drift } from "../state/backoff.ts";
+import { includesParts, mergeParts } from "../state/owned-parts.ts";
+import { type AppliedState, occupies } from "../state/records.ts";
+import { ITSELF, type PendingWrite, type TargetState, targetStateOf } from "../state/writer-state.ts";
+import { type Batch, changingItems, isRetryingAll, sentItemOf } from "./batch.ts";
+import type { BatchItem, Observation } from "./kind.ts";
+import { type ChildPlan, describeDifferences, type Difference, type WriteRequest } from "./plan.ts";
+import { driftOf } from "./repairs.ts";
+import { mayWrite, type Writer } from "./writer.ts";
+
+export interface Proposal {
+  request: WriteRequest;
+  differences: Difference[];
+  write: PendingWrite;
+  /** By Service, what its applied state must say before the write is sent. */
+  marks: ReadonlyMap<string, Partial<AppliedState>>;
+  /** What the target's state must say before the write is sent. */
+  target: TargetState;
+}
+
+/** The write that carries the batch, or else one that the resource needs for no Service in particular. */
+export function proposeBatch(batch: Batch, observation: Observation, moment: Moment): Proposal | undefined {
+  const { writer, plan, choices, postponed } = batch;
+  const { live } = observation;
+  const changing = changingItems(batch, observation);
+  if (!mayWrite(writer, moment.now) || hasNothingToRestore(batch, changing, observation)) return undefined;
+  const target = changing.length > 0 ? {} : upkeepOf(batch, observation, moment);
+  if (target === undefined) return undefined;
+
+  const included = changing.filter(({ record }) => !postponed.has(record.name));
+  const items = included.map((item) => sentItemOf(item, choices.get(item.record.name)!.fallbackLevel));
+  const markOf = (item: BatchItem): Partial<AppliedState> => {
+    const { facts, invalidated } = plan.outcomes.get(item.record.name)!;
+    const drift = driftOf(batch, item);
+    const repair = drift === undefined ? item.applied?.repair : repairAgain(item.applied?.repair, drift, moment);
+    return { writing: true, owned: mergeParts(item.applied?.owned, facts.owned), repair, ...invalidated };
+  };
+  return {
+    request: { id: writer.kind.idOf(writer), body: plan.body, etag: live?.etag },
+    differences: [...changing.flatMap(({ record }) => plan.outcomes.get(record.name)!.differences), ...plan.common],
+    write: { target: ITSELF, etag: live?.etag, purpose: purposeOf(batch, included, observation), items },
+    marks: new Map(changing.map((item) => [item.record.name, markOf(item)])),
+    target,
+  };
+}
+
+function purposeOf(
+  { writer, choices }: Batch,
+  included: readonly BatchItem[],
+  observation: Observation,
+): PendingWrite["purpose"] {
+  if (isRetryingAll(writer, observation)) return "retryAll";
+  const goesBack = (item: BatchItem): boolean =>
+    choices.get(item.record.name)!.fallbackLevel > 0 && !writer.kind.fallbacks?.(item).length;
+  return stateOf(observation.live) === "failed" && included.every(goesBack) ? "restore" : "change";
+}
+
+/**
+ * The resource is Failed because of the very Services that it was made for, so going back would mean deleting it.
+ * Their next attempt would only make it again, so it waits for their desired specs instead.
+ */
+function hasNothingToRestore({ plan, choices }: Batch, changing: readonly BatchItem[], { live }: Observation): boolean {
+  const willRetry = ({ record, desired, applied }: BatchItem): boolean =>
+    choices.get(record.name)!.fallbackLevel > 0 &&
+    desired !== undefined &&
+    applied?.backoff?.failure.azure?.type === "operationFailed";
+  return stateOf(live) === "failed" && plan.body === undefined && changing.length > 0 && changing.every(willRetry);
+}
+
+/** Whether a write for no Service in particular is due, and if so what to record of it. */
+function upkeepOf(
+  { writer, plan, choices, postponed }: Batch,
+  { live }: Observation,
+  moment: Moment,
+): TargetState | undefined {
+  const dependsOnIt = ({ record, applied }: BatchItem): boolean =>
+    (occupies(applied) || choices.get(record.name)?.goal.type === "apply") &&
+    (postponed.has(record.name) || plan.outcomes.has(record.name));
+  if (live === undefined || !writer.items.some(dependsOnIt)) return undefined;
+  // Any write changes the ETag, after which the unanswered one can no longer arrive.
+  if (writer.state.unconfirmedEtag !== undefined) return {};
+  const what = stateOf(live) === "failed" ? "the Failed state" : describeDifferences(plan.common);
+  return what === "" ? undefined : repairIfDue(targetStateOf(writer.state, ITSELF), { what, inputs: "" }, moment);
+}
+
+/** Undefined while the same drift's last repair is too recent. */
+function repairIfDue({ backoff, repair }: TargetState, drift: Drift, moment: Moment): TargetState | undefined {
+  // After a failed write the difference is no new drift, and the backoff already spaces the attempts.
+  if (backoff !== undefined) return {};
+  return mayRepair(repair, drift, moment.now) ? { repair: repairAgain(repair, drift, moment) } : undefined;
+}
+
+export function proposeChild(
+  writer: Writer,
+  child: ChildPlan,
+  { live }: Observation,
+  moment: Moment,
+): Proposal | undefined {
+  const { name, what, inputs, awaitedBy } = child;
+  if (child.state !== "differs" || !mayWrite(writer, moment.now, name, inputs)) return undefined;
+  const before = targetStateOf(writer.state, name);
+  const isDrift = awaitedBy.length === 0 && before.matched === inputs;
+  // Until a change is seen to succeed, nobody knows which content the child holds.
+  const target = isDrift ? repairIfDue(before, { what, inputs }, moment) : { matched: undefined };
+  if (target === undefined) return undefined;
+
+  const part = { [writer.kind.child!.partType]: [name] };
+  const waiting = writer.items.filter(({ record }) => awaitedBy.includes(record.name));
+  const repaired =
+    target.repair === undefined ? [] : writer.items.filter(({ applied }) => includesParts(applied?.owned, part));
+  return {
+    request: child.request,
+    differences: [{ action: waiting.length > 0 ? "add" : "change", what }],
+    write: {
+      target: name,
+      etag: live?.etag,
+      purpose: "change",
+      inputs,
+      items: waiting.map((item) => sentItemOf(item, 0)),
+    },
+    marks: new Map<string, Partial<AppliedState>>([
+      ...repaired.map(({ record }) => [record.name, { repair: target.repair }] as const),
+      ...waiting.map(
+        ({ record, applied }) => [record.name, { writing: true, owned: mergeParts(applied?.owned, part) }] as const,
+      ),
+    ]),
+    target,
+  };
+}
+
+/**
+ * Azure runs one operation at a time on a resource and its children. They alternate, so that neither a burst of
+ * Services nor one of nodes starves the other. A Failed resource is mended first.
+ */
+export function takeTurn(
+  writer: Writer,
+  itself: Proposal | undefined,
+  children: readonly Proposal[],
+  { live }: Observation,
+): Proposal | undefined {
+  const childWentLast = writer.succeeded !== undefined && writer.succeeded.target !== ITSELF;
+  return childWentLast || stateOf(live) === "failed" ? (itself ?? children[0]) : (children[0] ?? itself);
+}

@@ -1,0 +1,126 @@
+// Which resources a run of the driver looks at, and when it should run again.
+import type { ClusterConfig } from "../config/config.ts";
+import { backendsFingerprint, type DriftReport, type State } from "../state/documents.ts";
+import { task, type Task } from "../state/tasks.ts";
+import { backoffsOf, IDLE, pollTimeOf, type WaveState } from "../state/writer-state.ts";
+import { equal } from "../util/json.ts";
+import { earliest, sortedSet } from "../util/lists.ts";
+import { batchItemsOf, isBehind, taskFor } from "./items.ts";
+import type { KindWriter } from "./kind.ts";
+import { mayRead, mayWrite, nextRunAt, openWriter, type Writer } from "./writer.ts";
+
+/** ARM refills its bucket with 10 writes a second. */
+const REFILL_PER_MS = 10 / 1000;
+/** Writes that a wave leaves in the bucket, for load balancers and for everyone else on the subscription. */
+const RESERVE = 30;
+const NEXT_WAVE_MS = 1000;
+/** Operations that are due to end this close together are read back together. */
+const GATHER_MS = 500;
+
+export interface Schedule {
+  /** A writer for every resource of this task. */
+  writers: Writer[];
+  /** The writers whose resources are read in this run. */
+  due: Writer[];
+  /** Whether more were due than one wave holds. */
+  hasMore: boolean;
+  wave: WaveState;
+}
+
+/** `name` is the task's. */
+export function scheduleRun(
+  kind: KindWriter,
+  name: string,
+  state: State,
+  config: ClusterConfig,
+  now: number,
+): Schedule {
+  const items = batchItemsOf(kind, state.services, config);
+  const states = state.writers[kind.collection];
+  const open = (key: string): Writer =>
+    openWriter(kind, { config, key, items: items.get(key) ?? [] }, states.get(key) ?? IDLE, now);
+  if (kind.schedule.type === "each") {
+    // Every wake reads the resource, which is how drift is found. Children are kept up even with no Service on it.
+    const writer = open(name);
+    const hasWork = writer.items.length > 0 || writer.state.status.type !== "idle" || kind.child !== undefined;
+    return { writers: [writer], due: hasWork && mayRead(writer, now) ? [writer] : [], hasMore: false, wave: {} };
+  }
+
+  const writers = [...new Set([...items.keys(), ...states.keys()])].map(open);
+  const wave = withDriftReport(state.waves[kind.collection], state.driftReport, (key) => items.has(key));
+  const isPolling = (writer: Writer): boolean => writer.state.status.type === "polling";
+  const { polls = [], starts = [] } = Object.groupBy(
+    writers.filter((writer) => isDueInWave(writer, wave, now)),
+    (writer) => (isPolling(writer) ? "polls" : "starts"),
+  );
+  const stillRunning = writers.filter(isPolling).length - polls.length;
+  const room = Math.max(0, Math.min(kind.schedule.size - stillRunning, writesLeft(wave, now)));
+  return { writers, due: [...polls, ...starts.slice(0, room)], hasMore: starts.length > room, wave };
+}
+
+export function hasUnseenDrift(wave: WaveState, report: DriftReport | undefined): report is DriftReport {
+  return report !== undefined && report.changed.length > 0 && report.at !== wave.driftReportAt;
+}
+
+function withDriftReport(
+  wave: WaveState,
+  report: DriftReport | undefined,
+  isInUse: (key: string) => boolean,
+): WaveState {
+  const unseen = hasUnseenDrift(wave, report) ? report : undefined;
+  const recheck = sortedSet([...(wave.recheck ?? []), ...(unseen?.changed ?? [])]).filter(isInUse);
+  return { ...wave, driftReportAt: unseen?.at ?? wave.driftReportAt, recheck };
+}
+
+function isDueInWave(writer: Writer, { recheck }: WaveState, now: number): boolean {
+  const { state, items, key } = writer;
+  if (state.status.type === "polling") return state.status.operation.pollAt <= now && mayRead(writer, now);
+  if (items.length === 0 || !mayRead(writer, now) || !mayWrite(writer, now)) return false;
+  const isUnfinished = state.status.type !== "idle" || backoffsOf(state).length > 0;
+  return isUnfinished || recheck?.includes(key) === true || items.some((item) => isBehind(item, now));
+}
+
+function writesLeft({ budget }: WaveState, now: number): number {
+  return budget === undefined ? Infinity : Math.floor(budget.remaining + (now - budget.at) * REFILL_PER_MS - RESERVE);
+}
+
+export function nextRunOf(writers: readonly Writer[], hasMore: boolean, now: number): number | undefined {
+  const next = earliest([hasMore ? now + NEXT_WAVE_MS : undefined, ...writers.map((writer) => nextRunAt(writer, now))]);
+  const polls = writers.flatMap(({ state }) => pollTimeOf(state) ?? []);
+  return next === undefined ? undefined : Math.max(next, ...polls.filter((pollAt) => pollAt <= next + GATHER_MS));
+}
+
+/** Whether a Service now desires something that this run did not plan for, as when its progress changed its phase. */
+export function hasNewWork(
+  kind: KindWriter,
+  name: string,
+  writers: readonly Writer[],
+  after: State,
+  config: ClusterConfig,
+  now: number,
+): boolean {
+  const byKey = new Map(writers.map((writer) => [writer.key, writer]));
+  return [...batchItemsOf(kind, after.services, config)].some(([key, items]) => {
+    const writer = byKey.get(key);
+    if (taskFor(kind, key).name !== name || writer?.state.status.type === "polling") return false;
+    const planned = new Map(
+      writer?.items.map(({ record, desired, deferred }) => [record.name, deferred ? undefined : desired]),
+    );
+    return items.some((item) => isBehind(item, now) && !equal(item.desired, planned.get(item.record.name)));
+  });
+}
+
+/** The tasks of this kind that have something to do, judging by the records alone. */
+export function writerTasksDue(kind: KindWriter, state: State, config: ClusterConfig, now: number): Task[] {
+  const behind = [...batchItemsOf(kind, state.services, config)].filter(([, items]) =>
+    items.some((item) => isBehind(item, now)),
+  );
+  const unfinished = [...state.writers[kind.collection]].filter(
+    ([, { status, nodesSeen }]) =>
+      status.type !== "idle" || (nodesSeen !== undefined && nodesSeen !== backendsFingerprint(state.backends)),
+  );
+  const wave = state.waves[kind.collection];
+  const mustRecheck =
+    kind.schedule.type === "waves" && (hasUnseenDrift(wave, state.driftReport) || Boolean(wave.recheck?.length));
+  return [...[...behind, ...unfinished].map(([key]) => taskFor(kind, key)), ...(mustRecheck ? [task(kind.step)] : [])];
+}
