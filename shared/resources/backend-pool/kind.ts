@@ -1,0 +1,49 @@
+// Backend pools. They are read, and removed, with the load balancer that contains them.
+import { configurationOf, sharedPoolKind } from "../../azure/names.ts";
+import type { LoadBalancer } from "../../azure/resources.ts";
+import type { Node } from "../../kubernetes/objects.ts";
+import { nodeAddress } from "../../nodes/backends.ts";
+import { putDocument } from "../../state/codec/documents.ts";
+import type { Backends } from "../../state/documents.ts";
+import { sortedSet } from "../../util/lists.ts";
+import { sameName } from "../../util/text.ts";
+import { type InventoryFacts, type ResourceKind, summarise } from "../kind.ts";
+import { balancersIn, LOAD_BALANCER_TYPE } from "../load-balancer/inventory.ts";
+import { poolAddresses } from "./plan.ts";
+
+export const backendPoolKind: ResourceKind = {
+  noun: "backend pool",
+  armType: "backendAddressPools",
+  parentType: LOAD_BALANCER_TYPE,
+  removalOrder: 1,
+  adoption: { documents: (facts, _records, nodes) => [putDocument("backends", backendsFound(facts, nodes))] },
+  shadow: {
+    putInParent(pool, balancer: LoadBalancer) {
+      const others = (balancer.properties.backendAddressPools ?? []).filter(({ name }) => !sameName(name, pool.name));
+      return { ...balancer, properties: { ...balancer.properties, backendAddressPools: [...others, pool] } };
+    },
+  },
+  describe: {
+    parts: ({ properties }: LoadBalancer) =>
+      summarise("pool", properties.backendAddressPools, ["members"], (pool) => ({
+        members: sortedSet(poolAddresses(pool)),
+      })),
+  },
+};
+
+/** Each node stays with the configuration whose cluster pool it is in, so that adoption moves no node. */
+function backendsFound({ config, inventory }: InventoryFacts, nodes: readonly Node[]): Backends {
+  const byAddress = new Map<string | undefined, string>();
+  for (const { name, properties } of balancersIn(inventory)) {
+    const configuration = configurationOf(name);
+    if (!config.configurations.some((one) => one.name === configuration)) continue;
+    const pools = properties.backendAddressPools ?? [];
+    const clusterPools = pools.filter((pool) => sharedPoolKind(config, pool.name)?.nodes === "assigned");
+    for (const address of clusterPools.flatMap(poolAddresses)) byAddress.set(address, configuration);
+  }
+  const found = nodes.map((node) => {
+    const configuration = byAddress.get(nodeAddress(node, "IPv4")) ?? byAddress.get(nodeAddress(node, "IPv6"));
+    return [node.metadata.name, { configuration }] as const;
+  });
+  return { nodes: Object.fromEntries(found), active: [], local: {} };
+}

@@ -1,0 +1,21 @@
+// The one list of resource kinds. A new kind is a new folder and a line here.
+import { sameName } from "../util/text.ts";
+import { backendPoolKind } from "./backend-pool/kind.ts";
+import type { ResourceKind } from "./kind.ts";
+import { loadBalancerKind } from "./load-balancer/kind.ts";
+import { publicIpKind } from "./public-ip/kind.ts";
+import { securityGroupKind } from "./security-group/kind.ts";
+
+/** In the order in which a Service's resources are made. */
+export const KINDS: readonly ResourceKind[] = [publicIpKind, loadBalancerKind, backendPoolKind, securityGroupKind];
+
+export const KINDS_IN_REMOVAL_ORDER = KINDS.toSorted((a, b) => a.removalOrder - b.removalOrder);
+
+export function kindOfId(id: string): ResourceKind | undefined {
+  const type = id.split("/").at(-2);
+  return KINDS.find(({ armType }) => sameName(armType, type));
+}
+
+export function kindOfStep(step: string): ResourceKind | undefined {
+  return KINDS.find((kind) => kind.step === step);
+}

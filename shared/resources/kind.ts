@@ -1,0 +1,146 @@
+// What Berth knows about one kind of Azure resource. Every facet is pure: steps and commands do the I/O.
+import type { Resource } from "../azure/resources.ts";
+import type { ClusterConfig } from "../config/config.ts";
+import type { Node, Service } from "../kubernetes/objects.ts";
+import type { Collection, ServiceRecord } from "../state/records.ts";
+import type { Change } from "../state/rows.ts";
+import type { StepName, Task } from "../state/tasks.ts";
+import type { Family } from "../util/values.ts";
+import type { Inventory, InventoryRead, InventoryScope } from "./inventory.ts";
+
+export interface ResourceKind {
+  /** Such as `load balancer`. */
+  noun: string;
+  /** As it is spelt in an ARM id, such as `loadBalancers`. */
+  armType: string;
+  /** For a child resource, the ARM type of the resource that contains it. */
+  parentType?: string;
+  /** Azure will not delete what another resource refers to, so kinds with lower numbers are removed first. */
+  removalOrder: number;
+  /** Where a Service's record keeps its applied state. Absent if Services have no spec for this kind. */
+  collection?: Collection;
+  /** The step that writes it. Absent if its parent's step does. */
+  step?: StepName;
+  inventory?: InventoryFacet;
+  adoption?: AdoptionFacet;
+  drift?: DriftFacet;
+  purge?: PurgeFacet;
+  shadow?: ShadowFacet;
+  describe: DescribeFacet;
+  /** The tasks to wake when Azure reports a change to the resource with this id, which may be of any kind. */
+  tasksForEvent?(id: string, config: ClusterConfig): Task[];
+}
+
+export interface InventoryFacet {
+  /** Kinds are read in removal order, so `earlier` has the resources that may refer to this kind. */
+  reads(scope: InventoryScope, earlier: Inventory): InventoryRead[];
+  /** The results of one read that concern this cluster, under the keys that records use for them. */
+  select(found: Resource[], read: InventoryRead, scope: InventoryScope): [string, Resource][];
+}
+
+export interface AdoptionFacet {
+  /** The Service prefixes that occur in the names of live resources. */
+  prefixes?(inventory: Inventory): (string | undefined)[];
+  /** A recreated Service keeps its predecessor's resource names. These are the prefixes that it may go by. */
+  inheritedPrefixes?(facts: InventoryFacts, service: Service): PrefixMatch[];
+  /** The fields of the Service's record that this kind can rebuild. `record` has those of the earlier kinds. */
+  recognise?(facts: InventoryFacts, service: Service, record: ServiceRecord): Partial<ServiceRecord>;
+  /** Rows that belong to no one Service. They are written once, when the cluster is first adopted. */
+  documents?(facts: InventoryFacts, records: readonly ServiceRecord[], nodes: readonly Node[]): Change[];
+}
+
+export interface DriftFacet {
+  /** Describes each part that bears Berth's names or tags, but is on none of the records. */
+  orphans(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
+  /** The keys of resources that differ from their records. A kind whose step rereads them all has no need of it. */
+  changed?(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
+}
+
+export interface PurgeFacet {
+  /** `earlier` is what is removed of the kinds before this one in removal order. */
+  plan(scope: RemovalScope, earlier: readonly Removal[]): Removal;
+  /** For a kind whose ETag the earlier removals change: whether it may still go, now that it has been read again. */
+  isStillRemovable?(live: Resource, listed: Resource | undefined): boolean;
+  /** How many to remove at once. Without it they go one by one, and the first failure stops the rest. */
+  concurrency?: number;
+}
+
+/** What Azure does with a write, for `berth plan` to imitate. */
+export interface ShadowFacet {
+  /** The resource with the values that Azure would choose. */
+  fillIn?(sent: Resource, earlier: Resource | undefined, newAddress: (family: Family | undefined) => string): Resource;
+  /** For a child resource: its parent after the write. */
+  putInParent?(sent: Resource, parent: Resource): Resource;
+  /** The other resources that Azure would change as a result of this write. */
+  sideEffects?(written: Revision, all: readonly Revision[]): Revision[];
+}
+
+export interface DescribeFacet {
+  /** The resource's own settings, for `plan` and `purge`. */
+  settings?(live: Resource): Omit<PartSummary, "what">;
+  /** Its parts, for `plan` and `purge`. A child resource is given its parent, and describes itself as a part of it. */
+  parts?(live: Resource): PartSummary[];
+  /** What Azure holds for one Service, for `explain`. */
+  applied?(record: ServiceRecord): string[];
+  /** Completes "Waiting for …", given the name in its step's task. */
+  awaited?(name: string): string;
+  /** Whether `status` lists a failure of the resource by itself, as well as on the Services that wait for it. */
+  listsFailures?: boolean;
+}
+
+export interface InventoryFacts {
+  config: ClusterConfig;
+  inventory: Inventory;
+}
+
+/** From the strongest evidence that a prefix is a Service's to the weakest. */
+export const PREFIX_EVIDENCE = ["address", "tag", "nodePort"] as const;
+
+export interface PrefixMatch {
+  prefix: string | undefined;
+  by: (typeof PREFIX_EVIDENCE)[number];
+}
+
+export interface RemovalScope extends InventoryFacts {
+  records: readonly ServiceRecord[];
+  /** By load balancer, the frontends that carry a Private Link service. */
+  linked: ReadonlyMap<string, readonly string[]>;
+  /** Whether what is on record stays. */
+  orphansOnly: boolean;
+  /** The Services whose parts must stay, and the name prefixes and IP addresses that they use. */
+  spared: { records: ServiceRecord[]; prefixes: Set<string>; addresses: Set<string> };
+  /** Planners remove parts only for a deleted Service, so this makes up the record of one. */
+  tombstone: (name: string, prefix: string) => ServiceRecord;
+}
+
+export interface Removal {
+  revisions: Revision[];
+  /** What bears Berth's names but stays, and why. */
+  left: string[];
+  /** The IP addresses that the removed parts served, which security rules may still name. */
+  addresses: string[];
+}
+
+/** One resource before and after a change. It is undefined while it does not exist. */
+export interface Revision {
+  id: string;
+  before: Resource | undefined;
+  after: Resource | undefined;
+}
+
+export interface PartSummary {
+  /** Such as `probe a1…-TCP-80`. */
+  what: string;
+  facts: Record<string, string | number | boolean | string[] | undefined>;
+  /** The facts that are worth showing when the whole part is added or removed. */
+  headline: string[];
+}
+
+export function summarise<T extends { name: string }>(
+  noun: string,
+  parts: readonly T[] | undefined,
+  headline: string[],
+  factsOf: (part: T) => PartSummary["facts"],
+): PartSummary[] {
+  return (parts ?? []).map((part) => ({ what: `${noun} ${part.name}`, facts: factsOf(part), headline }));
+}

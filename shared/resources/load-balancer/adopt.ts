@@ -1,0 +1,150 @@
+// Recognises a Service's frontends and rules, and from them which configuration it lives on.
+import { readPin } from "../../annotations/pin.ts";
+import { AnnotationReader } from "../../annotations/reader.ts";
+import { ANNOTATIONS } from "../../annotations/table.ts";
+import { refersTo } from "../../azure/ids.ts";
+import { configurationOf, prefixIn, sideOf } from "../../azure/names.ts";
+import { type ArmRule, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
+import { ingressOf, type Service } from "../../kubernetes/objects.ts";
+import { addressesOf, isServing } from "../../rollout/target.ts";
+import { putDocument } from "../../state/codec/documents.ts";
+import { mergeParts } from "../../state/owned-parts.ts";
+import type { Assignment, Claim, ServiceRecord } from "../../state/records.ts";
+import type { LoadBalancerSpec } from "../../state/specs.ts";
+import { memoize } from "../../util/memoize.ts";
+import { type Family, isPrivate, readAddress } from "../../util/values.ts";
+import type { Inventory } from "../inventory.ts";
+import type { AdoptionFacet, InventoryFacts, PrefixMatch } from "../kind.ts";
+import { addressOfFrontend, addressOfIp, ipsTaggedFor, publicIpsIn } from "../public-ip/inventory.ts";
+import { balancersIn } from "./inventory.ts";
+import { foreignUsageOf, frontendsOf, heldAddress, ownedPartsOf, privateAddressOf, specFoundOn } from "./live.ts";
+
+export const loadBalancerAdoption: AdoptionFacet = {
+  prefixes: (inventory) =>
+    balancersIn(inventory)
+      .flatMap(({ properties }) => [
+        ...(properties.loadBalancingRules ?? []),
+        ...(properties.frontendIPConfigurations ?? []),
+      ])
+      .map(({ name }) => prefixIn(name)),
+  inheritedPrefixes(facts, service) {
+    const leading = balancersIn(facts.inventory).flatMap((live) => rulesLeadingTo(service, live));
+    return [
+      ...partsOnAddressesOf(facts, service).map(({ name }): PrefixMatch => ({ prefix: prefixIn(name), by: "address" })),
+      ...leading.map(({ name }): PrefixMatch => ({ prefix: prefixIn(name), by: "nodePort" })),
+    ];
+  },
+  recognise({ inventory }, service, record) {
+    const balancers = foundOnBalancers(inventory, service, record.claim.prefix);
+    const shown = privateIngressOf(service);
+    const lostFrontend = shown.length > 0 && !Object.keys(balancers).some((name) => sideOf(name) === "internal");
+    return {
+      claim: { ...record.claim, reclaim: lostFrontend ? shown : undefined },
+      assignment: assignmentFound(service, record.claim, balancers),
+      balancers: withoutUnproven(inventory, service, { ...record, balancers }),
+    };
+  },
+  documents: ({ config, inventory }, records) =>
+    balancersIn(inventory).map((live) => {
+      const owned = mergeParts(...records.map(({ balancers }) => balancers[live.name]?.owned));
+      return putDocument("balancer", { foreignUsage: foreignUsageOf(live, config, owned) }, live.name);
+    }),
+};
+
+const rulesByPrefix = memoize((live: LoadBalancer) =>
+  Map.groupBy(live.properties.loadBalancingRules ?? [], ({ name }) => prefixIn(name)),
+);
+
+/** What each load balancer shows under the prefix, whether or not Azure accepted the write that put it there. */
+export function foundOnBalancers(inventory: Inventory, service: Service, prefix: string): ServiceRecord["balancers"] {
+  const familyOfIp = (ref: string): Family =>
+    publicIpsIn(inventory).get(ref.toLowerCase())?.properties.publicIPAddressVersion ?? "IPv4";
+  const reader = new AnnotationReader(service);
+  const found: ServiceRecord["balancers"] = {};
+  for (const live of balancersIn(inventory)) {
+    const { holding: spec, frontends } = specFoundOn(live, prefix, rulesByPrefix(live).get(prefix) ?? [], familyOfIp);
+    if (frontends.length === 0) continue;
+    const addresses = spec.frontends.flatMap((frontend, i) => {
+      if (readPin(service, reader, frontend.family) !== undefined) frontend.pinned = privateAddressOf(frontends[i]!);
+      return heldAddress(prefix, frontend, frontends[i]!);
+    });
+    found[live.name] = {
+      spec,
+      // This makes the writer read the load balancer itself before the spec counts as applied.
+      writing: true,
+      owned: ownedPartsOf(prefix, spec, frontends),
+      addresses: addresses.length > 0 ? addresses : undefined,
+    };
+  }
+  return found;
+}
+
+export function privateIngressOf(service: Service): string[] {
+  return ingressOf(service)
+    .flatMap((address) => readAddress(address) ?? [])
+    .filter(isPrivate);
+}
+
+/** A Service caught in a move or a flip is on two. The one with its rules wins, and then the side that it asks for. */
+function assignmentFound(service: Service, claim: Claim, found: ServiceRecord["balancers"]): Assignment | undefined {
+  const side = new AnnotationReader(service).get(ANNOTATIONS.internal) ? "internal" : "public";
+  const rank = (name: string): number => 2 * Number(isServing(found[name])) + Number(sideOf(name) === side);
+  const [balancer] = Object.keys(found).sort((a, b) => rank(b) - rank(a));
+  if (balancer === undefined) return undefined;
+  const configuration = configurationOf(balancer);
+  return { epoch: claim.epoch, seen: "", uid: claim.uid, configuration, why: "it was found there in Azure" };
+}
+
+/**
+ * A Failed or busy load balancer may show a write that Azure rejects. A spec found there counts as applied only if
+ * the Service's status has its address, since clients may then depend on it.
+ */
+function withoutUnproven(inventory: Inventory, service: Service, record: ServiceRecord): ServiceRecord["balancers"] {
+  const isProven = (name: string, spec: LoadBalancerSpec | undefined): boolean =>
+    stateOf(named(balancersIn(inventory), name)) === "settled" ||
+    addressesOf(record, name, spec).some((address) => ingressOf(service).includes(address));
+  return Object.fromEntries(
+    Object.entries(record.balancers).map(([name, applied]) => [
+      name,
+      isProven(name, applied.spec) ? applied : { ...applied, spec: undefined },
+    ]),
+  );
+}
+
+/** The rules and frontends on the Service's addresses. Others may share those, so rules for its own ports come first. */
+function partsOnAddressesOf(facts: InventoryFacts, service: Service): { name: string }[] {
+  const additional = new AnnotationReader(service).get(ANNOTATIONS.additional) ?? [];
+  const addresses = [
+    ...ingressOf(service).filter((address) => !additional.includes(address)),
+    ...ipsTaggedFor(facts, service).flatMap((ip) => addressOfIp(ip) ?? []),
+  ];
+  const found = balancersIn(facts.inventory).map(({ properties }) => {
+    const frontends = (properties.frontendIPConfigurations ?? []).filter((frontend) => {
+      const address = addressOfFrontend(facts.inventory, frontend);
+      return address !== undefined && addresses.includes(address);
+    });
+    const rules = (properties.loadBalancingRules ?? []).filter((rule) =>
+      frontends.some(({ name }) => frontendsOf(rule).includes(name.toLowerCase())),
+    );
+    return { rules, frontends };
+  });
+  const ports = service.spec.ports?.map(({ port }) => port) ?? [];
+  const rules = found.flatMap((one) => one.rules);
+  return [
+    ...rules.filter(({ properties }) => ports.includes(properties.frontendPort ?? 0)),
+    ...rules,
+    ...found.flatMap((one) => one.frontends),
+  ];
+}
+
+/** The rules for one of the Service's ports whose probe or backend port is one of the Service's node ports. */
+function rulesLeadingTo({ spec }: Service, { properties: live }: LoadBalancer): ArmRule[] {
+  return (live.loadBalancingRules ?? []).filter(({ properties: rule }) => {
+    const own = spec.ports?.filter(({ port }) => port === rule.frontendPort) ?? [];
+    if (own.length === 0) return false;
+    const probed = live.probes?.find(({ name }) => refersTo(rule.probe, name))?.properties.port;
+    const reached = [probed, rule.enableFloatingIP ? undefined : rule.backendPort];
+    const held = [spec.healthCheckNodePort, ...own.map(({ nodePort }) => nodePort)];
+    return held.some((port) => port !== undefined && reached.includes(port));
+  });
+}
