@@ -1,10 +1,8 @@
 // From an Event Grid event, in either schema, to the steps that it concerns. Events are only hints.
 import * as z from "zod";
-import { balancerId, securityGroupId } from "../azure/ids.ts";
-import { balancersOf } from "../azure/names.ts";
 import { type Config, selectsNamespaces } from "../config/config.ts";
+import { KINDS } from "../resources/index.ts";
 import { isTask, task, type Task } from "../state/tasks.ts";
-import { startsWithName } from "../util/text.ts";
 
 export const AZURE_EVENT_TYPES = ["Write", "Delete"].flatMap((verb) =>
   ["Success", "Failure", "Cancel"].map((end) => `Microsoft.Resources.Resource${verb}${end}`),
@@ -57,29 +55,15 @@ export function wakesForClusterEvent(event: unknown, config: Config): Wake[] {
 export function wakesForAzureEvent(event: unknown, config: Config, ownClientId: string | undefined): Wake[] {
   const { subject, data } = parse(azureEvent, event);
   if (ownClientId !== undefined && data?.claims?.appid?.toLowerCase() === ownClientId.toLowerCase()) return [];
-  const concerns = (id: string): boolean => startsWithName(`${subject}/`, `${id}/`);
-  return config.clusters.map((cluster) => {
-    const { azure } = cluster;
-    const isIp =
-      concerns(`/subscriptions/${azure.subscriptionId}`) &&
-      /\/providers\/Microsoft\.Network\/publicIPAddresses\//i.test(subject);
-    const tasks = [
-      ...balancersOf(cluster)
-        .filter((name) => concerns(balancerId(azure, name)))
-        .map((name) => task("balancer", name)),
-      ...(cluster.securityRules === "managed" && concerns(securityGroupId(azure)) ? [task("firewall")] : []),
-      ...(isIp ? [task("drift")] : []),
-    ];
-    return { cluster: cluster.name, tasks };
-  });
+  return config.clusters.map((cluster) => ({
+    cluster: cluster.name,
+    tasks: KINDS.flatMap((kind) => kind.tasksForEvent?.(subject, cluster) ?? []),
+  }));
 }
 
 /** The timer's six-field schedule: the longest period that cron can keep evenly within `seconds`. */
 export function scheduleOf(seconds: number): string {
   const step = (most: number): number => [30, 20, 15, 12, 10, 6, 5, 4, 3, 2, 1].find((divisor) => divisor <= most) ?? 1;
-  return seconds < 60
-    ? `*/${step(seconds)} * * * * *`
-    : seconds < 3600
-      ? `0 */${step(seconds / 60)} * * * *`
-      : "0 0 * * * *";
+  if (seconds < 60) return `*/${step(seconds)} * * * * *`;
+  return seconds < 3600 ? `0 */${step(seconds / 60)} * * * *` : "0 0 * * * *";
 }

@@ -4,7 +4,7 @@ import { faultOf, httpStatusOf } from "../azure/failure.ts";
 import { prefixOf } from "../azure/names.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { Run, Step } from "../ports.ts";
-import { foreignUsageOf } from "../resources/load-balancer/live.ts";
+import { KINDS } from "../resources/index.ts";
 import { backOff } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
 import { hasPast } from "../service/claim.ts";
@@ -15,11 +15,9 @@ import { insertRecord } from "../state/codec/service-row.ts";
 import { stateFrom } from "../state/codec/state.ts";
 import type { State } from "../state/documents.ts";
 import { checkIdentity, identityOf } from "../state/identity.ts";
-import { mergeParts } from "../state/owned-parts.ts";
 import { type Change, STATE_ROWS } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
-import { Adoption } from "./adoption.ts";
-import { addressGroups, adoptNodes } from "./inventory.ts";
+import { rebuildRecords } from "./adoption.ts";
 import { takeInventory } from "./step-inventory.ts";
 
 export const adoptStep: Step = async (run) => {
@@ -34,13 +32,13 @@ export const adoptStep: Step = async (run) => {
   const unknown = services.filter(
     (service) => !state.services.has(nameOf(service)) && (hasPast(service, config) || isServed(service, config)),
   );
-  const orphaned = unknown.filter((service) => identity === undefined || hasPast(service, config));
-  if (identity !== undefined && orphaned.length === 0 && backoff === undefined) return undefined;
-  // Those that came since the list was made are woken by the sweep, or by their own events.
+  const toAdopt = unknown.filter((service) => identity === undefined || hasPast(service, config));
+  if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return undefined;
+  // A Service created after the list was made is woken by the sweep, or by its own event.
   run.wake(...unknown.map((service) => task("service", nameOf(service))));
 
   try {
-    const changes = await recordsFor(run, state, orphaned, services);
+    const changes = await recordsFor(run, state, toAdopt, services);
     await run.commit([
       ...changes,
       putDocument("registration", { identity: identity ?? identityOf(config, clusterUid) }),
@@ -56,7 +54,7 @@ export const adoptStep: Step = async (run) => {
     await run.commit([putDocument("registration", { identity, backoff: next })]);
     return next.notBefore;
   }
-  run.log.info({ services: orphaned.length }, "adopted what Azure holds");
+  run.log.info({ services: toAdopt.length }, "adopted what Azure holds");
   if (identity === undefined) run.wake(task("sweep"));
   return undefined;
 };
@@ -64,29 +62,19 @@ export const adoptStep: Step = async (run) => {
 async function recordsFor(
   run: Run,
   state: State,
-  orphaned: readonly Service[],
+  toAdopt: readonly Service[],
   all: readonly Service[],
 ): Promise<Change[]> {
   const { config } = run;
-  const inventory = await takeInventory(run, [...state.balancers.keys()], (balancers) =>
-    addressGroups(config, orphaned, balancers),
-  );
+  const inventory = await takeInventory(run.cloud, { config, state, purpose: { type: "adopt", services: toAdopt } });
+  const facts = { config, inventory };
   const known = [...state.services.values()];
-  const adoption = new Adoption(config, inventory, [
-    ...all.map(({ metadata }) => prefixOf(metadata.uid)),
-    ...known.map(({ claim }) => claim.prefix),
-  ]);
-  const records = orphaned.map((service) => adoption.recordFor(service, run.clock.now()));
+  const taken = [...all.map(({ metadata }) => prefixOf(metadata.uid)), ...known.map(({ claim }) => claim.prefix)];
+  const records = rebuildRecords(facts, toAdopt, taken, run.clock.now());
   const inserts = records.map(insertRecord);
   if (state.registration?.identity !== undefined) return inserts;
 
-  const foreignUsages = inventory.balancers.map((live) => {
-    const traces = mergeParts(...[...known, ...records].map(({ balancers }) => balancers[live.name]?.owned));
-    return putDocument("balancer", { foreignUsage: foreignUsageOf(live, config, traces) }, live.name);
-  });
-  return [
-    ...inserts,
-    ...foreignUsages,
-    putDocument("backends", adoptNodes(config, inventory.balancers, await run.cluster.listNodes())),
-  ];
+  const nodes = await run.cluster.listNodes();
+  const documents = KINDS.flatMap(({ adoption }) => adoption?.documents?.(facts, [...known, ...records], nodes) ?? []);
+  return [...inserts, ...documents];
 }

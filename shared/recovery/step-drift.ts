@@ -1,17 +1,13 @@
-// Lists Azure to find public IPs that were changed behind Berth's back, and orphans. It changes nothing there.
+// Lists Azure to find resources that someone else has changed, and orphans. It changes nothing there.
 import { failureOf } from "../azure/errors.ts";
 import { faultOf } from "../azure/failure.ts";
-import { groupOfRef } from "../azure/ids.ts";
 import type { Step } from "../ports.ts";
 import { backOff } from "../runner/backoff.ts";
 import { momentOf, readState } from "../runner/records.ts";
 import { putDocument } from "../state/codec/documents.ts";
 import { flatFault } from "../state/codec/failures.ts";
-import { task } from "../state/tasks.ts";
 import { equal } from "../util/json.ts";
-import { sortedSet } from "../util/lists.ts";
-import { describeOrphan, findOrphans, findSuspects } from "./drift.ts";
-import { addressGroups } from "./inventory.ts";
+import { findChanged, findOrphans } from "./drift.ts";
 import { takeInventory } from "./step-inventory.ts";
 
 const MAX_ORPHANS = 500;
@@ -24,25 +20,20 @@ export const driftStep: Step = async (run) => {
   if (driftReport.backoff !== undefined && driftReport.backoff.notBefore > clock.now())
     return driftReport.backoff.notBefore;
 
-  const inUse = [...before.services.values()].flatMap(({ publicIps: addresses }) =>
-    Object.keys(addresses).map(groupOfRef),
-  );
   try {
-    const inventory = await takeInventory(run, [...before.balancers.keys()], (balancers) =>
-      sortedSet([...inUse, ...addressGroups(config, [], balancers)]),
-    );
+    const inventory = await takeInventory(run.cloud, { config, state: before, purpose: { type: "drift" } });
+    const facts = { config, inventory };
     const after = (await readState(run)) ?? before;
-    // Something on record at either end of the listing was only coming or going.
-    const earlier = new Set(findOrphans(inventory, before, config).map(describeOrphan));
-    const orphans = findOrphans(inventory, after, config)
-      .map(describeOrphan)
+    // A part that was on record before or after the listing was being created or deleted, so it is no orphan.
+    const earlier = new Set(findOrphans(facts, before));
+    const orphans = findOrphans(facts, after)
       .filter((orphan) => earlier.has(orphan))
       .slice(0, MAX_ORPHANS);
-    const suspects = findSuspects(inventory, inventory.groups, after, config);
-    await run.commit([putDocument("driftReport", { at: clock.now(), changed: suspects, orphans })]);
+    const changed = findChanged(facts, after);
+    await run.commit([putDocument("driftReport", { at: clock.now(), changed: changed.keys, orphans })]);
     if (orphans.length > 0 && !equal(orphans, driftReport.orphans))
       run.log.warn({ count: orphans.length, orphans: orphans.slice(0, 20) }, "orphans found");
-    if (suspects.length > 0) run.wake(task("address"));
+    run.wake(...changed.tasks);
     return undefined;
   } catch (error) {
     const failure = failureOf(faultOf(error), `resource group ${config.azure.resourceGroup}`);

@@ -1,46 +1,46 @@
 // Reads all that Azure holds for a cluster, in as many requests as there are pages.
 import { failureKindOf } from "../azure/errors.ts";
 import { faultOf, httpStatusOf } from "../azure/failure.ts";
-import { balancersId, collectionId, lastName, publicIpsId, securityGroupId } from "../azure/ids.ts";
-import type { LoadBalancer, PrivateLinkService, PublicIp, SecurityGroup } from "../azure/resources.ts";
-import type { ClusterClients } from "../ports.ts";
-import { sameName, startsWithName } from "../util/text.ts";
-import { type Inventory, ownBalancers } from "./inventory.ts";
+import { collectionId, lastName, publicIpsId } from "../azure/ids.ts";
+import type { PrivateLinkService, PublicIp, Resource } from "../azure/resources.ts";
+import type { Cloud, ClusterClients } from "../ports.ts";
+import { KINDS_IN_REMOVAL_ORDER } from "../resources/index.ts";
+import type { Inventory, InventoryScope } from "../resources/inventory.ts";
+import { startsWithName } from "../util/text.ts";
 
-type Azure = Pick<ClusterClients, "cloud" | "config">;
+type AzureClients = Pick<ClusterClients, "cloud" | "config">;
 
 /** By lower-case `group/name`. */
-export async function listIps({ cloud, config }: Azure, group: string): Promise<Map<string, PublicIp>> {
+export async function listIps({ cloud, config }: AzureClients, group: string): Promise<Map<string, PublicIp>> {
   const ips = await cloud.list<PublicIp>(publicIpsId(config.azure, group));
   return new Map(ips.map((ip) => [`${group}/${ip.name}`.toLowerCase(), ip]));
 }
 
-/** `groups` comes back as those that could be read: one Service's bad annotation must not stop the rest. */
-export async function takeInventory(
-  site: Azure,
-  onRecord: readonly string[],
-  groupsFor: (balancers: LoadBalancer[]) => string[],
-): Promise<Inventory & { groups: string[] }> {
-  const { cloud, config } = site;
-  const balancers = ownBalancers(await cloud.list<LoadBalancer>(balancersId(config.azure)), config, onRecord);
-  const securityGroup =
-    config.securityRules === "managed" ? await cloud.get<SecurityGroup>(securityGroupId(config.azure)) : undefined;
-  const ips = new Map<string, PublicIp>();
-  const groups: string[] = [];
-  for (const group of groupsFor(balancers)) {
-    try {
-      for (const [key, ip] of await listIps(site, group)) ips.set(key, ip);
-      groups.push(group);
-    } catch (error) {
-      if (![400, 403].includes(httpStatusOf(faultOf(error)) ?? 0) || sameName(group, config.azure.resourceGroup))
-        throw error;
+export async function takeInventory(cloud: Cloud, scope: InventoryScope): Promise<Inventory> {
+  const inventory: Inventory = { resources: new Map(), read: new Set() };
+  for (const { armType, inventory: facet } of KINDS_IN_REMOVAL_ORDER) {
+    if (facet === undefined) continue;
+    const selected: [string, Resource][] = [];
+    for (const read of facet.reads(scope, inventory)) {
+      try {
+        const found = read.request === "list" ? await cloud.list(read.id) : [await cloud.get(read.id)];
+        const existing = found.filter((live) => live !== undefined);
+        selected.push(...facet.select(existing, read, scope));
+        inventory.read.add(read.id);
+      } catch (error) {
+        if (!read.mayBeRefused || ![400, 403].includes(httpStatusOf(faultOf(error)) ?? 0)) throw error;
+      }
     }
+    inventory.resources.set(armType, new Map(selected));
   }
-  return { balancers, securityGroup, ips, groups };
+  return inventory;
 }
 
-/** Only the Private Link service knows which frontend it is on. Should both lists be barred, Azure still refuses the removal. */
-export async function linkedFrontends({ cloud, config: { azure } }: Azure, id: string): Promise<string[]> {
+/**
+ * The frontends of a load balancer that carry a Private Link service, which only that service's own resource shows.
+ * If neither list may be read, none is reported: Azure still refuses to remove such a frontend.
+ */
+export async function linkedFrontends({ cloud, config: { azure } }: AzureClients, id: string): Promise<string[]> {
   const everywhere = `/subscriptions/${azure.subscriptionId}/providers/Microsoft.Network/privateLinkServices`;
   for (const collection of [
     everywhere,

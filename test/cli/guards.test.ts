@@ -16,20 +16,20 @@ function cutOff(world: TestWorld, status: number, message: string) {
 test("purge needs evidence that the cluster is gone, and an app that has stopped", async () => {
   const world = new TestWorld();
   await world.apply(service("web"));
-  const [operator, site] = operatorOf(world);
+  const [operator, clients] = operatorOf(world);
   cutOff(world, 403, "forbidden");
-  await expect(planPurgeOf(operator, site, { gone: true })).rejects.toThrow("still answers");
+  await expect(planPurgeOf(operator, clients, { gone: true })).rejects.toThrow("still answers");
   cutOff(world, 0, "the setting KUBECONFIG_PROD is empty");
-  await expect(planPurgeOf(operator, site, {})).rejects.toThrow("add --gone");
-  await expect(planPurgeOf(operator, site, { orphans: true })).rejects.toThrow("is empty");
+  await expect(planPurgeOf(operator, clients, {})).rejects.toThrow("add --gone");
+  await expect(planPurgeOf(operator, clients, { orphans: true })).rejects.toThrow("is empty");
 
   cutOff(world, 0, "getaddrinfo ENOTFOUND");
   await world.runFor(600);
-  const listed = await planPurgeOf(operator, site, {});
-  await expect(purge(operator, site, listed, () => {})).rejects.toThrow("The app still runs");
+  const listed = await planPurgeOf(operator, clients, {});
+  await expect(purge(operator, clients, listed, () => {})).rejects.toThrow("The app still runs");
   world.stop();
   await world.runFor(200);
-  await purge(operator, site, listed, () => {});
+  await purge(operator, clients, listed, () => {});
   expect([world.arm.list("loadBalancers"), world.arm.list("publicIPAddresses")]).toEqual([[], []]);
 });
 
@@ -45,14 +45,14 @@ test("purge stops at a resource that changed after the listing, and spares anoth
     }),
   );
   await world.runFor(200);
-  const [operator, site] = operatorOf(world);
-  const listed = await planPurgeOf(operator, site, {});
+  const [operator, clients] = operatorOf(world);
+  const listed = await planPurgeOf(operator, clients, {});
   world.tamper("loadBalancers/kubernetes", (_, resource) => (resource.tags = { team: "other" }));
-  await expect(purge(operator, site, listed, () => {})).rejects.toThrow("has changed since it was listed");
+  await expect(purge(operator, clients, listed, () => {})).rejects.toThrow("has changed since it was listed");
   expect(world.state().services.size).toBe(1);
 
   world.arm.inject({ when: ({ kind }) => kind === "write", refuse: { status: 429, retryAfter: 5 }, times: 2 });
-  await purge(operator, site, await planPurgeOf(operator, site, {}), () => {});
+  await purge(operator, clients, await planPurgeOf(operator, clients, {}), () => {});
   expect(listed.left).toEqual([expect.stringContaining("203.0.113.9")]);
   expect(world.arm.list("publicIPAddresses")).toEqual([]);
   expect(world.arm.get(idOf("networkSecurityGroups/nsg"))?.properties.securityRules).toMatchObject([
@@ -66,10 +66,10 @@ test("release and purge --orphans refuse another cluster under the same name", a
   world.stop();
   await world.runFor(200);
   world.cluster.identity = async () => "another";
-  const [operator, site] = operatorOf(world);
-  await expect(planRelease(operator, site)).rejects.toThrow("kube-system UID is another");
-  await expect(planPurgeOf(operator, site, { orphans: true })).rejects.toThrow("kube-system UID is another");
-  expect((await planPurgeOf(operator, site, {})).revisions).toEqual([]);
+  const [operator, clients] = operatorOf(world);
+  await expect(planRelease(operator, clients)).rejects.toThrow("kube-system UID is another");
+  await expect(planPurgeOf(operator, clients, { orphans: true })).rejects.toThrow("kube-system UID is another");
+  expect((await planPurgeOf(operator, clients, {})).revisions).toEqual([]);
 });
 
 test("a held address is shown, and is no orphan", async () => {
@@ -77,11 +77,11 @@ test("a held address is shown, and is no orphan", async () => {
   await world.apply(service("kept", { annotations: { "berth.dev/retain-address": "1h" } }));
   const addresses = [world.address("kept")];
   await world.delete("kept");
-  const [operator, site] = operatorOf(world);
+  const [operator, clients] = operatorOf(world);
   expect((await readStatus(operator)).clusters[0]?.services).toMatchObject([
     { state: "held", addresses, heldUntil: expect.any(String) },
   ]);
-  expect((await planPurgeOf(operator, site, { orphans: true })).revisions).toEqual([]);
+  expect((await planPurgeOf(operator, clients, { orphans: true })).revisions).toEqual([]);
 });
 
 test.each([
@@ -93,19 +93,21 @@ test.each([
   const world = new TestWorld({ timing: { backoffBaseSeconds: 250 } });
   world.arm.inject({ when: ({ kind, type }) => kind === "write" && type === "loadBalancers", refuse: { status: 503 } });
   await world.apply(service("web", { annotations }));
-  const [operator, site] = operatorOf(world);
-  const { failure } = await readExplanation(operator, site, "default/web");
+  const [operator, clients] = operatorOf(world);
+  const { failure } = await readExplanation(operator, clients, "default/web");
   expect([failure?.reason, failure?.nextAttempt !== undefined]).toEqual([reason, backsOff]);
 
-  site.admin = { annotate: async (_: unknown, key: string, value: string) => world.annotate("web", { [key]: value }) };
-  const outcome = await retry(operator, site, { name: "default/web", timeoutMs: 30_000, tell: () => {} });
+  clients.admin = {
+    annotate: async (_: unknown, key: string, value: string) => world.annotate("web", { [key]: value }),
+  };
+  const outcome = await retry(operator, clients, { name: "default/web", timeoutMs: 30_000, tell: () => {} });
   expect(outcome).toMatchObject({ result: "failed", failure: { reason, attempts: backsOff ? 2 : 0 } });
 });
 
 test("doctor needs no storage, and names ignored keys without their values", async () => {
   const world = new TestWorld({ mode: "beside", azure: { aadClientSecret: "hunter2" } });
-  const [operator, site] = operatorOf(world, { withStorage: false });
-  site.admin = { whoAmI: async () => "me", may: async () => true, hasServiceSets: async () => false };
+  const [operator, clients] = operatorOf(world, { withStorage: false });
+  clients.admin = { whoAmI: async () => "me", may: async () => true, hasServiceSets: async () => false };
   const checks = await diagnose(operator, undefined);
   expect(checks.filter(({ result }) => result !== "ok").map(({ check, result }) => `${check} ${result}`)).toEqual([
     "storage skipped",

@@ -72,12 +72,12 @@ test.each(caseNames())("%s: plan predicts every change, and purge then leaves on
     }
   }
 
-  const [operator, site] = operatorOf(world);
-  expect((await planPurgeOf(operator, site, { orphans: true })).revisions).toEqual([]);
+  const [operator, clients] = operatorOf(world);
+  expect((await planPurgeOf(operator, clients, { orphans: true })).revisions).toEqual([]);
   world.stop();
   world.cluster.services.clear();
   await world.runFor(200);
-  await purge(operator, site, await planPurgeOf(operator, site, {}), () => {});
+  await purge(operator, clients, await planPurgeOf(operator, clients, {}), () => {});
   expect(outline(changesSince(given, world))).toEqual([]);
   expect(world.state().services.size).toBe(0);
 });

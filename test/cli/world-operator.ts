@@ -8,14 +8,14 @@ export function operatorOf(world: TestWorld, { withStorage = true } = {}) {
   const clock = { now: world.clock.now, sleep: (ms: number) => world.runFor(ms / 1000) };
   const transport = async ({ headers, ...request }: any): Promise<any> =>
     world.arm.handle({ ...request, headers: { ...headers, authorization: "Bearer operator" } });
-  const site: any = { config, cluster: world.cluster, cloud: armCloud(transport, config.azure, clock) };
+  const clients: any = { config, cluster: world.cluster, cloud: armCloud(transport, config.azure, clock) };
   const storage = { store: world.store, queue: world.queue, hasTable: async () => true, queueLength: async () => 0 };
   const operator = {
     timing: world.config.timing,
-    sites: [site],
+    sites: [clients],
     storage: withStorage ? storage : undefined,
     clock,
     scratch: () => new MemoryStore(),
   };
-  return [operator, site] as const;
+  return [operator, clients] as const;
 }

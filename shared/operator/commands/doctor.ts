@@ -46,11 +46,11 @@ export async function diagnose(operator: Operator, user: string | undefined): Pr
     "Check the account's name and firewall. You need Storage Table Data Contributor and Storage Queue Data Contributor on it.",
   );
   const clusters = await Promise.all(
-    operator.sites.map(async (site) => {
-      const [inCluster, inAzure] = await Promise.all([checkCluster(operator, site, user), checkAzure(site)]);
-      const app = storage.result === "ok" ? await checkApp(operator, site) : { app: skipped("needs storage") };
-      const findings = { configuration: judgeConfiguration(site.config), ...app, ...inCluster, ...inAzure };
-      return Object.entries(findings).map(([check, finding]) => ({ cluster: site.config.name, check, ...finding }));
+    operator.sites.map(async (clients) => {
+      const [inCluster, inAzure] = await Promise.all([checkCluster(operator, clients, user), checkAzure(clients)]);
+      const app = storage.result === "ok" ? await checkApp(operator, clients) : { app: skipped("needs storage") };
+      const findings = { configuration: judgeConfiguration(clients.config), ...app, ...inCluster, ...inAzure };
+      return Object.entries(findings).map(([check, finding]) => ({ cluster: clients.config.name, check, ...finding }));
     }),
   );
   return [{ cluster: undefined, check: "storage", ...storage }, ...clusters.flat()];
@@ -64,11 +64,11 @@ async function checkStorage({ storage }: Operator): Promise<Finding> {
   return failed(`There is no ${missing.join(" and no ")}.`, "Deploy the templates in infra/, or correct --storage.");
 }
 
-async function checkApp(operator: Operator, site: OperatorClients): Promise<Record<string, Finding>> {
+async function checkApp(operator: Operator, clients: OperatorClients): Promise<Record<string, Finding>> {
   const app = await attempt(async () => {
-    const { heartbeat, registration } = await readRecords(operator, site);
-    const uid = await site.cluster.identity().catch(() => undefined);
-    if (registration?.identity !== undefined) checkIdentity(registration.identity, site.config, uid);
+    const { heartbeat, registration } = await readRecords(operator, clients);
+    const uid = await clients.cluster.identity().catch(() => undefined);
+    if (registration?.identity !== undefined) checkIdentity(registration.identity, clients.config, uid);
     const now = operator.clock.now();
     const view = appView(heartbeat, operator.timing, now);
     const detail = describeApp(view, timeOf(now));
@@ -83,12 +83,12 @@ async function checkApp(operator: Operator, site: OperatorClients): Promise<Reco
 
 async function checkCluster(
   { clock }: Operator,
-  site: OperatorClients,
+  clients: OperatorClients,
   user: string | undefined,
 ): Promise<Record<string, Finding>> {
-  const { config, admin } = site;
+  const { config, admin } = clients;
   const cluster = await attempt(
-    async () => ok(`answers; kube-system has the UID ${await site.cluster.identity()}`),
+    async () => ok(`answers; kube-system has the UID ${await clients.cluster.identity()}`),
     "Correct the cluster's `kubernetes` block and grant the chart's ClusterRole, or sign in with --kubeconfig.",
   );
   const lacking = async (rights: readonly Right[]): Promise<string> => {
@@ -119,14 +119,14 @@ async function checkCluster(
   return { cluster, rbac, "other controller": rival };
 }
 
-async function checkAzure(site: OperatorClients): Promise<Record<string, Finding>> {
-  const { cloud, config } = site;
+async function checkAzure(clients: OperatorClients): Promise<Record<string, Finding>> {
+  const { cloud, config } = clients;
   const { azure } = config;
   let balancers: LoadBalancer[] | undefined;
   let subnet: Subnet | undefined;
   const access = await attempt(async () => {
     balancers = await cloud.list<LoadBalancer>(balancersId(azure));
-    await listIps(site, azure.resourceGroup);
+    await listIps(clients, azure.resourceGroup);
     return ok(`load balancers and public IPs of subscription ${azure.subscriptionId} can be read`);
   }, AZURE_FIX);
   return {

@@ -10,6 +10,7 @@ import { POISON_QUEUE, TABLE } from "../../state/storage-names.ts";
 import { messageOf } from "../../util/text.ts";
 import { clusterView, type ClusterView, type StatusView } from "../views/cluster.ts";
 import { explain, type Explanation } from "../views/explanation.ts";
+import { lookupOf, NOT_LOOKED_UP } from "../views/service.ts";
 import { timeOf } from "../views/words.ts";
 import { type Operator, promptly, readRecords, requireStorage } from "./operator.ts";
 
@@ -17,7 +18,7 @@ export async function readStatus(operator: Operator): Promise<StatusView> {
   const storage = requireStorage(operator);
   if (!(await storage.hasTable())) throw new Error(`The storage account has no table ${TABLE}.`);
   const [clusters, parked, waiting = 0] = await Promise.all([
-    Promise.all(operator.sites.map((site) => readCluster(operator, site))),
+    Promise.all(operator.sites.map((clients) => readCluster(operator, clients))),
     listParked(storage.store),
     storage.queueLength(POISON_QUEUE),
   ]);
@@ -35,21 +36,18 @@ async function readCluster(operator: Operator, { config, cluster }: ClusterClien
   const rows = await requireStorage(operator)
     .store.list(config.name, STATE_ROWS)
     .catch(without("The records cannot be read"));
-  const scene = { config, state: stateFrom(rows ?? []), now: operator.clock.now() };
-  return clusterView(scene, operator.timing, rows && listed, unread);
+  const facts = { config, state: stateFrom(rows ?? []), now: operator.clock.now() };
+  return clusterView(facts, operator.timing, rows && listed, unread);
 }
 
-export async function readExplanation(operator: Operator, site: ClusterClients, name: string): Promise<Explanation> {
+export async function readExplanation(operator: Operator, clients: ClusterClients, name: string): Promise<Explanation> {
   requireStorage(operator);
   const [live, namespaceLabels] = await Promise.all([
-    promptly(site.cluster.getService(name)).then(
-      (service) => service ?? null,
-      () => undefined,
-    ),
-    promptly(labelsOf(site, splitName(name).namespace)).catch(() => undefined),
+    promptly(clients.cluster.getService(name)).then(lookupOf, () => NOT_LOOKED_UP),
+    promptly(labelsOf(clients, splitName(name).namespace)).catch(() => undefined),
   ]);
-  const scene = { config: site.config, state: await readRecords(operator, site), now: operator.clock.now() };
-  return explain(scene, operator.timing, { name, live, namespaceLabels });
+  const facts = { config: clients.config, state: await readRecords(operator, clients), now: operator.clock.now() };
+  return explain(facts, operator.timing, { name, live, namespaceLabels });
 }
 
 async function labelsOf({ config, cluster }: ClusterClients, namespace: string): Promise<Labels> {

@@ -29,16 +29,16 @@ export async function readRows({ storage }: Operator, { config }: ClusterClients
   return storage !== undefined && (await storage.hasTable()) ? storage.store.list(config.name, range) : [];
 }
 
-export async function readRecords(operator: Operator, site: ClusterClients): Promise<State> {
-  return stateFrom(await readRows(operator, site));
+export async function readRecords(operator: Operator, clients: ClusterClients): Promise<State> {
+  return stateFrom(await readRows(operator, clients));
 }
 
 /** The registration goes first: without it an absent record says nothing, so a removal that stops half way is safe. */
-export async function forgetCluster(operator: Operator, site: ClusterClients): Promise<void> {
-  const rows = await readRows(operator, site, { from: STATE_ROWS.from, to: RUNNER_ROWS.to });
+export async function forgetCluster(operator: Operator, clients: ClusterClients): Promise<void> {
+  const rows = await readRows(operator, clients, { from: STATE_ROWS.from, to: RUNNER_ROWS.to });
   const isFirst = ({ key }: Row): number => Number(key === "registration");
   for (const { key, etag } of rows.toSorted((a, b) => isFirst(b) - isFirst(a)))
-    await operator.storage?.store.remove(site.config.name, key, etag);
+    await operator.storage?.store.remove(clients.config.name, key, etag);
 }
 
 /** A view should not wait for a cluster that hangs. */

@@ -4,6 +4,8 @@ import type { Timing } from "../../config/schema.ts";
 import { STEPS } from "../../controller/steps.ts";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { ClusterClients, Log, Run, Store } from "../../ports.ts";
+import { KINDS } from "../../resources/index.ts";
+import { writerStatesOf } from "../../resources/writer-states.ts";
 import { stateFrom } from "../../state/codec/state.ts";
 import type { State } from "../../state/documents.ts";
 import { type Row, STATE_ROWS } from "../../state/rows.ts";
@@ -18,20 +20,20 @@ import { shadowCluster } from "./shadow-cluster.ts";
 const HORIZON_MS = 1500;
 const MAX_RUNS = 100_000;
 const SILENT: Log = { debug() {}, info() {}, warn() {}, error() {}, child: () => SILENT };
-/** They edit Services, and a plan is about what the Services ask of Azure. */
+/** These steps edit Services, and a plan is about what the Services ask of Azure. */
 const LEFT_OUT: readonly string[] = ["serviceSet", "confirmDeletion"];
 
 export async function plan(
   operator: Operator,
-  site: ClusterClients,
+  clients: ClusterClients,
   manifests: readonly ServiceManifest[],
 ): Promise<Forecast> {
-  const { config } = site;
-  const rows = await readRows(operator, site);
-  const live = await site.cluster.listServices();
+  const { config } = clients;
+  const rows = await readRows(operator, clients);
+  const live = await clients.cluster.listServices();
   const services = new Map(live.map((service) => [nameOf(service), service]));
-  const cloud = new ShadowCloud(site.cloud);
-  const rehearsal = new Rehearsal({ config, cloud, cluster: shadowCluster(site.cluster, services) }, operator);
+  const cloud = new ShadowCloud(clients.cloud);
+  const rehearsal = new Rehearsal({ config, cloud, cluster: shadowCluster(clients.cluster, services) }, operator);
   await rehearsal.load(rows);
 
   // What Azure holds is matched with the Services as they are, before any manifest changes them.
@@ -53,39 +55,39 @@ export async function plan(
 /** Runs one step at a time, on a clock that jumps. */
 class Rehearsal {
   now: number;
-  readonly #site: ClusterClients;
+  readonly #clients: ClusterClients;
   readonly #store: Store;
   readonly #timing: Timing;
   readonly #due = new Map<string, { task: Task; at: number }>();
 
-  constructor(site: ClusterClients, operator: Operator) {
+  constructor(clients: ClusterClients, operator: Operator) {
     this.now = operator.clock.now();
-    this.#site = site;
+    this.#clients = clients;
     this.#store = operator.scratch();
     // What fails here would fail again, so no retry falls within the horizon.
     this.#timing = { ...operator.timing, backoffBaseSeconds: 3600, backoffMaxSeconds: 3600 };
   }
 
-  /** Without a heartbeat the sweep looks at every resource. Every wait is over, so what is failing is tried. */
+  /** Drops the heartbeat, so that the sweep looks at every resource, and ends every backoff, so that all is tried. */
   async load(rows: readonly Row[]): Promise<void> {
     const over = (key: string, value: unknown): unknown =>
       ["notBefore", "pollAt"].includes(key) && typeof value === "number" ? 0 : value;
     for (const { key, fields } of rows.filter((row) => row.key !== "heartbeat")) {
       const copy = JSON.parse(JSON.stringify(fields, over)) as Row["fields"];
-      await this.#store.write(this.#site.config.name, [{ op: "insert", key, fields: copy }]);
+      await this.#store.write(this.#clients.config.name, [{ op: "insert", key, fields: copy }]);
     }
   }
 
   /** Throws if a step could not read what it needed, since the plan would then be a guess. */
   async state(): Promise<State> {
-    const state = stateFrom(await this.#store.list(this.#site.config.name, STATE_ROWS));
+    const state = stateFrom(await this.#store.list(this.#clients.config.name, STATE_ROWS));
     if (state.heartbeat?.trouble !== undefined) throw new Error(state.heartbeat.trouble);
-    const memos = [state.firewall, ...state.balancers.values(), ...Object.values(state.address?.ips ?? {})];
+    const writers = KINDS.toReversed().flatMap(({ collection }) => [...writerStatesOf(state, collection).values()]);
     const lookups = [...state.services.values()].map(({ claim }) => claim.lookupBackoff);
     const waits = [
       state.registration?.backoff,
       state.driftReport?.backoff,
-      ...memos.map((memo) => memo?.backoffs?.read),
+      ...writers.map(({ backoffs }) => backoffs?.read),
     ];
     const blind = [...waits, ...lookups].find((wait) => wait && wait.notBefore > 0 && isOutage(wait.failure));
     if (blind?.failure.azure === undefined) return state;
@@ -105,9 +107,9 @@ class Rehearsal {
 
   async run(current: Task): Promise<void> {
     const store = this.#store;
-    const partition = this.#site.config.name;
+    const partition = this.#clients.config.name;
     const run: Run = {
-      ...this.#site,
+      ...this.#clients,
       ...current,
       timing: this.#timing,
       clock: { now: () => this.now, sleep: async () => {} },

@@ -2,20 +2,17 @@
 import pLimit from "p-limit";
 import { failureKindOf } from "../../azure/errors.ts";
 import { faultOf, httpStatusOf } from "../../azure/failure.ts";
-import { balancerId, groupOfRef, lastName } from "../../azure/ids.ts";
-import type { PublicIp } from "../../azure/resources.ts";
+import { balancerId, lastName } from "../../azure/ids.ts";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
 import { type ClusterClients, ClusterError } from "../../ports.ts";
-import { addressGroups } from "../../recovery/inventory.ts";
 import { linkedFrontends, takeInventory } from "../../recovery/step-inventory.ts";
-import { attachmentOf } from "../../resources/public-ip/plan.ts";
+import { kindOfId, KINDS_IN_REMOVAL_ORDER } from "../../resources/index.ts";
+import type { ResourceKind, Revision } from "../../resources/kind.ts";
+import { balancersIn } from "../../resources/load-balancer/inventory.ts";
 import { isServed } from "../../service/read-service.ts";
 import type { State } from "../../state/documents.ts";
 import { checkIdentity } from "../../state/identity.ts";
-import { equal } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
 import { listSome, messageOf } from "../../util/text.ts";
-import type { Revision } from "../views/changes.ts";
 import { planPurge, type PurgePlan } from "../views/purge-plan.ts";
 import { forgetCluster, type Operator, readRecords } from "./operator.ts";
 import { requireStoppedApp } from "./release.ts";
@@ -39,25 +36,19 @@ const NOBODY_THERE = /ENOTFOUND|ECONNREFUSED/;
 const MAX_TRIES = 8;
 const OPERATION_MS = 20 * 60_000;
 
-/** Azure is read first, then the records, then the cluster: whatever is being made shows in the later ones. */
-export async function planPurgeOf(operator: Operator, site: ClusterClients, scope: PurgeScope): Promise<Purge> {
-  const { config } = site;
+/** Reads Azure, then the records, then the cluster, so that the owner of a newly made resource is always seen. */
+export async function planPurgeOf(operator: Operator, clients: ClusterClients, scope: PurgeScope): Promise<Purge> {
+  const { config } = clients;
   const { orphans: orphansOnly = false, gone = false } = scope;
-  const earlier = await readRecords(operator, site);
+  const earlier = await readRecords(operator, clients);
   if (earlier.registration?.identity) checkIdentity(earlier.registration.identity, config);
-  const groups = [
-    ...[...earlier.services.values()].flatMap(({ publicIps: addresses }) => Object.keys(addresses).map(groupOfRef)),
-    ...(config.policy.addressResourceGroups ?? []).map((group) => group.toLowerCase()),
-  ];
-  const inventory = await takeInventory(site, [...earlier.balancers.keys()], (balancers) =>
-    sortedSet([...groups, ...addressGroups(config, [], balancers)]),
-  );
+  const inventory = await takeInventory(clients.cloud, { config, state: earlier, purpose: { type: "purge" } });
   const linked = new Map<string, string[]>();
-  for (const { name } of inventory.balancers)
-    linked.set(name, await linkedFrontends(site, balancerId(config.azure, name)));
+  for (const { name } of balancersIn(inventory))
+    linked.set(name, await linkedFrontends(clients, balancerId(config.azure, name)));
 
-  const state = await readRecords(operator, site);
-  const { services, evidence } = await (orphansOnly ? lookAtLive(site, state) : lookAtGone(site, state, gone));
+  const state = await readRecords(operator, clients);
+  const { services, evidence } = await (orphansOnly ? lookAtLive(clients, state) : lookAtGone(clients, state, gone));
   const records = [...state.services.values()];
   const plan = planPurge({ config, inventory, records, services, linked, orphansOnly });
   return { ...plan, orphansOnly, evidence, records: orphansOnly ? 0 : records.length };
@@ -102,32 +93,35 @@ async function lookAtGone({ config, cluster }: ClusterClients, { registration }:
 
 export async function purge(
   operator: Operator,
-  site: ClusterClients,
+  clients: ClusterClients,
   { revisions, orphansOnly }: Purge,
   tell: (progress: string) => void,
 ): Promise<void> {
-  if (!orphansOnly) await requireStoppedApp(operator, site);
-  const isAddress = ({ id }: Revision): boolean => /\/publicIPAddresses\//i.test(id);
-  const apply = async (revision: Revision): Promise<void> => {
-    tell(`${revision.after ? "Changing" : "Deleting"} ${lastName(revision.id)}`);
-    await insist(operator, revision, async () => {
-      const etag = isAddress(revision) ? await freeAddress(site, revision) : revision.before?.etag;
-      if (etag !== undefined) await write(operator, site, revision, etag);
-    });
-  };
-  for (const revision of revisions.filter((one) => !isAddress(one))) await apply(revision);
-  await pLimit(8).map(revisions.filter(isAddress), apply);
-  if (!orphansOnly) await forgetCluster(operator, site);
+  if (!orphansOnly) await requireStoppedApp(operator, clients);
+  for (const kind of KINDS_IN_REMOVAL_ORDER) {
+    const apply = async (revision: Revision): Promise<void> => {
+      tell(`${revision.after ? "Changing" : "Deleting"} ${lastName(revision.id)}`);
+      await insist(operator, revision, async () => {
+        const etag = await etagFor(clients, kind, revision);
+        if (etag !== undefined) await write(operator, clients, revision, etag);
+      });
+    };
+    const own = revisions.filter(({ id }) => kindOfId(id) === kind);
+    if (kind.purge?.concurrency !== undefined) await pLimit(kind.purge.concurrency).map(own, apply);
+    else for (const revision of own) await apply(revision);
+  }
+  if (!orphansOnly) await forgetCluster(operator, clients);
 }
 
 function changed({ id }: Revision): Error {
   return new Error(`${lastName(id)} has changed since it was listed, and is left as it is. Run this again.`);
 }
 
-/** Being detached changes an address's ETag, so it is read again. Undefined if it is gone. */
-async function freeAddress({ cloud }: ClusterClients, revision: Revision): Promise<string | undefined> {
-  const live = await cloud.get<PublicIp>(revision.id);
-  if (live && (attachmentOf(live) !== undefined || !equal(live.tags, revision.before?.tags))) throw changed(revision);
+/** The ETag that the write must match. Undefined if the resource is gone already. */
+async function etagFor({ cloud }: ClusterClients, kind: ResourceKind, revision: Revision): Promise<string | undefined> {
+  if (kind.purge?.isStillRemovable === undefined) return revision.before?.etag;
+  const live = await cloud.get(revision.id);
+  if (live && !kind.purge.isStillRemovable(live, revision.before)) throw changed(revision);
   return live?.etag;
 }
 

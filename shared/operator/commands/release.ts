@@ -17,21 +17,21 @@ export interface Release {
 }
 
 /** A running app would undo the work at its next sweep. */
-export async function requireStoppedApp(operator: Operator, site: ClusterClients): Promise<void> {
+export async function requireStoppedApp(operator: Operator, clients: ClusterClients): Promise<void> {
   const { timing, clock } = operator;
-  const { heartbeat } = await readRecords(operator, site);
+  const { heartbeat } = await readRecords(operator, clients);
   const app = appView(heartbeat, timing, clock.now());
   if (app.heartbeat === undefined || app.state === "silent") return;
   throw new Error(
-    `The app still runs for cluster ${site.config.name}, and would undo this: its last heartbeat was ` +
+    `The app still runs for cluster ${clients.config.name}, and would undo this: its last heartbeat was ` +
       `${ago(app.heartbeat, timeOf(clock.now()))}. Stop the app, or take the cluster out of its configuration; ` +
       `then wait ${silenceMs(timing) / 1000} seconds and run this again.`,
   );
 }
 
-export async function planRelease(operator: Operator, site: ClusterClients): Promise<Release> {
-  const { config, cluster } = site;
-  const state = await readRecords(operator, site);
+export async function planRelease(operator: Operator, clients: ClusterClients): Promise<Release> {
+  const { config, cluster } = clients;
+  const state = await readRecords(operator, clients);
   const services = await cluster.listServices();
   if (state.registration?.identity) checkIdentity(state.registration.identity, config, await cluster.identity());
   return {
@@ -48,10 +48,10 @@ export async function planRelease(operator: Operator, site: ClusterClients): Pro
   };
 }
 
-export async function release(operator: Operator, site: ClusterClients, { services }: Release): Promise<void> {
-  await requireStoppedApp(operator, site);
-  await pLimit(8).map(services, ({ name }) => releaseService(operator, site, name));
-  await forgetCluster(operator, site);
+export async function release(operator: Operator, clients: ClusterClients, { services }: Release): Promise<void> {
+  await requireStoppedApp(operator, clients);
+  await pLimit(8).map(services, ({ name }) => releaseService(operator, clients, name));
+  await forgetCluster(operator, clients);
 }
 
 async function releaseService({ clock }: Operator, { config, cluster }: ClusterClients, name: string): Promise<void> {

@@ -7,6 +7,7 @@ import { messageOf } from "../../util/text.ts";
 import { appView, describeApp } from "../views/cluster.ts";
 import { whyNotServed } from "../views/explanation.ts";
 import { outcomeByRecord, outcomeByStatus, type RetryOutcome } from "../views/retry-outcome.ts";
+import { lookupOf } from "../views/service.ts";
 import { timeOf } from "../views/words.ts";
 import { type Operator, type OperatorClients, readRecords } from "./operator.ts";
 
@@ -15,18 +16,18 @@ const FAILURE_EVENT = "SyncLoadBalancerFailed";
 
 export async function retry(
   operator: Operator,
-  site: OperatorClients,
+  clients: OperatorClients,
   { name, timeoutMs, tell }: { name: string; timeoutMs: number; tell: (progress: string) => void },
 ): Promise<RetryOutcome> {
   const { clock } = operator;
-  const { config, admin } = site;
+  const { config, admin } = clients;
   const served = async (): Promise<Service> => {
-    const live = await site.cluster.getService(name);
+    const live = await clients.cluster.getService(name);
     if (isWanted(live, config)) return live;
-    throw new Error(whyNotServed(name, live ?? null, config));
+    throw new Error(whyNotServed(name, lookupOf(live), config));
   };
   const service = await served();
-  const before = await readRecords(operator, site).catch((error: unknown) => {
+  const before = await readRecords(operator, clients).catch((error: unknown) => {
     tell(`The table cannot be read, so only the Service is watched: ${messageOf(error)}`);
   });
   const storage = before && operator.storage;
@@ -42,11 +43,11 @@ export async function retry(
   const look = async (): Promise<RetryOutcome> => {
     const live = await served();
     if (!storage) return outcomeByStatus(live, (await admin.countEvents(live, FAILURE_EVENT)) > failures);
-    const scene = { config, state: await readRecords(operator, site), now: clock.now() };
-    const outcome = outcomeByRecord(scene, live, value);
-    const app = appView(scene.state.heartbeat, operator.timing, scene.now);
+    const facts = { config, state: await readRecords(operator, clients), now: clock.now() };
+    const outcome = outcomeByRecord(facts, live, value);
+    const app = appView(facts.state.heartbeat, operator.timing, facts.now);
     const stuck = outcome.result === "waiting" && app.state !== "running";
-    // Fixed at the start, so that the same news is not told twice.
+    // The heartbeat's age is taken at the time of the request, so the message stays the same and is printed once.
     return stuck ? { ...outcome, message: describeApp(app, value) } : outcome;
   };
   const deadline = clock.now() + timeoutMs;

@@ -1,29 +1,23 @@
 // Azure as it would become. Each resource is read once, and writes change only the copy.
 import { lastName } from "../../azure/ids.ts";
-import {
-  type ArmPool,
-  type LoadBalancer,
-  named,
-  type PublicIp,
-  type Resource,
-  stateOf,
-} from "../../azure/resources.ts";
+import { type Resource, stateOf } from "../../azure/resources.ts";
 import type { Cloud, Receipt } from "../../ports.ts";
-import { sameName, startsWithName } from "../../util/text.ts";
-import { placeholder, type Revision } from "../views/changes.ts";
+import { kindOfId } from "../../resources/index.ts";
+import type { Revision } from "../../resources/kind.ts";
+import { startsWithName } from "../../util/text.ts";
+import type { Family } from "../../util/values.ts";
+import { placeholder } from "../views/changes.ts";
 
-const POOLS = "/backendAddressPools/";
-
-/** It is handed no way to write. */
-type Source = Pick<Cloud, "get" | "list" | "zones">;
+/** Only the reading half of the real cloud, so that a plan cannot write to Azure. */
+type CloudReads = Pick<Cloud, "get" | "list" | "zones">;
 
 export class ShadowCloud implements Cloud {
-  readonly #source: Source;
+  readonly #source: CloudReads;
   readonly #resources = new Map<string, Revision>();
   readonly #reads = new Map<string, Promise<void>>();
   #serial = 0;
 
-  constructor(source: Source) {
+  constructor(source: CloudReads) {
     this.#source = source;
   }
 
@@ -48,13 +42,16 @@ export class ShadowCloud implements Cloud {
   }
 
   async write(target: string, body: object | null): Promise<Receipt> {
-    const [id = "", pool] = target.split(POOLS);
-    const live = await this.get<LoadBalancer>(id);
-    const sent = structuredClone(body) as Resource | null;
-    const whole = pool === undefined || live === undefined || sent === null ? sent : withPool(live, sent);
-    const after = whole === null ? undefined : this.#complete(id, whole, live);
-    this.#resources.set(id.toLowerCase(), { id, before: this.#resources.get(id.toLowerCase())?.before, after });
-    if (/\/loadBalancers\//i.test(id)) this.#attach(id, after);
+    const kind = kindOfId(target);
+    // A child resource is kept inside its parent, as a read of the parent returns it.
+    const id = kind?.parentType === undefined ? target : target.split("/").slice(0, -2).join("/");
+    const live = await this.get(id);
+    const sent = (structuredClone(body) ?? undefined) as Resource | undefined;
+    const whole = (sent && live && kind?.shadow?.putInParent?.(sent, live)) ?? sent;
+    const before = this.#resources.get(id.toLowerCase())?.before;
+    const written = { id, before, after: whole && this.#complete(id, whole, live) };
+    const affected = kindOfId(id)?.shadow?.sideEffects?.(written, this.revisions) ?? [];
+    for (const revision of [written, ...affected]) this.#resources.set(revision.id.toLowerCase(), revision);
     return { operation: undefined, remaining: undefined };
   }
 
@@ -79,36 +76,10 @@ export class ShadowCloud implements Cloud {
   }
 
   /** Fills in what Azure would. */
-  #complete(id: string, resource: Resource, earlier?: LoadBalancer): Resource {
-    const { properties } = resource as PublicIp & LoadBalancer;
-    properties.provisioningState = "Succeeded";
-    if (/\/publicIPAddresses\//i.test(id))
-      properties.ipAddress ??= placeholder(properties.publicIPAddressVersion, ++this.#serial);
-    for (const { name, properties: frontend } of properties.frontendIPConfigurations ?? []) {
-      if (frontend.subnet === undefined) continue;
-      const was = named(earlier?.properties.frontendIPConfigurations, name)?.properties;
-      const stays =
-        sameName(was?.subnet?.id, frontend.subnet.id) &&
-        was?.privateIPAddressVersion === frontend.privateIPAddressVersion;
-      frontend.privateIPAddress ??=
-        (stays ? was?.privateIPAddress : undefined) ?? placeholder(frontend.privateIPAddressVersion, ++this.#serial);
-    }
-    return { ...resource, id: resource.id ?? id, name: lastName(id), etag: `shadow-${++this.#serial}` };
+  #complete(id: string, sent: Resource, earlier?: Resource): Resource {
+    const newAddress = (family: Family | undefined): string => placeholder(family, ++this.#serial);
+    const filled = kindOfId(id)?.shadow?.fillIn?.(sent, earlier, newAddress) ?? sent;
+    const properties = { ...filled.properties, provisioningState: "Succeeded" };
+    return { ...filled, id: filled.id ?? id, name: lastName(id), etag: `shadow-${++this.#serial}`, properties };
   }
-
-  #attach(balancer: string, live: LoadBalancer | undefined): void {
-    for (const { after } of this.revisions) {
-      const ip = (after as PublicIp | undefined)?.properties;
-      if (ip && startsWithName(ip.ipConfiguration?.id ?? "", `${balancer}/`)) delete ip.ipConfiguration;
-    }
-    for (const { name, properties } of live?.properties.frontendIPConfigurations ?? []) {
-      const ip = this.#resources.get(properties.publicIPAddress?.id.toLowerCase() ?? "")?.after as PublicIp | undefined;
-      if (ip) ip.properties.ipConfiguration = { id: `${balancer}/frontendIPConfigurations/${name}` };
-    }
-  }
-}
-
-function withPool(live: LoadBalancer, pool: Resource): LoadBalancer {
-  const others = (live.properties.backendAddressPools ?? []).filter(({ name }) => !sameName(name, pool.name));
-  return { ...live, properties: { ...live.properties, backendAddressPools: [...others, pool as ArmPool] } };
 }

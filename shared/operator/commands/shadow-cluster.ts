@@ -2,7 +2,7 @@
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { Cluster } from "../../ports.ts";
 
-type Source = Pick<Cluster, "identity" | "listNodes" | "listNamespaces" | "listEndpointSlices">;
+type ClusterReads = Pick<Cluster, "identity" | "listNodes" | "listNamespaces" | "listEndpointSlices">;
 
 function once<T>(read: () => Promise<T>): () => Promise<T> {
   let answer: Promise<T> | undefined;
@@ -13,7 +13,7 @@ function refuse(): never {
   throw new Error("A plan does not run ServiceSets.");
 }
 
-export function shadowCluster(source: Source, services: Map<string, Service>): Cluster {
+export function shadowCluster(source: ClusterReads, services: Map<string, Service>): Cluster {
   return {
     identity: once(() => source.identity()),
     listNodes: once(() => source.listNodes()),

@@ -20,7 +20,7 @@ function respond(status: number, type: string, body: string): StatusResponse {
     "content-type": `${type}; charset=utf-8`,
     "content-security-policy": PAGE_POLICY,
     "x-content-type-options": "nosniff",
-    // The address holds the function key.
+    // The page's URL holds the function key, which must not reach another server.
     "referrer-policy": "no-referrer",
     "cache-control": "no-store",
   };

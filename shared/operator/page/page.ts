@@ -95,7 +95,8 @@ function capacityBar({ name, rules, maxRules, services, nodes }: ConfigurationVi
   const percent = maxRules === undefined ? 0 : Math.min(100, (100 * rules) / maxRules);
   const use =
     maxRules === undefined ? `${count(rules, "rule")}, no longer configured` : `${rules} of ${maxRules} rules`;
-  return html`<div class="${percent >= 100 ? "failing" : percent >= 80 ? "pending" : ""}">
+  const belowLimit = percent >= 80 ? "pending" : "";
+  return html`<div class="${percent >= 100 ? "failing" : belowLimit}">
     <div class="title">
       <h3>${name}</h3>
       <span>${use}</span>

@@ -3,14 +3,19 @@ import type { ClusterConfig } from "../../config/config.ts";
 import type { Timing } from "../../config/schema.ts";
 import { nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
 import { Capacity } from "../../placement/capacity.ts";
+import { KINDS } from "../../resources/index.ts";
+import type { ResourceKind } from "../../resources/kind.ts";
+import { writerStatesOf } from "../../resources/writer-states.ts";
 import { isWorthReporting } from "../../runner/backoff.ts";
 import { isWanted } from "../../service/claim.ts";
 import type { Heartbeat, State } from "../../state/documents.ts";
-import type { WriterState } from "../../state/writer-state.ts";
+import { describeTask, task } from "../../state/tasks.ts";
 import { sortedSet } from "../../util/lists.ts";
 import {
   failureView,
   type FailureView,
+  lookupOf,
+  NOT_LOOKED_UP,
   SERVICE_STATES,
   type ServiceState,
   serviceView,
@@ -30,7 +35,7 @@ export interface ClusterView {
   name: string;
   mode: ClusterConfig["mode"];
   app: AppView;
-  /** What this view had to do without. */
+  /** What could not be read for this view, and why. */
   unread: string[];
   configurations: ConfigurationView[];
   services: ServiceView[];
@@ -71,8 +76,9 @@ export function silenceMs({ resyncSeconds }: Timing): number {
 export function appView(heartbeat: Heartbeat | undefined, timing: Timing, now: number): AppView {
   if (heartbeat === undefined) return { state: "unseen", heartbeat: undefined, trouble: undefined };
   const { at, triedAt = at, trouble } = heartbeat;
-  const state = now - triedAt > silenceMs(timing) ? "silent" : trouble === undefined ? "running" : "troubled";
-  return { state, heartbeat: timeOf(triedAt), trouble };
+  const seen = { heartbeat: timeOf(triedAt), trouble };
+  if (now - triedAt > silenceMs(timing)) return { state: "silent", ...seen };
+  return { state: trouble === undefined ? "running" : "troubled", ...seen };
 }
 
 export function describeApp({ state, heartbeat, trouble }: AppView, now: string): string {
@@ -94,27 +100,27 @@ export function countByState(services: readonly ServiceView[]): [ServiceState, n
 
 /** `listed` is undefined when the cluster did not answer. */
 export function clusterView(
-  scene: ViewFacts,
+  facts: ViewFacts,
   timing: Timing,
   listed: readonly Service[] | undefined,
   unread: string[] = [],
 ): ClusterView {
-  const { config, state, now } = scene;
+  const { config, state, now } = facts;
   const live = listed && new Map(listed.map((service) => [nameOf(service), service]));
   const unrecorded = listed?.filter((service) => !state.services.has(nameOf(service)) && isWanted(service, config));
   const rank = (service: ServiceView): number => SERVICE_STATES.indexOf(service.state);
   const services = [
     ...[...state.services.values()].map((record) =>
-      serviceView(record, live && (live.get(record.name) ?? null), scene),
+      serviceView(record, live ? lookupOf(live.get(record.name)) : NOT_LOOKED_UP, facts),
     ),
-    ...(unrecorded ?? []).map((service) => unrecordedView(service, scene)),
+    ...(unrecorded ?? []).map((service) => unrecordedView(service, facts)),
   ].sort((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, "en", { numeric: true }));
   return {
     name: config.name,
     mode: config.mode,
     app: appView(state.heartbeat, timing, now),
     unread,
-    configurations: configurationViews(scene, services),
+    configurations: configurationViews(facts, services),
     services,
     failures: resourceFailures(state),
     recreations: recreationViews(state),
@@ -148,18 +154,23 @@ function recreationViews({ sets }: State): RecreationView[] {
   );
 }
 
-function resourceFailures({ registration, driftReport, balancers, firewall, sets }: State): FailureView[] {
-  const gates = (step: string, memo: WriterState | undefined): FailureView[] =>
-    Object.values(memo?.backoffs ?? {}).flatMap((gate) =>
-      gate && isWorthReporting(gate) ? failureView(step, gate) : [],
-    );
+function resourceFailures(state: State): FailureView[] {
+  const { registration, driftReport, sets } = state;
   return [
     ...(registration?.backoff ? [failureView("adopt", registration.backoff)] : []),
-    ...[...balancers].flatMap(([name, memo]) => gates(`balancer/${name}`, memo)),
-    ...gates("firewall", firewall),
-    ...[...sets].flatMap(([name, { backoffs: setbacks }]) =>
-      Object.values(setbacks).map((moveBackoff) => failureView(`serviceSet/${name}`, moveBackoff)),
+    ...KINDS.flatMap((kind) => writerFailures(state, kind)),
+    ...[...sets].flatMap(([name, { backoffs }]) =>
+      Object.values(backoffs).map((backoff) => failureView(`serviceSet/${name}`, backoff)),
     ),
     ...(driftReport?.backoff ? [failureView("drift", driftReport.backoff)] : []),
   ];
+}
+
+function writerFailures(state: State, { collection, step, describe }: ResourceKind): FailureView[] {
+  if (step === undefined || !describe.listsFailures) return [];
+  return [...writerStatesOf(state, collection)].flatMap(([key, { backoffs = {} }]) =>
+    Object.values(backoffs).flatMap((backoff) =>
+      backoff && isWorthReporting(backoff) ? failureView(describeTask(task(step, key)), backoff) : [],
+    ),
+  );
 }

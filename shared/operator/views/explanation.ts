@@ -1,19 +1,17 @@
 // Everything that is known about one Service, and what to do about it.
 import type { ClusterConfig } from "../../config/config.ts";
 import type { Timing } from "../../config/schema.ts";
-import { LOAD_BALANCER_CLASS, nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
+import { LOAD_BALANCER_CLASS, nameOf, splitName } from "../../kubernetes/objects.ts";
 import type { Labels } from "../../kubernetes/selector.ts";
 import { Capacity } from "../../placement/capacity.ts";
 import { objections } from "../../placement/eligibility.ts";
-import { describeSecurityRule } from "../../resources/security-group/rules.ts";
+import { KINDS } from "../../resources/index.ts";
 import { isWanted } from "../../service/claim.ts";
 import type { State } from "../../state/documents.ts";
-import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../../state/records.ts";
-import { rulesOf } from "../../state/specs.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { listSome, quote } from "../../util/text.ts";
 import { appView, type AppView } from "./cluster.ts";
-import { serviceView, type ServiceView, unrecordedView, type ViewFacts } from "./service.ts";
+import { type ServiceLookup, serviceView, type ServiceView, unrecordedView, type ViewFacts } from "./service.ts";
 import { timeOf } from "./words.ts";
 
 export interface Explanation extends ServiceView {
@@ -30,18 +28,18 @@ export interface Explanation extends ServiceView {
 
 export interface Subject {
   name: string;
-  /** Null when there is no such Service; undefined when the cluster did not answer. */
-  live: Service | null | undefined;
+  live: ServiceLookup;
   namespaceLabels: Labels | undefined;
 }
 
-/** Throws, with the reason, for a Service that is nothing to Berth. */
-export function explain(scene: ViewFacts, timing: Timing, { name, live, namespaceLabels }: Subject): Explanation {
-  const { config, state, now } = scene;
+/** Throws, with the reason, for a Service that Berth does not serve. */
+export function explain(facts: ViewFacts, timing: Timing, { name, live, namespaceLabels }: Subject): Explanation {
+  const { config, state, now } = facts;
   const record = state.services.get(name);
-  const wanted = live && isWanted(live, config) ? live : undefined;
-  const view = record ? serviceView(record, live, scene) : wanted && unrecordedView(wanted, scene);
-  if (view === undefined) throw new Error(whyNotServed(name, live, config) + (live ? "" : namesakes(name, state)));
+  const wanted = live.type === "found" && isWanted(live.service, config) ? live.service : undefined;
+  const view = record ? serviceView(record, live, facts) : wanted && unrecordedView(wanted, facts);
+  if (view === undefined)
+    throw new Error(whyNotServed(name, live, config) + (live.type === "found" ? "" : namesakes(name, state)));
   const app = appView(state.heartbeat, timing, now);
   return {
     at: timeOf(now),
@@ -49,32 +47,33 @@ export function explain(scene: ViewFacts, timing: Timing, { name, live, namespac
     ...view,
     app,
     why: record && assignmentOf(record)?.why,
-    candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, scene) : [],
-    resources: record ? resourcesOf(record) : [],
+    candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, facts) : [],
+    resources: record ? KINDS.flatMap(({ describe }) => describe.applied?.(record) ?? []) : [],
     advice: adviceFor(view, app),
   };
 }
 
-export function whyNotServed(name: string, live: Service | null | undefined, config: ClusterConfig): string {
-  if (live === undefined) return `Berth has no record of ${name}, and cluster ${config.name} did not answer.`;
-  if (live === null) return `There is no Service ${name} in cluster ${config.name}.`;
-  const { type = "ClusterIP", loadBalancerClass } = live.spec;
-  const start = `Berth does not serve ${nameOf(live)}`;
-  if (live.metadata.deletionTimestamp !== undefined)
-    return `${start}: it is being deleted, and waits for ${live.metadata.finalizers?.join(", ")}.`;
+export function whyNotServed(name: string, live: ServiceLookup, config: ClusterConfig): string {
+  if (live.type === "unknown") return `Berth has no record of ${name}, and cluster ${config.name} did not answer.`;
+  if (live.type === "absent") return `There is no Service ${name} in cluster ${config.name}.`;
+  const { metadata, spec } = live.service;
+  const { type = "ClusterIP", loadBalancerClass } = spec;
+  const start = `Berth does not serve ${nameOf(live.service)}`;
+  if (metadata.deletionTimestamp !== undefined)
+    return `${start}: it is being deleted, and waits for ${metadata.finalizers?.join(", ")}.`;
   if (type !== "LoadBalancer") return `${start}: its type is ${type}, not LoadBalancer.`;
   const has = loadBalancerClass === undefined ? "none" : quote(loadBalancerClass);
   return `${start}: it needs loadBalancerClass ${LOAD_BALANCER_CLASS}, and has ${has}.`;
 }
 
-/** The namespace is what people leave out, or take for kubectl's `service/`. */
+/** People often leave out the namespace, or write `service/name` as they would for kubectl. */
 function namesakes(name: string, { services }: State): string {
   const others = [...services.keys()].filter((other) => splitName(other).name === splitName(name).name);
   return others.length > 0 ? ` Did you mean ${listSome(others)}?` : "";
 }
 
-function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, scene: ViewFacts): Explanation["candidates"] {
-  const { config, state } = scene;
+function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, facts: ViewFacts): Explanation["candidates"] {
+  const { config, state } = facts;
   const capacity = new Capacity(config, state);
   const current = assignmentOf(record)?.configuration;
   const found = objections(config, { claim: record.claim, namespaceLabels, current });
@@ -84,23 +83,6 @@ function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, scene: Vi
     const objection = found.get(name) ?? (full && `its rules do not fit in ${full}`);
     return { configuration: name, rules: capacity.used(name), maxRules, objection };
   });
-}
-
-function resourcesOf(record: ServiceRecord): string[] {
-  const { publicIps: addresses, balancers } = record;
-  return [
-    ...Object.values(addresses).flatMap(({ spec: applied }) => (applied ? `public IP ${applied.ref}` : [])),
-    ...Object.entries(balancers).flatMap(([balancer, { spec: applied }]) =>
-      [
-        ...(applied?.frontends ?? []).map(({ name }) => `frontend ${name}`),
-        ...rulesOf(applied).map(({ name }) => `rule ${name}`),
-        ...sortedSet(rulesOf(applied).flatMap(({ pool }) => (pool ? `pool ${pool}` : []))),
-      ].map((part) => `${part} of ${balancer}`),
-    ),
-    ...(appliedSecurityRules(record)?.spec ?? [])
-      .filter(({ ifDenied }) => !ifDenied)
-      .map((opening) => `security rule to ${describeSecurityRule(opening)}`),
-  ];
 }
 
 function adviceFor({ name, state, failure }: ServiceView, app: AppView): string | undefined {

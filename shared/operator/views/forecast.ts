@@ -1,11 +1,12 @@
-// The result of `berth plan`: a cluster's Services and resources, before and after a rehearsal.
+// The result of `berth plan`: a cluster's Services and resources, before and after the steps have run on copies of them.
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
+import type { Revision } from "../../resources/kind.ts";
 import type { State } from "../../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { equal } from "../../util/json.ts";
 import { sortedSet } from "../../util/lists.ts";
-import { changesOf, type ResourceChange, type Revision, shown } from "./changes.ts";
-import { serviceView, type ViewFacts } from "./service.ts";
+import { actionBetween, changesOf, type ResourceChange, shown } from "./changes.ts";
+import { NOT_LOOKED_UP, serviceView, type ViewFacts } from "./service.ts";
 
 export interface Berthing {
   balancer: string | undefined;
@@ -28,7 +29,7 @@ export interface Forecast {
   services: ServiceForecast[];
   unchanged: number;
   refused: { name: string; reason: string; message: string }[];
-  /** Those whose change Azure refused when it was last tried, as it may again. */
+  /** The Services whose change Azure refused at the last attempt, and so may refuse again. */
   failingNow: { name: string; message: string }[];
   resources: ResourceChange[];
   orphans: string[];
@@ -43,45 +44,46 @@ export function hasChanges({ services, resources }: Forecast): boolean {
   return services.length + resources.length > 0;
 }
 
-function homeOf(record: ServiceRecord | undefined): string | undefined {
+function balancerOf(record: ServiceRecord | undefined): string | undefined {
   const held = Object.keys(record?.balancers ?? {}).filter((name) => record?.balancers[name]?.spec);
   const configuration = (record && assignmentOf(record)?.configuration) ?? "";
   return held.find((name) => name.startsWith(configuration)) ?? held[0];
 }
 
-function berthings({ state, services }: Snapshot, scene: ViewFacts): Map<string, Berthing> {
+function placesOf({ state, services }: Snapshot, facts: ViewFacts): Map<string, Berthing> {
   const live = new Map(services.map((service) => [nameOf(service), ingressOf(service)]));
-  const entries = [...state.services.values()].map((record) => {
+  const places = [...state.services.values()].map((record) => {
     const published = record.claim.state === "active" ? live.get(record.name) : undefined;
-    const addresses = published ?? serviceView(record, undefined, { ...scene, state }).addresses;
-    return [record.name, { balancer: homeOf(record), addresses: addresses.toSorted().map(shown) }] as const;
+    const addresses = published ?? serviceView(record, NOT_LOOKED_UP, { ...facts, state }).addresses;
+    return [record.name, { balancer: balancerOf(record), addresses: addresses.toSorted().map(shown) }] as const;
   });
-  return new Map(entries);
+  return new Map(places);
 }
 
 export function forecast(
-  scene: Omit<ViewFacts, "state">,
+  facts: Omit<ViewFacts, "state">,
   basis: Forecast["basis"],
   [start, end]: [Snapshot, Snapshot],
   revisions: readonly Revision[],
 ): Forecast {
-  const last = { ...scene, state: end.state };
-  const [was, is] = [berthings(start, last), berthings(end, last)];
+  const last = { ...facts, state: end.state };
+  const [was, is] = [placesOf(start, last), placesOf(end, last)];
   const nowhere: Berthing = { balancer: undefined, addresses: [] };
+  const ifPlaced = (place: Berthing): Berthing | undefined => (equal(place, nowhere) ? undefined : place);
   const all = sortedSet([...was.keys(), ...is.keys()]).map((name): ServiceForecast => {
     const [before = nowhere, after = nowhere] = [was.get(name), is.get(name)];
-    const action = equal(before, nowhere) ? "add" : equal(after, nowhere) ? "remove" : "change";
+    const action = actionBetween(ifPlaced(before), ifPlaced(after));
     return { name, action, before, after, loses: before.addresses.filter((one) => !after.addresses.includes(one)) };
   });
   const services = all.filter(({ before, after }) => !equal(before, after));
   const failures = (state: State): Forecast["refused"] =>
     [...state.services.values()].flatMap((record) => {
-      const { failure } = serviceView(record, undefined, { ...scene, state });
+      const { failure } = serviceView(record, NOT_LOOKED_UP, { ...facts, state });
       return failure ? { name: record.name, reason: failure.reason, message: failure.message } : [];
     });
   const refused = failures(end.state);
   return {
-    cluster: scene.config.name,
+    cluster: facts.config.name,
     basis,
     services,
     unchanged: all.filter(({ before, after }) => equal(before, after) && after.balancer !== undefined).length,

@@ -63,7 +63,7 @@ export function withManifests(live: readonly Service[], manifests: readonly Serv
   const services = new Map(live.map((service) => [nameOf(service), service]));
   const primary = services.get("default/kubernetes")?.spec.ipFamilies?.[0] ?? "IPv4";
   const dualStack = live.some(({ spec }) => spec.ipFamilies?.length === 2);
-  // Above any node port range in use.
+  // Made-up node ports count down from here, far above any cluster's real range.
   let spare = 65_535;
 
   for (const [i, { metadata, spec }] of manifests.entries()) {
@@ -76,6 +76,7 @@ export function withManifests(live: readonly Service[], manifests: readonly Serv
     const [first = primary] = known;
     const both = spec.ipFamilyPolicy === "RequireDualStack" || (spec.ipFamilyPolicy === "PreferDualStack" && dualStack);
     const pair: Family[] = [first, first === "IPv4" ? "IPv6" : "IPv4"];
+    const otherwise = spec.ipFamilyPolicy === "SingleStack" ? [first] : known;
     const local = spec.externalTrafficPolicy === "Local";
     services.set(nameOf({ metadata }), {
       metadata: {
@@ -89,7 +90,7 @@ export function withManifests(live: readonly Service[], manifests: readonly Serv
       spec: {
         ...spec,
         ports,
-        ipFamilies: both ? pair : spec.ipFamilyPolicy === "SingleStack" ? [first] : known,
+        ipFamilies: both ? pair : otherwise,
         healthCheckNodePort: local
           ? (spec.healthCheckNodePort ?? before?.spec.healthCheckNodePort ?? spare--)
           : undefined,

@@ -1,11 +1,11 @@
-// Whether a retry has been answered. The failure from before it is no answer.
+// Whether the attempt that `berth retry` asked for has ended. A failure from before the request does not count.
 import { AnnotationReader } from "../../annotations/reader.ts";
 import { ANNOTATIONS } from "../../annotations/table.ts";
 import { nameOf, readyConditionOf, type Service } from "../../kubernetes/objects.ts";
 import { awaitsPlacement } from "../../placement/placement.ts";
 import { progressOf } from "../../service/progress.ts";
 import { fingerprint } from "../../util/json.ts";
-import { backoffBehind, describeWait, type FailureView, serviceView, type ViewFacts } from "./service.ts";
+import { backoffBehind, describeWait, type FailureView, lookupOf, serviceView, type ViewFacts } from "./service.ts";
 
 export interface RetryOutcome {
   result: "ready" | "failed" | "waiting";
@@ -15,19 +15,19 @@ export interface RetryOutcome {
 
 const waiting = (message: string): RetryOutcome => ({ result: "waiting", message });
 
-export function outcomeByRecord(scene: ViewFacts, live: Service, asked: string): RetryOutcome {
-  const record = scene.state.services.get(nameOf(live));
-  // Somebody else's later retry answers this one too.
+export function outcomeByRecord(facts: ViewFacts, live: Service, asked: string): RetryOutcome {
+  const record = facts.state.services.get(nameOf(live));
+  // If someone has asked for another retry since, the result of that one serves for both.
   const latest = new AnnotationReader(live).get(ANNOTATIONS.retry) ?? asked;
   if (record?.claim.retry !== fingerprint(latest)) return waiting("Waiting for Berth to see the request.");
 
-  const { state, failure, waitingFor, message = "" } = serviceView(record, live, scene);
+  const { state, failure, waitingFor, message = "" } = serviceView(record, lookupOf(live), facts);
   const condition = readyConditionOf(live);
   if (state === "paused") return { result: "failed", message };
   if (state === "ready" && condition?.status === "True") return { result: "ready", message: condition.message };
   if (failure !== undefined) {
-    const { trouble } = progressOf(record, scene.config);
-    const backoff = trouble && backoffBehind(trouble, record, scene.state);
+    const { trouble } = progressOf(record, facts.config);
+    const backoff = trouble && backoffBehind(trouble, record, facts.state);
     const answered = backoff
       ? backoff.retryRequestedAt >= record.claim.retryRequestedAt
       : !awaitsPlacement(record) && !trouble?.attempts;
@@ -37,7 +37,7 @@ export function outcomeByRecord(scene: ViewFacts, live: Service, asked: string):
   return waiting(describeWait(waitingFor[0]));
 }
 
-/** No attempt on Azure, and so no new Event, follows from these. */
+/** With these reasons Berth makes no request to Azure, so there is no new Event to wait for. */
 const FINAL = ["InvalidSpec", "InvalidSource", "PolicyViolation", "Unplaceable", "PortConflict", "Paused"];
 
 export function outcomeByStatus(live: Service, failedAgain: boolean): RetryOutcome {

@@ -2,6 +2,8 @@
 import type { Failure } from "../../azure/failure.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
+import { kindOfStep } from "../../resources/index.ts";
+import { writerStatesOf } from "../../resources/writer-states.ts";
 import { inputsOf, isBeingRecreated, isWanted } from "../../service/claim.ts";
 import { type Progress, progressOf, type Trouble } from "../../service/progress.ts";
 import { PAUSED } from "../../service/status.ts";
@@ -48,16 +50,20 @@ export interface ViewFacts {
   now: number;
 }
 
-const AWAITED: Record<string, string> = {
-  placement: "a place",
-  address: "its public IP",
-  firewall: "the security group",
-};
+/** What the cluster said when asked for a Service. It is `unknown` if it was not asked, or did not answer. */
+export type ServiceLookup = { type: "found"; service: Service } | { type: "absent" } | { type: "unknown" };
 
-/** `step` is as `describeTask` writes it. */
-export function describeWait(step = ""): string {
-  const balancer = /^balancer\/(.+)/.exec(step)?.[1];
-  return `Waiting for ${balancer === undefined ? (AWAITED[step] ?? "its status") : `load balancer ${balancer}`}.`;
+export const NOT_LOOKED_UP: ServiceLookup = { type: "unknown" };
+
+export function lookupOf(service: Service | undefined): ServiceLookup {
+  return service === undefined ? { type: "absent" } : { type: "found", service };
+}
+
+/** `awaited` is a task as `describeTask` writes it. */
+export function describeWait(awaited = ""): string {
+  const [step = "", name = ""] = awaited.split("/");
+  if (step === "placement") return "Waiting for a place.";
+  return `Waiting for ${kindOfStep(step)?.describe.awaited?.(name) ?? "its status"}.`;
 }
 
 export function failureView(step: string, cause: Pick<Trouble, "failure" | "attempts" | "notBefore">): FailureView {
@@ -73,17 +79,17 @@ export function failureView(step: string, cause: Pick<Trouble, "failure" | "atte
   };
 }
 
-/** The wait that goes with a trouble: the Service's own, or that of the whole resource. */
+/** The backoff that a failure caused: the Service's own, or that of a whole resource which it uses. */
 export function backoffBehind({ task, failure }: Trouble, record: ServiceRecord, state: State): Backoff | undefined {
-  const memos =
-    task.step === "address"
-      ? Object.keys(record.publicIps).map((key) => state.address?.ips?.[key])
-      : [task.step === "firewall" ? state.firewall : state.balancers.get(task.name)];
+  const collection = kindOfStep(task.step)?.collection;
+  const writers = writerStatesOf(state, collection);
+  // A task without a name writes every resource of its kind.
+  const keys = task.name === "" && collection !== undefined ? Object.keys(record[collection]) : [task.name];
   return [
     record.claim.lookupBackoff,
     assignmentOf(record)?.moveBackoff,
     ...appliedStatesOf(record).map(({ backoff }) => backoff),
-    ...memos.flatMap((memo) => Object.values(memo?.backoffs ?? {})),
+    ...keys.flatMap((key) => Object.values(writers.get(key)?.backoffs ?? {})),
   ].find((backoff) => backoff?.failure.message === failure.message);
 }
 
@@ -96,26 +102,24 @@ function failureIn(record: ServiceRecord, { trouble, waitingFor }: Progress, sta
     : undefined;
 }
 
-/** `live` is null when the cluster says that there is no such Service, and undefined when it was not asked. */
-function isUnread({ claim }: ServiceRecord, live: Service | null | undefined, config: ClusterConfig): boolean {
-  if (live === undefined || claim.state !== "active") return false;
-  return (
-    live === null ||
-    !isWanted(live, config) ||
-    live.metadata.uid !== claim.uid ||
-    inputsOf(live, config) !== claim.inputs
-  );
+/** Whether the cluster shows a change to the Service that its claim does not have yet. */
+function isUnread({ claim }: ServiceRecord, live: ServiceLookup, config: ClusterConfig): boolean {
+  if (live.type === "unknown" || claim.state !== "active") return false;
+  if (live.type === "absent") return true;
+  const { service } = live;
+  return !isWanted(service, config) || service.metadata.uid !== claim.uid || inputsOf(service, config) !== claim.inputs;
 }
 
-export function serviceView(record: ServiceRecord, live: Service | null | undefined, scene: ViewFacts): ServiceView {
-  const { config, now } = scene;
+export function serviceView(record: ServiceRecord, live: ServiceLookup, facts: ViewFacts): ServiceView {
+  const { config, now } = facts;
   const { claim, name } = record;
   const progress = progressOf(record, config);
-  const failure = failureIn(record, progress, scene.state);
+  const failure = failureIn(record, progress, facts.state);
   const unread = isUnread(record, live, config);
   const waitingFor = [...new Set([...(unread ? [`service/${name}`] : []), ...progress.waitingFor.map(describeTask)])];
   const held = appliedStatesOf(record).flatMap(({ addresses }) => addresses?.map(({ address }) => address) ?? []);
-  const deleted = unread && !isBeingRecreated(record, now) && (live === null || live?.metadata.deletionTimestamp);
+  const deletedAt = live.type === "found" ? live.service.metadata.deletionTimestamp : undefined;
+  const deleted = unread && !isBeingRecreated(record, now) && (live.type === "absent" || deletedAt);
 
   const verdict = (): [ServiceState, string | undefined] => {
     if (deleted) return ["deleting", "It has been deleted, and Berth has not read that yet."];
@@ -132,7 +136,7 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
   return {
     name,
     state,
-    since: timeOf(Date.parse(live?.metadata.deletionTimestamp ?? "") || claim.changedAt),
+    since: timeOf(Date.parse(deletedAt ?? "") || claim.changedAt),
     configuration: assignmentOf(record)?.configuration,
     balancer: progress.balancer ?? Object.keys(record.balancers)[0],
     addresses: progress.addresses ?? (claim.state === "active" ? (record.report?.ingress ?? []) : [...new Set(held)]),
@@ -145,7 +149,7 @@ export function serviceView(record: ServiceRecord, live: Service | null | undefi
   };
 }
 
-/** One that Berth should serve, and has no record of. */
+/** A Service that Berth should serve, but has no record of. */
 export function unrecordedView(service: Service, { state }: ViewFacts): ServiceView {
   const { backoff } = state.registration ?? {};
   const failure = backoff && failureView("adopt", backoff);

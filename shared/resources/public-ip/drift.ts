@@ -3,7 +3,6 @@ import { groupOfRef, publicIpsId, refOf } from "../../azure/ids.ts";
 import { type PublicIp, stateOf } from "../../azure/resources.ts";
 import type { AppliedState } from "../../state/records.ts";
 import { equal } from "../../util/json.ts";
-import { partiesOf } from "../../writer/items.ts";
 import type { PlanOutcome } from "../../writer/plan.ts";
 import type { DriftFacet } from "../kind.ts";
 import { publicIpsIn } from "./inventory.ts";
