@@ -35,7 +35,7 @@ export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Sett
 
 type Credential = () => TokenCredential;
 
-function connectSite(config: ClusterConfig, settings: Settings, credential: Credential): OperatorClients {
+function connectCluster(config: ClusterConfig, settings: Settings, credential: Credential): OperatorClients {
   const armCredential = settings.BERTH_ARM_TOKEN ? fixedToken(settings.BERTH_ARM_TOKEN) : credential();
   const transport = kubeTransport(config, settings, credential);
   return {
@@ -58,8 +58,8 @@ export function createOperator(
   credential: Credential,
   storage: Storage | undefined,
 ): Operator {
-  const sites = clusters.map((cluster) => connectSite(cluster, settings, credential));
-  return { timing, sites, storage, clock: systemClock, scratch: () => new MemoryStore() };
+  const clients = clusters.map((cluster) => connectCluster(cluster, settings, credential));
+  return { timing, clusters: clients, storage, clock: systemClock, scratch: () => new MemoryStore() };
 }
 
 export interface App extends Controller {
@@ -78,7 +78,7 @@ export function createApp(settings: Settings): App {
   }
   const controller = createController({
     config,
-    sites: operator.sites,
+    clusters: operator.clusters,
     store: storage.store,
     queue: storage.queue,
     clock: systemClock,

@@ -59,8 +59,8 @@ export interface Receipt {
 export interface Cloud {
   get<T extends Resource>(id: string): Promise<T | undefined>;
   list<T extends Resource>(collection: string): Promise<T[]>;
-  /** A null body deletes. Without an ETag, the resource must not exist. */
-  write(id: string, body: object | null, etag: string | undefined): Promise<Receipt>;
+  /** Without a body, it deletes. Without an ETag, the resource must not exist. */
+  write(id: string, body: object | undefined, etag: string | undefined): Promise<Receipt>;
   /** Returns the operation while it runs, and undefined once it has succeeded. */
   poll(operation: Operation): Promise<Operation | undefined>;
   zones(): Promise<string[]>;

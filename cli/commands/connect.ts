@@ -98,7 +98,7 @@ function readConfig(settings: AppSettings): ReturnType<typeof loadConfig> {
 }
 
 export function onlyCluster(operator: Operator): OperatorClients {
-  const clusters = operator.sites;
+  const clusters = operator.clusters;
   if (clusters.length === 1) return clusters[0]!;
   throw new Error(listing(clusters.map(({ config }) => config)));
 }

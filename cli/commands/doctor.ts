@@ -18,7 +18,7 @@ export async function doctor(flags: Flags & { as?: string }): Promise<void> {
 async function examine(flags: Flags & { as?: string }): Promise<Check[]> {
   try {
     const local = flags.dir !== undefined && flags.kubeconfig === undefined;
-    const user = flags.as ?? (local ? await connect(flags, true).sites[0]?.admin.whoAmI() : undefined);
+    const user = flags.as ?? (local ? await connect(flags, true).clusters[0]?.admin.whoAmI() : undefined);
     return await diagnose(connect(flags), user);
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;

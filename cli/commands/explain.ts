@@ -3,6 +3,7 @@ import { describeApp, describeAttempts } from "../../shared/operator/views/clust
 import type { Explanation } from "../../shared/operator/views/explanation.ts";
 import type { FailureView } from "../../shared/operator/views/service.ts";
 import { ago, dueIn } from "../../shared/operator/views/words.ts";
+import { WAITS } from "../../shared/rollout/phase.ts";
 import { connect, onlyCluster, serviceName } from "./connect.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { TONES } from "./status.ts";
@@ -30,11 +31,12 @@ export function failureFields(failure: FailureView, now: string): Field[] {
 }
 
 function describeExplanation(found: Explanation): OutputLine[] {
-  const { at, state, since, failure, configuration, why, app, heldUntil } = found;
+  const { at, state, phase, since, failure, configuration, why, app, heldUntil } = found;
   return [
     ...fields([
       ["Service", `${found.name} in cluster ${found.cluster}`],
       ["State", toned(TONES[state], state + (failure ? ` (${failure.reason})` : ""))],
+      ["Phase", phase && phase.name + (phase.waitsFor ? `, waiting for ${WAITS[phase.waitsFor]}` : "")],
       ["Changed", since && ago(since, at)],
       ["Load balancer", found.balancer],
       ["Address", found.addresses.join(", ") || "none"],

@@ -4,10 +4,10 @@ import { decodeText } from "../../shared/config/document.ts";
 import { plan as planCluster } from "../../shared/operator/commands/plan.ts";
 import type { ResourceChange } from "../../shared/operator/views/changes.ts";
 import {
-  type Berthing,
   type Forecast,
   hasChanges,
   type ServiceForecast,
+  type ServicePlace,
 } from "../../shared/operator/views/forecast.ts";
 import { objectsIn, readManifest, type ServiceManifest } from "../../shared/operator/views/manifests.ts";
 import { count } from "../../shared/operator/views/words.ts";
@@ -21,7 +21,7 @@ export async function plan({ filename: files = [], ...flags }: ServiceFlags & { 
   const manifests: ServiceManifest[] = [];
   for (const file of files) manifests.push(...(await manifestsIn(file, flags.namespace)));
   const operator = connect(flags);
-  const selected = files.length > 0 ? [onlyCluster(operator)] : operator.sites;
+  const selected = files.length > 0 ? [onlyCluster(operator)] : operator.clusters;
   const clusters = await withProgress(
     "Planning",
     Promise.all(selected.map((clients) => planCluster(operator, clients, manifests))),
@@ -63,7 +63,7 @@ export function describeResources(resources: readonly ResourceChange[]): OutputL
 }
 
 function describeService({ name, action, before, after }: ServiceForecast): Span[] {
-  const where = ({ balancer, addresses }: Berthing): string => `${balancer ?? "-"} ${addresses.join(",")}`.trim();
+  const where = ({ balancer, addresses }: ServicePlace): string => `${balancer ?? "-"} ${addresses.join(",")}`.trim();
   if (action === "add") return [marked(action, name), where(after)];
   if (action === "remove") return [marked(action, name), where(before)];
   return [marked(action, name), `${where(before)} -> ${where(after)}`];

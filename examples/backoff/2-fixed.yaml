@@ -2,12 +2,12 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: ledger
+  name: basket
   annotations:
     service.beta.kubernetes.io/azure-load-balancer-internal: "true"
     service.beta.kubernetes.io/azure-load-balancer-ipv4: 10.224.10.10
 spec:
   type: LoadBalancer
-  selector: { app: ledger }
+  selector: { app: basket }
   ports:
     - { name: postgres, port: 5432 }

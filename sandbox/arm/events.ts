@@ -1,5 +1,5 @@
 import { fullId, fullType, groupId } from "./ids.ts";
-import type { WriteRequest } from "./operations.ts";
+import type { AcceptedWrite } from "./operations.ts";
 
 export type ResourceEvent = {
   specversion: "1.0";
@@ -29,7 +29,7 @@ function respell(id: string, group: string, chance: number): string {
 }
 
 export function resourceEvent(
-  { method, target, caller }: WriteRequest,
+  { method, target, caller }: AcceptedWrite,
   succeeded: boolean,
   { id, now, chance }: { id: string; now: number; chance: number },
 ): ResourceEvent {

@@ -11,13 +11,13 @@ export interface OperationError {
   message: string;
 }
 
-export interface WriteRequest {
+export interface AcceptedWrite {
   method: "PUT" | "DELETE";
   target: ResourceTarget;
   caller: string;
 }
 
-export interface AsyncOperation extends WriteRequest {
+export interface AsyncOperation extends AcceptedWrite {
   id: string;
   due: number;
   /** Set if an injected fault will fail the operation when it ends. */
@@ -55,7 +55,7 @@ export class Operations {
     throw new ArmError(409, "AnotherOperationInProgress", message);
   }
 
-  start(write: WriteRequest, content: StoredResource, due: number, failure?: OperationError): AsyncOperation {
+  start(write: AcceptedWrite, content: StoredResource, due: number, failure?: OperationError): AsyncOperation {
     const { method, target } = write;
     const operation = { ...write, id: this.#store.guid(), due, failure, outgoing: this.#store.get(target.id) };
     const resource = this.#stamp(target, content, method === "DELETE" && !target.child ? "Deleting" : "Updating");

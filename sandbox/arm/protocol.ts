@@ -2,7 +2,7 @@ import { ArmError, refuse } from "./errors.ts";
 import { Faults } from "./faults.ts";
 import { fullType, parsePath, type ListTarget, type PathTarget } from "./ids.ts";
 import { clone } from "./json.ts";
-import type { Operations, WriteRequest } from "./operations.ts";
+import type { Operations, AcceptedWrite } from "./operations.ts";
 import { computeProvider, listPage, lookUp, notFound, requireGroup } from "./reads.ts";
 import { RequestLog, type LoggedRequest } from "./request-log.ts";
 import type { ResourceStore } from "./store.ts";
@@ -35,7 +35,7 @@ interface ProtocolOptions {
   operations: Operations;
   settings: ProtocolSettings;
   baseUrl: string | undefined;
-  onRefusedWrite: (write: WriteRequest) => void;
+  onRefusedWrite: (write: AcceptedWrite) => void;
 }
 
 interface Exchange {
@@ -218,7 +218,7 @@ export class Protocol {
     return { status: inBody ? 200 : 400, body: { status: "Failed", error: { ...state.failure, details: [] } } };
   }
 
-  #write({ url, request, headers }: Exchange, write: WriteRequest): Answer {
+  #write({ url, request, headers }: Exchange, write: AcceptedWrite): Answer {
     const { store, operations, settings } = this.#options;
     const { method, target } = write;
     checkPreconditions(store, target, request.ifMatch, request.ifNoneMatch);

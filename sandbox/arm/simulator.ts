@@ -11,7 +11,7 @@ import {
   type StoredChild,
   type StoredResource,
 } from "./json.ts";
-import { Operations, type OperationError, type OperationsSnapshot, type WriteRequest } from "./operations.ts";
+import { Operations, type OperationError, type OperationsSnapshot, type AcceptedWrite } from "./operations.ts";
 import { Protocol, type SimulatorRequest, type SimulatorResponse } from "./protocol.ts";
 import { lookUp, notFound, requireGroup } from "./reads.ts";
 import type { LoggedRequest, RequestLog } from "./request-log.ts";
@@ -239,7 +239,7 @@ export class ArmSimulator {
   }
 
   #writeNow(
-    method: WriteRequest["method"],
+    method: AcceptedWrite["method"],
     target: ResourceTarget,
     content: StoredResource,
     failure?: OperationError,
@@ -262,7 +262,7 @@ export class ArmSimulator {
     this.#announce();
   }
 
-  #queueEvent(write: WriteRequest, succeeded: boolean): void {
+  #queueEvent(write: AcceptedWrite, succeeded: boolean): void {
     const { now, random, onEvent } = this.#options;
     if (onEvent)
       this.#events.push(resourceEvent(write, succeeded, { id: this.#store.guid(), now: now(), chance: random() }));

@@ -84,7 +84,7 @@ export class Host {
     });
     this.controller = createController({
       config,
-      sites: clusterClients,
+      clusters: clusterClients,
       store: this.#wrap("store", () => environment.store),
       queue: this.#wrap("queue", () => environment.queue),
       clock,

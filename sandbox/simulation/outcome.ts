@@ -154,8 +154,8 @@ export function findLeak(scenario: Scenario): string | undefined {
         .peek("loadBalancers")
         .flatMap((balancer) => ["probes", "backendAddressPools"].flatMap((list) => children(balancer, list)));
   const reported = states
-    .flatMap(({ driftReport: survey, services }) => [
-      ...(survey?.orphans ?? []),
+    .flatMap(({ driftReport, services }) => [
+      ...(driftReport?.orphans ?? []),
       ...[...services.values()].map((one) => JSON.stringify(one)),
     ])
     .join()

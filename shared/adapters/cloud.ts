@@ -112,10 +112,10 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
 
     async write(id, body, etag) {
       const condition: Record<string, string> = etag === undefined ? { "if-none-match": "*" } : { "if-match": etag };
-      const response = await request(body === null ? "DELETE" : "PUT", urlOf(id), condition, body ?? undefined);
+      const response = await request(body === undefined ? "DELETE" : "PUT", urlOf(id), condition, body);
       const { status, headers } = response;
-      if (status >= 300 && !(status === 404 && body === null)) throw errorOf(response);
-      const left = headers[`x-ms-ratelimit-remaining-subscription-${body === null ? "deletes" : "writes"}`];
+      if (status >= 300 && !(status === 404 && body === undefined)) throw errorOf(response);
+      const left = headers[`x-ms-ratelimit-remaining-subscription-${body === undefined ? "deletes" : "writes"}`];
       const url = headers["azure-asyncoperation"] ?? (status === 202 ? headers.location : undefined);
       const via = headers["azure-asyncoperation"] === undefined ? "location" : "status";
       return {

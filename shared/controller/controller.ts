@@ -11,7 +11,7 @@ import { UnreadableEvent, type Wake, wakesForAzureEvent, wakesForClusterEvent } 
 
 export interface ControllerParts extends Omit<RunnerParts, "timing"> {
   config: Config;
-  sites: readonly ClusterClients[];
+  clusters: readonly ClusterClients[];
   /** Azure events from this caller are echoes of Berth's own writes. */
   clientId: string | undefined;
 }
@@ -30,7 +30,7 @@ export function createController(given: ControllerParts): Controller {
   const { config, queue, log, store, clock } = given;
   const parts = { ...given, timing: config.timing };
   const clusters = new Map(
-    given.sites.map((clients) => [
+    given.clusters.map((clients) => [
       clients.config.name,
       { ...clients, cloud: throttled(clients.cloud, clients.config.azure.subscriptionId, parts) },
     ]),

@@ -6,7 +6,7 @@ import { adoptStep } from "../recovery/step-adopt.ts";
 import { driftStep } from "../recovery/step-drift.ts";
 import { sweepStep } from "../recovery/step-sweep.ts";
 import { wakeDue } from "../recovery/step-wake.ts";
-import { WRITERS } from "../resources/writers.ts";
+import { WRITERS } from "../resources/index.ts";
 import { confirmDeletionStep } from "../service-set/step-confirm-deletion.ts";
 import { serviceSetStep } from "../service-set/step.ts";
 import { serviceStep } from "../service/step.ts";

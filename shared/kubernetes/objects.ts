@@ -117,3 +117,15 @@ export interface ServicePatch {
   finalizers?: string[] | undefined;
   status?: ServiceStatus | undefined;
 }
+
+export interface Right {
+  verb: string;
+  resource: string;
+  group?: string | undefined;
+  name?: string | undefined;
+}
+
+export interface Rival {
+  lease: { holder: string; renewedAt: number } | undefined;
+  events: { object: string; reason: string; at: number }[];
+}

@@ -1,5 +1,5 @@
 // What the operator's commands need of the world, beyond what the steps do.
-import type { Service } from "../kubernetes/objects.ts";
+import type { Right, Rival, Service } from "../kubernetes/objects.ts";
 
 export interface ClusterAdmin {
   annotate(service: Service, key: string, value: string): Promise<void>;
@@ -18,16 +18,4 @@ export interface StorageAdmin {
   hasTable(): Promise<boolean>;
   /** Undefined if the queue does not exist. */
   queueLength(queue: string): Promise<number | undefined>;
-}
-
-export interface Right {
-  verb: string;
-  resource: string;
-  group?: string | undefined;
-  name?: string | undefined;
-}
-
-export interface Rival {
-  lease: { holder: string; renewedAt: number } | undefined;
-  events: { object: string; reason: string; at: number }[];
 }

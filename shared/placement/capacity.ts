@@ -41,10 +41,10 @@ export class Capacity {
    */
   overflow(
     configuration: string,
-    changes: readonly { record: ServiceRecord; holding: LoadBalancerSpec }[],
+    changes: readonly { record: ServiceRecord; spec: LoadBalancerSpec }[],
   ): string | undefined {
     const growth: RuleCounts = new Map();
-    for (const { record, holding: spec } of changes) {
+    for (const { record, spec } of changes) {
       for (const [balancer, current] of footprint(record)) this.#charge(growth, configurationOf(balancer), current, -1);
       this.#charge(growth, configuration, spec, 1);
     }

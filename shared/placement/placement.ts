@@ -180,7 +180,7 @@ class Planner {
   }
 
   #overflow(configuration: string, group: readonly Placeable[]): string | undefined {
-    const changes = group.map(({ record, intent }) => ({ record, holding: intent.loadBalancer }));
+    const changes = group.map(({ record, intent }) => ({ record, spec: intent.loadBalancer }));
     const full = this.#capacity.overflow(configuration, changes);
     return full === undefined ? undefined : `no room within maxRules${full === configuration ? "" : ` of ${full}`}`;
   }

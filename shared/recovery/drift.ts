@@ -11,8 +11,8 @@ export function findOrphans(facts: InventoryFacts, { services }: State): string[
 }
 
 /** The keys of the resources that differ from their records, and the tasks that would repair them. */
-export function findChanged(facts: InventoryFacts, { services }: State): { keys: string[]; tasks: Task[] } {
-  const found = KINDS.map(({ drift, step }) => ({ step, keys: drift?.changed?.(facts, [...services.values()]) ?? [] }));
+export function findChanged(facts: InventoryFacts, state: State): { keys: string[]; tasks: Task[] } {
+  const found = KINDS.map(({ drift, writer }) => ({ step: writer?.step, keys: drift?.changed?.(facts, state) ?? [] }));
   return {
     keys: found.flatMap(({ keys }) => keys),
     tasks: found.flatMap(({ step, keys }) => (step !== undefined && keys.length > 0 ? task(step) : [])),

@@ -7,7 +7,7 @@ import type { Run, Step } from "../ports.ts";
 import { KINDS } from "../resources/index.ts";
 import { backOff } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
-import { hasPast } from "../service/claim.ts";
+import { mayHaveResources } from "../service/claim.ts";
 import { isServed } from "../service/read-service.ts";
 import { putDocument } from "../state/codec/documents.ts";
 import { flatFault } from "../state/codec/failures.ts";
@@ -30,9 +30,10 @@ export const adoptStep: Step = async (run) => {
   const clusterUid = await cluster.identity();
   if (identity !== undefined) checkIdentity(identity, config, clusterUid);
   const unknown = services.filter(
-    (service) => !state.services.has(nameOf(service)) && (hasPast(service, config) || isServed(service, config)),
+    (service) =>
+      !state.services.has(nameOf(service)) && (mayHaveResources(service, config) || isServed(service, config)),
   );
-  const toAdopt = unknown.filter((service) => identity === undefined || hasPast(service, config));
+  const toAdopt = unknown.filter((service) => identity === undefined || mayHaveResources(service, config));
   if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return undefined;
   // A Service created after the list was made is woken by the sweep, or by its own event.
   run.wake(...unknown.map((service) => task("service", nameOf(service))));

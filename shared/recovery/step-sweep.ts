@@ -1,12 +1,12 @@
-// Finds all that events and messages should have brought, from the records and one list of the cluster.
+// Wakes every step that is behind, judging by the records and one list of the cluster. So no lost event or message matters.
+import { countServices } from "../health/heartbeat.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { ServiceSet } from "../kubernetes/service-set.ts";
 import type { Run, Step } from "../ports.ts";
 import { readDocument, readState, verifyCluster } from "../runner/records.ts";
 import { needsSetStep, setFactsOf } from "../service-set/plan.ts";
-import { hasPast, isWanted } from "../service/claim.ts";
+import { mayHaveResources, needsLoadBalancer } from "../service/claim.ts";
 import { needsServiceStep } from "../service/plan.ts";
-import { progressOf } from "../service/progress.ts";
 import { hasStrayCondition } from "../service/status.ts";
 import { putDocument } from "../state/codec/documents.ts";
 import type { Heartbeat, State } from "../state/documents.ts";
@@ -25,7 +25,7 @@ export const sweepStep: Step = async (run) => {
     if (state === undefined) return undefined;
     const now = run.clock.now();
     run.wake(...dueTasks(state, run.config, now));
-    // Azure is looked after even while the cluster cannot be reached.
+    // This comes before any request to the cluster, so that drift is repaired even while it cannot be reached.
     if (now - driftAt >= run.timing.driftSeconds * 1000 - 500) {
       run.wake(task("drift"), ...resourceTasks(state, run.config));
       driftAt = now;
@@ -38,12 +38,12 @@ export const sweepStep: Step = async (run) => {
       ...servicesBehind(run, state, services),
     );
     run.wake(...setsBehind(run, state, await run.cluster.sets.list(), services));
-    const heartbeat = { at: run.clock.now(), driftAt, ...countsOf(run, state) };
+    const heartbeat = { at: run.clock.now(), driftAt, ...countServices(state, run.config, run.clock.now()) };
     await run.commit([putDocument("heartbeat", heartbeat)]);
     const { at: _at, driftAt: _driftAt, ...counts } = heartbeat;
     run.log.info(counts, "heartbeat");
   } catch (error) {
-    // The timer is this step's retry.
+    // The next tick of the timer runs it again, so it needs no backoff.
     run.log.error({ error: messageOf(error) }, "sweep failed");
     await run.commit([
       putDocument("heartbeat", { ...last, driftAt, triedAt: run.clock.now(), trouble: clip(messageOf(error), 1000) }),
@@ -52,13 +52,13 @@ export const sweepStep: Step = async (run) => {
   return undefined;
 };
 
-/** A list proves nothing: it only says which Services deserve a direct read. */
+/** A list may be stale, so it only picks the Services that the `service` step should read directly. */
 function servicesBehind({ config, clock }: Run, state: State, services: readonly Service[]): Task[] {
   const listed = new Map(services.map((service) => [nameOf(service), service]));
   const unrecorded = services.filter(
     (service) =>
       !state.services.has(nameOf(service)) &&
-      (hasPast(service, config) || isWanted(service, config) || hasStrayCondition(service)),
+      (mayHaveResources(service, config) || needsLoadBalancer(service, config) || hasStrayCondition(service)),
   );
   const differing = [...state.services.values()].filter((record) =>
     needsServiceStep(record, listed.get(record.name), config, clock.now()),
@@ -70,26 +70,10 @@ function setsBehind(run: Run, state: State, sets: readonly ServiceSet[], service
   const { config, clock, timing } = run;
   const byNamespace = Map.groupBy(services, ({ metadata }) => metadata.namespace);
   const differing = sets.filter((set) => {
-    const scene = setFactsOf(set, byNamespace.get(set.metadata.namespace) ?? [], config);
-    return needsSetStep(scene, state.sets.get(nameOf(set)), clock.now(), timing);
+    const facts = setFactsOf(set, byNamespace.get(set.metadata.namespace) ?? [], config);
+    return needsSetStep(facts, state.sets.get(nameOf(set)), clock.now(), timing);
   });
   const listed = new Set(sets.map(nameOf));
   const gone = [...state.sets.keys()].filter((name) => !listed.has(name));
   return [...differing.map(nameOf), ...gone].map((name) => task("serviceSet", name));
-}
-
-function countsOf({ config, clock }: Run, state: State): Omit<Heartbeat, "at" | "driftAt"> {
-  const all = [...state.services.values()].map((record) => ({ claim: record.claim, ...progressOf(record, config) }));
-  const failing = all.filter(({ claim, trouble }) => trouble ?? (claim.state === "active" && claim.unreadableSources));
-  const pending = all.filter(
-    ({ claim, trouble, waitingFor }) => trouble === undefined && waitingFor.length > 0 && claim.paused === undefined,
-  );
-  const since = [...failing, ...pending].reduce((first, { claim }) => Math.min(first, claim.changedAt), clock.now());
-  const services = all.filter(({ claim }) => claim.state === "active").length;
-  return {
-    services,
-    pending: pending.length,
-    failing: failing.length,
-    oldestPendingSeconds: Math.round((clock.now() - since) / 1000),
-  };
 }

@@ -2,7 +2,7 @@
 import type { ClusterConfig } from "../config/config.ts";
 import { demandOf, meetsDemand } from "../nodes/backends.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
-import { WRITERS } from "../resources/writers.ts";
+import { WRITERS } from "../resources/index.ts";
 import { progressFingerprint } from "../service/status.ts";
 import type { State } from "../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../state/records.ts";

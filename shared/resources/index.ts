@@ -1,5 +1,6 @@
 // The one list of resource kinds. A new kind is a new folder and a line here.
 import { sameName } from "../util/text.ts";
+import type { KindWriter } from "../writer/kind.ts";
 import { backendPoolKind } from "./backend-pool/kind.ts";
 import type { ResourceKind } from "./kind.ts";
 import { loadBalancerKind } from "./load-balancer/kind.ts";
@@ -11,11 +12,17 @@ export const KINDS: readonly ResourceKind[] = [publicIpKind, loadBalancerKind, b
 
 export const KINDS_IN_REMOVAL_ORDER = KINDS.toSorted((a, b) => a.removalOrder - b.removalOrder);
 
+/** Each kind's writer, joined by that of the kind which it contains. */
+export const WRITERS: readonly KindWriter[] = KINDS.flatMap(({ armType, writer }) => {
+  const child = KINDS.find(({ parentType }) => parentType === armType)?.childWriter;
+  return writer === undefined ? [] : [{ ...writer, child }];
+});
+
 export function kindOfId(id: string): ResourceKind | undefined {
   const type = id.split("/").at(-2);
   return KINDS.find(({ armType }) => sameName(armType, type));
 }
 
 export function kindOfStep(step: string): ResourceKind | undefined {
-  return KINDS.find((kind) => kind.step === step);
+  return KINDS.find((kind) => kind.writer?.step === step);
 }

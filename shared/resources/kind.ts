@@ -2,10 +2,12 @@
 import type { Resource } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Node, Service } from "../kubernetes/objects.ts";
-import type { Collection, ServiceRecord } from "../state/records.ts";
+import type { State } from "../state/documents.ts";
+import type { ServiceRecord } from "../state/records.ts";
 import type { Change } from "../state/rows.ts";
-import type { StepName, Task } from "../state/tasks.ts";
+import type { Task } from "../state/tasks.ts";
 import type { Family } from "../util/values.ts";
+import type { ChildWriter, KindWriter } from "../writer/kind.ts";
 import type { Inventory, InventoryRead, InventoryScope } from "./inventory.ts";
 
 export interface ResourceKind {
@@ -17,10 +19,9 @@ export interface ResourceKind {
   parentType?: string;
   /** Azure will not delete what another resource refers to, so kinds with lower numbers are removed first. */
   removalOrder: number;
-  /** Where a Service's record keeps its applied state. Absent if Services have no spec for this kind. */
-  collection?: Collection;
-  /** The step that writes it. Absent if its parent's step does. */
-  step?: StepName;
+  /** How the driver writes it. A child resource has a `childWriter` instead, and is written in its parent's step. */
+  writer?: KindWriter;
+  childWriter?: ChildWriter;
   inventory?: InventoryFacet;
   adoption?: AdoptionFacet;
   drift?: DriftFacet;
@@ -53,10 +54,12 @@ export interface DriftFacet {
   /** Describes each part that bears Berth's names or tags, but is on none of the records. */
   orphans(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
   /** The keys of resources that differ from their records. A kind whose step rereads them all has no need of it. */
-  changed?(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
+  changed?(facts: InventoryFacts, state: State): string[];
 }
 
 export interface PurgeFacet {
+  /** Collections of other resources that bear on the plan. The first that may be read is used. */
+  related?(config: ClusterConfig): string[];
   /** `earlier` is what is removed of the kinds before this one in removal order. */
   plan(scope: RemovalScope, earlier: readonly Removal[]): Removal;
   /** For a kind whose ETag the earlier removals change: whether it may still go, now that it has been read again. */
@@ -82,6 +85,8 @@ export interface DescribeFacet {
   parts?(live: Resource): PartSummary[];
   /** What Azure holds for one Service, for `explain`. */
   applied?(record: ServiceRecord): string[];
+  /** Names the resource under this key of a Service's record, for its Events. */
+  name?(record: ServiceRecord, key: string): string;
   /** Completes "Waiting for …", given the name in its step's task. */
   awaited?(name: string): string;
   /** Whether `status` lists a failure of the resource by itself, as well as on the Services that wait for it. */
@@ -103,8 +108,8 @@ export interface PrefixMatch {
 
 export interface RemovalScope extends InventoryFacts {
   records: readonly ServiceRecord[];
-  /** By load balancer, the frontends that carry a Private Link service. */
-  linked: ReadonlyMap<string, readonly string[]>;
+  /** What the kinds' `related` collections list. */
+  related: readonly Resource[];
   /** Whether what is on record stays. */
   orphansOnly: boolean;
   /** The Services whose parts must stay, and the name prefixes and IP addresses that they use. */
@@ -136,7 +141,7 @@ export interface PartSummary {
   headline: string[];
 }
 
-export function summarise<T extends { name: string }>(
+export function summariseParts<T extends { name: string }>(
   noun: string,
   parts: readonly T[] | undefined,
   headline: string[],

@@ -160,3 +160,8 @@ function narrowRule(rule: SecurityRuleSpec, limit: Access | undefined, side: Sid
   };
   return [...allowRules(rule, narrowAccess(before, limit), side), ...(limit.deny ? denyRules(rule) : [])];
 }
+
+export function describeSecurityRule({ access, protocol, sources, ports, addresses, pool }: SecurityRuleSpec): string {
+  const to = [...addresses, ...(pool ? [`the nodes of pool ${pool.name}`] : [])].join(", ");
+  return `${access.toLowerCase()} ${protocol === "*" ? "any protocol" : protocol.toUpperCase()} from ${sources.join(", ")} to ${to} on port ${ports.join(", ")}`;
+}

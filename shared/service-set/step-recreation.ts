@@ -4,7 +4,7 @@ import type { Service } from "../kubernetes/objects.ts";
 import type { Manifest } from "../kubernetes/service-set.ts";
 import type { Run } from "../ports.ts";
 import { readRecord } from "../runner/records.ts";
-import { blankClaim, isWanted } from "../service/claim.ts";
+import { blankClaim, needsLoadBalancer } from "../service/claim.ts";
 import { isServed } from "../service/read-service.ts";
 import { reviseClaim } from "../service/step-pins.ts";
 import { assignmentOf, type Hold, type ServiceRecord } from "../state/records.ts";
@@ -22,7 +22,7 @@ const HANDOVER_MS = 600_000;
 /** False while Berth serves the Service but has no record of it, so that there is nothing to put a hold on. */
 export async function canBeHeld(session: SetSession, live: Service): Promise<boolean> {
   const key = session.keyOf(live.metadata.name);
-  if (!isWanted(live, session.run.config)) return true;
+  if (!needsLoadBalancer(live, session.run.config)) return true;
   if ((await readRecord(session.run, key))?.claim.uid === live.metadata.uid) return true;
   session.run.wake(task("service", key));
   return false;
@@ -78,7 +78,7 @@ export async function endRecreation(session: SetSession, successor: Service | un
   const { run, state } = session;
   if (state.recreation === undefined) return;
   const { service, uid } = state.recreation;
-  const hold = isWanted(successor, run.config) ? { uid, until: run.clock.now() + HANDOVER_MS } : undefined;
+  const hold = needsLoadBalancer(successor, run.config) ? { uid, until: run.clock.now() + HANDOVER_MS } : undefined;
   const changes = await session.holdChanges(service, uid, hold);
   session.state = { ...state, recreation: undefined };
   await session.save(changes);

@@ -16,7 +16,7 @@ import { sameName } from "../util/text.ts";
 import type { FindAddress } from "./read-address.ts";
 import { isServed, readService } from "./read-service.ts";
 
-export function isWanted(
+export function needsLoadBalancer(
   service: Service | undefined,
   config: ClusterConfig,
 ): service is Service & { spec: { type: "LoadBalancer" } } {
@@ -31,7 +31,7 @@ export function hasFinalizer(service: Service | undefined, config: ClusterConfig
 }
 
 /** Azure may already have resources for this Service, so a missing record does not prove that it is new. */
-export function hasPast(service: Service, config: ClusterConfig): boolean {
+export function mayHaveResources(service: Service, config: ClusterConfig): boolean {
   return hasFinalizer(service, config) || (isServed(service, config) && ingressOf(service).length > 0);
 }
 
@@ -65,7 +65,7 @@ export function advanceClaim(
   config: ClusterConfig,
   now: number,
 ): Claim | undefined {
-  const toServe = isWanted(service, config) ? service : undefined;
+  const toServe = needsLoadBalancer(service, config) ? service : undefined;
   if (record === undefined || isVacated(record)) return toServe ? blankClaim(toServe, now) : record?.claim;
   const { claim } = record;
   const owner = service?.metadata.uid === claim.uid ? service : undefined;

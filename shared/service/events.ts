@@ -2,11 +2,11 @@
 import type { Failure } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { KubernetesEvent } from "../kubernetes/objects.ts";
-import { describeSecurityRule } from "../resources/security-group/rules.ts";
-import { securityRulesFor } from "../rollout/security-rules.ts";
+import { KINDS } from "../resources/index.ts";
+import { describeSecurityRule, securityRulesFor } from "../rollout/security-rules.ts";
 import { targetOf } from "../rollout/target.ts";
 import { releasedIntent } from "../state/codec/specs.ts";
-import { appliedSecurityRules, type AppliedState, type Report, type ServiceRecord } from "../state/records.ts";
+import type { AppliedState, Report, ServiceRecord } from "../state/records.ts";
 import { fingerprint } from "../util/json.ts";
 import { clip } from "../util/text.ts";
 import { progressOf } from "./progress.ts";
@@ -48,16 +48,13 @@ export function warningEvents(record: ServiceRecord, config: ClusterConfig): Des
 }
 
 export function repairEvents(record: ServiceRecord): DesiredEvent[] {
-  const resources = [
-    ...Object.values(record.publicIps).map((applied) => [`public IP ${applied.spec?.ref}`, applied] as const),
-    ...Object.entries(record.balancers).map(([name, applied]) => [`load balancer ${name}`, applied] as const),
-    ["the security group", appliedSecurityRules(record)] as const,
-  ];
-  return resources.flatMap(([resource, applied]) => {
-    if (!applied?.repair || applied.writing) return [];
-    const message = `Put back ${applied.repair.what} of ${resource}, which had changed outside Berth.`;
-    return [warningEvent("RepairedLoadBalancer", message, applied.repair.at)];
-  });
+  return KINDS.flatMap(({ writer, describe }) =>
+    Object.entries<AppliedState>(writer ? record[writer.collection] : {}).flatMap(([key, applied]) => {
+      if (!applied.repair || applied.writing) return [];
+      const message = `Put back ${applied.repair.what} of ${describe.name?.(record, key)}, which had changed outside Berth.`;
+      return [warningEvent("RepairedLoadBalancer", message, applied.repair.at)];
+    }),
+  );
 }
 
 export function unrecordedEvents(events: readonly DesiredEvent[], report: Report | undefined): DesiredEvent[] {

@@ -3,7 +3,7 @@ import type { ClusterConfig } from "../config/config.ts";
 import { ingressOf, type KubernetesEvent, type Service, type ServicePatch } from "../kubernetes/objects.ts";
 import { appliedStatesOf, type Report, type ServiceRecord } from "../state/records.ts";
 import { equal } from "../util/json.ts";
-import { advanceClaim, hasFinalizer, inputsOf, isBeingRecreated, isVacated, isWanted } from "./claim.ts";
+import { advanceClaim, hasFinalizer, inputsOf, isBeingRecreated, isVacated, needsLoadBalancer } from "./claim.ts";
 import { eventFingerprints, outcomeEvents, repairEvents, unrecordedEvents, warningEvents } from "./events.ts";
 import { progressOf } from "./progress.ts";
 import { desiredStatusOf, QUIET_MS, statusWith } from "./status.ts";
@@ -32,7 +32,7 @@ export function planService(
   const idle = { forget, patch: undefined, events: [], report: record.report };
   if (service === undefined) return idle;
   const isOwner = service.metadata.uid === record.claim.uid;
-  const releasing = !isWanted(service, config) && (!isOwner || isReleasable(record, config, now));
+  const releasing = !needsLoadBalancer(service, config) && (!isOwner || isReleasable(record, config, now));
   if (!releasing) return planStatus(record, service, config, now);
   if (!hasFinalizer(service, config)) return idle;
 
@@ -84,7 +84,7 @@ export function needsServiceStep(
 ): boolean {
   const { claim } = record;
   if (advanceClaim(record, service, config, now) !== claim) return true;
-  if (claim.state === "active" && isWanted(service, config)) {
+  if (claim.state === "active" && needsLoadBalancer(service, config)) {
     const stale = claim.inputs !== inputsOf(service, config) || (claim.lookupBackoff?.notBefore ?? Infinity) <= now;
     if (stale || !hasFinalizer(service, config)) return true;
   }

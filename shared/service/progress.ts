@@ -2,7 +2,7 @@
 import type { Failure } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
-import { WRITERS } from "../resources/writers.ts";
+import { WRITERS } from "../resources/index.ts";
 import { NO_LOCKS } from "../rollout/address-locks.ts";
 import { phaseOf } from "../rollout/phase.ts";
 import { areSecurityRulesApplied } from "../rollout/security-rules.ts";

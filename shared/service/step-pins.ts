@@ -1,10 +1,10 @@
 // Revises a claim, asking Azure for the name of any public IP that is pinned by its address.
 import { failureOf } from "../azure/errors.ts";
 import { type Failure, faultOf, httpStatusOf, refusal } from "../azure/failure.ts";
-import { groupOfRef, lastName } from "../azure/ids.ts";
+import { groupOfRef, lastName, publicIpsId } from "../azure/ids.ts";
+import type { PublicIp } from "../azure/resources.ts";
 import type { Service } from "../kubernetes/objects.ts";
 import type { Run } from "../ports.ts";
-import { listIps } from "../recovery/step-inventory.ts";
 import { backOff, mayAttempt } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
 import { flatFault } from "../state/codec/failures.ts";
@@ -61,8 +61,8 @@ function knownName(record: ServiceRecord | undefined, { group, address }: Public
 
 async function lookUpName(run: Run, { group, address }: PublicIpLookup): Promise<string | Failure> {
   try {
-    const ips = await listIps(run, group);
-    const found = [...ips.values()].find(({ properties }) => readAddress(properties.ipAddress ?? "") === address);
+    const ips = await run.cloud.list<PublicIp>(publicIpsId(run.config.azure, group));
+    const found = ips.find(({ properties }) => readAddress(properties.ipAddress ?? "") === address);
     return (
       found?.name ??
       refusal(

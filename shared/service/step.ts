@@ -9,7 +9,7 @@ import { task } from "../state/tasks.ts";
 import { equal } from "../util/json.ts";
 import { earliest } from "../util/lists.ts";
 import { messageOf } from "../util/text.ts";
-import { advanceClaim, hasFinalizer, hasPast, isWanted } from "./claim.ts";
+import { advanceClaim, hasFinalizer, mayHaveResources, needsLoadBalancer } from "./claim.ts";
 import { failureEvent } from "./events.ts";
 import { planService } from "./plan.ts";
 import { writersBehind } from "./progress.ts";
@@ -18,31 +18,31 @@ import { reviseClaim } from "./step-pins.ts";
 
 export const serviceStep: Step = async (run) => {
   const { config, cluster, clock, name } = run;
-  // In this order, a worker that stalls can only pair a record with an older Service, whose patch then fails.
+  // The Service is read first. If this worker is delayed, it holds an old Service, and its conditional patch fails.
   let live = await cluster.getService(name);
   let record = await readRecord(run, name);
-  if (record === undefined && !(live && (hasPast(live, config) || isWanted(live, config)))) {
+  if (record === undefined && !(live && (mayHaveResources(live, config) || needsLoadBalancer(live, config)))) {
     if (live && hasStrayCondition(live))
       await cluster.patchService(live, { status: statusWith(live, [], "remove", clock.now()) });
     return undefined;
   }
 
   let claim = advanceClaim(record, live, config, clock.now());
-  const alive = claim?.state === "active" && isWanted(live, config);
+  const alive = claim?.state === "active" && needsLoadBalancer(live, config);
   if (claim && live && alive) claim = await reviseClaim(run, claim, live, record);
-  const unguarded = alive && !hasFinalizer(live, config);
-  if (record === undefined || unguarded || !equal(claim, record.claim)) {
+  const lacksFinalizer = alive && !hasFinalizer(live, config);
+  if (record === undefined || lacksFinalizer || !equal(claim, record.claim)) {
     const registration = await readDocument(run, "registration");
     if (
       !isRegistered(run, registration) ||
       claim === undefined ||
-      (record === undefined && live && hasPast(live, config))
+      (record === undefined && live && mayHaveResources(live, config))
     ) {
       return awaitAdoption(run, live, registration);
     }
     await verifyCluster(run, registration);
-    // The finalizer comes first, so that nothing is ever made for a Service that could vanish unseen.
-    if (live && unguarded)
+    // The finalizer comes first, so that nothing is made in Azure for a Service that could be deleted without cleanup.
+    if (live && lacksFinalizer)
       live = await cluster.patchService(live, { finalizers: [...(live.metadata.finalizers ?? []), config.finalizer] });
     record = await storeClaim(run, record, claim);
   }
@@ -56,25 +56,25 @@ async function awaitAdoption(
 ): Promise<undefined> {
   const { backoff } = registration ?? {};
   if (backoff === undefined) run.wake(task("adopt"));
-  // One that is being served says so until Azure can be asked.
-  if (backoff === undefined || !isWanted(live, run.config) || ingressOf(live).length > 0) return;
+  // Adoption is failing. A Service that has an address keeps its status; only one without is told why it waits.
+  if (backoff === undefined || !needsLoadBalancer(live, run.config) || ingressOf(live).length > 0) return;
   const { reason, message } = backoff.failure;
   const status = statusWith(live, [], { reason, message }, run.clock.now());
   if (status === undefined) return;
   await run.cluster.patchService(live, { status });
-  await announce(run, live, [failureEvent(backoff.failure, 0)]);
+  await recordEvents(run, live, [failureEvent(backoff.failure, 0)]);
 }
 
 async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Claim): Promise<ServiceRecord> {
   const fields =
     before?.claim.epoch === claim.epoch && before.claim.uid === claim.uid ? { claim } : { claim, report: undefined };
-  // Reading it back would cost a request. Without its ETag it cannot be forgotten in this run, which then runs again.
+  // Another step may have written its own field meanwhile, so the merged row's ETag must not be used to delete it.
   const record = { ...(before ?? blankRecord(run.name, claim)), ...fields };
   const [etag = ""] = await run.commit([before ? mergeRecord(run.name, fields) : insertRecord(record)]);
   record.etag = before ? "" : etag;
   if (claim.state !== before?.claim.state) run.log.info({ uid: claim.uid, state: claim.state }, "claim changed state");
   const writers = writersBehind(record, run.config, run.clock.now());
-  // A deletion makes room once a writer has done its part, and that writer then says so.
+  // A deletion frees capacity only once a writer has removed its rules, and that writer wakes placement then.
   run.wake(...(claim.state === "active" || writers.length === 0 ? [task("placement")] : []), ...writers);
   return record;
 }
@@ -83,13 +83,13 @@ async function report(run: Run, record: ServiceRecord, live: Service | undefined
   const { config, cluster, clock } = run;
   const { forget, patch, events, report: next } = planService(record, live, config, clock.now());
   if (forget && record.etag === "") return clock.now();
-  // Conditional, so that it fails if a writer has just put something on record.
+  // The removal is conditional, so that it fails if a writer has just recorded something for the Service.
   if (forget) await run.remove(recordKey(record.name), record.etag);
   if (live && patch) await cluster.patchService(live, patch);
-  if (live) await announce(run, live, events);
+  if (live) await recordEvents(run, live, events);
   if (!forget && !equal(next, record.report)) {
     await run.commit([mergeRecord(record.name, { report: next })]);
-    // Publishing an address is what lets the old side of a flip go.
+    // Once a flip's new address is in status, the old side may be removed.
     run.wake(...writersBehind({ ...record, report: next }, config, clock.now()));
   }
   const { state, lookupBackoff: lookup, heldUntil } = record.claim;
@@ -97,12 +97,12 @@ async function report(run: Run, record: ServiceRecord, live: Service | undefined
   return earliest(waits.filter((time) => time !== undefined && time > clock.now()));
 }
 
-async function announce(
+async function recordEvents(
   { cluster, log }: Run,
   { metadata }: Service,
-  notices: readonly KubernetesEvent[],
+  events: readonly KubernetesEvent[],
 ): Promise<void> {
-  for (const { type, reason, message } of notices) {
+  for (const { type, reason, message } of events) {
     log[type === "Warning" ? "warn" : "info"]({ reason }, message);
     try {
       await cluster.recordEvent("Service", metadata, { type, reason, message });

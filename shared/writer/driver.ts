@@ -108,7 +108,7 @@ async function send(
   };
   run.log.info(fields, request.body === undefined ? "deleting" : "writing");
   try {
-    const { operation, remaining } = await run.cloud.write(request.id, request.body ?? null, request.etag);
+    const { operation, remaining } = await run.cloud.write(request.id, request.body, request.etag);
     return { writer: afterAccepted(writer, operation), remaining };
   } catch (error) {
     return { writer: afterWriteFailure(writer, faultOf(error), momentOf(run)) };

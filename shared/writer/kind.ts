@@ -19,8 +19,8 @@ export interface KindWriter<Spec = unknown, Live extends Resource = Resource> {
   step: StepName;
   /** `each`: a task for each resource, named by its key. `waves`: one task writes up to `size` side by side. */
   schedule: { type: "each" } | { type: "waves"; size: number };
-  /** The resources inside this one that have requests of their own, and take turns with it. */
-  child?: ChildWriter<Spec, Live>;
+  /** For the resources inside this one, which have requests of their own and take turns with it. */
+  child?: ChildWriter<Spec, Live> | undefined;
 
   /** False if the configuration leaves this kind to someone else. Berth then forgets what it applied. */
   isManaged?(config: ClusterConfig): boolean;

@@ -41,7 +41,7 @@ test("writes are conditional, keep unknown fields, and lists follow pages", asyn
   for (const [body, etag] of [
     [IP, undefined],
     [IP, "stale"],
-    [null, "stale"],
+    [undefined, "stale"],
   ] as const) {
     expect((await faultOf(cloud.write(idOf("publicIPAddresses/a"), body, etag))).status).toBe(412);
   }

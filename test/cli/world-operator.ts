@@ -12,7 +12,7 @@ export function operatorOf(world: TestWorld, { withStorage = true } = {}) {
   const storage = { store: world.store, queue: world.queue, hasTable: async () => true, queueLength: async () => 0 };
   const operator = {
     timing: world.config.timing,
-    sites: [clients],
+    clusters: [clients],
     storage: withStorage ? storage : undefined,
     clock,
     scratch: () => new MemoryStore(),

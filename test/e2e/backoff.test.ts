@@ -134,7 +134,7 @@ test("at the ceiling, berth.dev/retry and a fix act without waiting (F26)", asyn
   expect(refusals()).toHaveLength(1);
 
   await annotate(kube, REFUSED, { "berth.dev/retry": "1" });
-  await expect.poll(async () => (await backoffOf("ledger")).attempts).toBe(2);
+  await expect.poll(async () => (await backoffOf("basket")).attempts).toBe(2);
   await stack.reconcile(task("balancer", "kubernetes-internal"));
   expect(refusals()).toHaveLength(2);
 

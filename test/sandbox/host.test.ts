@@ -48,9 +48,9 @@ async function newQueue() {
 
 const encode = (message) => Buffer.from(JSON.stringify(message)).toString("base64");
 
-/** Invocations that are told to wait for the gate go on once it is opened. */
-function newGate() {
-  const waitFor = join(dir, `gate${serial++}`);
+/** Invocations that are told to wait for the latch go on once it is opened. */
+function newLatch() {
+  const waitFor = join(dir, `latch${serial++}`);
   return { waitFor, open: () => writeFileSync(waitFor, "") };
 }
 
@@ -95,13 +95,13 @@ describe("life cycle", () => {
   });
 
   test("SIGTERM lets a running invocation finish, and the hooks run around it all", async () => {
-    const [queue, gate] = [await newQueue(), newGate()];
-    await queue.send(gate);
+    const [queue, latch] = [await newQueue(), newLatch()];
+    await queue.send(latch);
     const host = await startHost({ env: { QUEUE: queue.name } });
     await expect.poll(() => host.seen("work")).toHaveLength(1);
     host.child.kill("SIGTERM");
     await expect.poll(() => fetch(host.url).then(String, () => "closed")).toBe("closed");
-    gate.open();
+    latch.open();
 
     expect((await host.exited).code).toBe(0);
     expect(await queue.size()).toBe(0);
@@ -120,7 +120,7 @@ describe("life cycle", () => {
 
   test("functionTimeout ends the worker, and its message is handed back", async () => {
     const queue = await newQueue();
-    await queue.send(newGate());
+    await queue.send(newLatch());
     const host = await startHost({ env: { QUEUE: queue.name }, hostJson: { functionTimeout: "00:00:00.200" } });
     expect(await host.exited).toEqual({ code: 1, stderr: expect.stringContaining("work exceeded functionTimeout") });
     await expect.poll(queue.visible).toHaveLength(1);
@@ -168,20 +168,20 @@ describe("queue trigger", () => {
   });
 
   test("no more run at once than batchSize and newBatchThreshold together", async () => {
-    const [queue, gate] = [await newQueue(), newGate()];
-    for (let count = 0; count < 9; count++) await queue.send(gate);
+    const [queue, latch] = [await newQueue(), newLatch()];
+    for (let count = 0; count < 9; count++) await queue.send(latch);
     const host = await startHost({ env: { QUEUE: queue.name }, queues: { batchSize: 2, newBatchThreshold: 2 } });
     await expect.poll(() => host.seen("work")).toHaveLength(4);
     await delay(400);
     expect(host.seen("work")).toHaveLength(4);
-    gate.open();
+    latch.open();
     await expect.poll(queue.size).toBe(0);
     await expect.poll(() => host.seen("work")).toHaveLength(9);
   });
 
   test("a killed host leaves its message hidden", async () => {
     const queue = await newQueue();
-    await queue.send(newGate());
+    await queue.send(newLatch());
     const host = await startHost({ env: { QUEUE: queue.name } });
     await expect.poll(() => host.seen("work")).toHaveLength(1);
     host.child.kill("SIGKILL");
@@ -237,15 +237,15 @@ describe("Event Grid webhook", () => {
   });
 
   test("events of either schema run side by side, and one failure returns the batch", async () => {
-    const [host, gate] = [await startHost(), newGate()];
-    const data = { waitFor: gate.waitFor };
+    const [host, latch] = [await startHost(), newLatch()];
+    const data = { waitFor: latch.waitFor };
     const events = [
       { specversion: "1.0", type: "a", data },
       { eventType: "b", dataVersion: "1", data },
     ];
     const delivery = call(host, { body: JSON.stringify(events) });
     await expect.poll(() => host.seen("event")).toEqual(events);
-    gate.open();
+    latch.open();
     expect((await delivery).status).toBe(202);
     expect((await call(host, { body: '{"id":"alone"}' })).status).toBe(202);
     expect((await call(host, { body: '[{},{"data":{"fail":"no"}}]' })).status).toBe(500);

@@ -2,13 +2,13 @@ import { lastSegment, networkId } from "../../sandbox/arm/ids.ts";
 import { children, refId, same, type StoredChild } from "../../sandbox/arm/json.ts";
 import type { ArmSimulator } from "../../sandbox/arm/simulator.ts";
 
-type Entry = Record<string, any>;
+type View = Record<string, any>;
 
 /** The `azure` shape of the cases in test/cases. Empty fields are absent, at every level. */
 export interface AzureView {
-  loadBalancers?: Entry[];
-  publicIPs?: Entry[];
-  securityRules?: Entry[];
+  loadBalancers?: View[];
+  publicIPs?: View[];
+  securityRules?: View[];
 }
 
 export interface Place {
@@ -38,7 +38,7 @@ const SECURITY_LISTS = [
   ["ports", "destinationPortRange", "destinationPortRanges"],
 ] as const;
 
-const pick = (from: Entry, fields: string[]): Entry => Object.fromEntries(fields.map((field) => [field, from[field]]));
+const pick = (from: View, fields: string[]): View => Object.fromEntries(fields.map((field) => [field, from[field]]));
 const nameOf = (reference: unknown) => lastSegment(refId(reference));
 const isEmpty = (value: unknown) =>
   value === undefined ||
@@ -62,7 +62,7 @@ function tidy(value: any): any {
 
 /** All that the simulator holds. A resource outside `resourceGroup` says where it is. */
 export function azureView(simulator: ArmSimulator, { resourceGroup = "cluster-rg" } = {}): AzureView {
-  const envelope = ({ id, name, sku, tags, zones }: Entry) => {
+  const envelope = ({ id, name, sku, tags, zones }: View) => {
     const group = id.split("/")[4];
     return { name, resourceGroup: same(group, resourceGroup) ? undefined : group, sku: sku?.name, tags, zones };
   };
@@ -79,7 +79,7 @@ export function azureView(simulator: ArmSimulator, { resourceGroup = "cluster-rg
   });
 }
 
-function viewBalancer(balancer: StoredChild): Entry {
+function viewBalancer(balancer: StoredChild): View {
   return {
     frontends: children(balancer, "frontendIPConfigurations").map(viewFrontend),
     pools: children(balancer, "backendAddressPools").map((pool) => ({
@@ -97,7 +97,7 @@ function viewBalancer(balancer: StoredChild): Entry {
   };
 }
 
-function viewFrontend({ name, zones, properties }: StoredChild): Entry {
+function viewFrontend({ name, zones, properties }: StoredChild): View {
   if (properties.publicIPAddress) return { name, publicIP: nameOf(properties.publicIPAddress) };
   return {
     name,
@@ -109,18 +109,18 @@ function viewFrontend({ name, zones, properties }: StoredChild): Entry {
   };
 }
 
-function viewPublicIp({ properties }: Entry): Entry {
+function viewPublicIp({ properties }: View): View {
   return {
     address: properties.ipAddress,
     version: properties.publicIPAddressVersion,
     allocation: properties.publicIPAllocationMethod,
     dnsLabel: properties.dnsSettings?.domainNameLabel,
     prefix: nameOf(properties.publicIPPrefix),
-    ipTags: Object.fromEntries(properties.ipTags.map((tag: Entry) => [tag.ipTagType, tag.tag])),
+    ipTags: Object.fromEntries(properties.ipTags.map((tag: View) => [tag.ipTagType, tag.tag])),
   };
 }
 
-function viewSecurityRule({ name, properties }: Entry): Entry {
+function viewSecurityRule({ name, properties }: View): View {
   const lists = SECURITY_LISTS.map(([field, one, many]) => [
     field,
     properties[one] ? [properties[one]] : properties[many],
@@ -130,7 +130,7 @@ function viewSecurityRule({ name, properties }: Entry): Entry {
 
 /** A view without what may rightly differ between two controllers. */
 export function comparable(view: AzureView): AzureView {
-  const withoutOwnTags = (resource: Entry) => ({
+  const withoutOwnTags = (resource: View) => ({
     ...resource,
     tags: Object.fromEntries(Object.entries(resource.tags ?? {}).filter(([key]) => !/^berth/i.test(key))),
   });
@@ -144,13 +144,13 @@ export function comparable(view: AzureView): AzureView {
 /** Builds what a view describes, on a seeded network. Every write is validated like any other. */
 export function restoreView(simulator: ArmSimulator, view: AzureView, place: Place): void {
   const { subscriptionId, resourceGroup, location = "eastus", vnetName = "vnet", securityGroupName = "nsg" } = place;
-  const idOf = (type: string, entry: Entry) =>
-    networkId(subscriptionId, entry.resourceGroup ?? resourceGroup, `${type}/${entry.name}`);
-  const envelope = ({ sku, tags, zones }: Entry) => ({ location, sku: { name: sku }, tags, zones });
+  const idOf = (type: string, resource: View) =>
+    networkId(subscriptionId, resource.resourceGroup ?? resourceGroup, `${type}/${resource.name}`);
+  const envelope = ({ sku, tags, zones }: View) => ({ location, sku: { name: sku }, tags, zones });
   const seeded = (type: "virtualNetworks" | "networkSecurityGroups", name: string) =>
     simulator.peek(type).find((resource) => same(resource.name, name))?.id ?? idOf(type, { name });
-  for (const entry of [...(view.publicIPs ?? []), ...(view.loadBalancers ?? [])]) {
-    simulator.addResourceGroup(subscriptionId, entry.resourceGroup ?? resourceGroup, location);
+  for (const resource of [...(view.publicIPs ?? []), ...(view.loadBalancers ?? [])]) {
+    simulator.addResourceGroup(subscriptionId, resource.resourceGroup ?? resourceGroup, location);
   }
 
   const publicIps = new Map<string, string>();
@@ -167,7 +167,7 @@ export function restoreView(simulator: ArmSimulator, view: AzureView, place: Pla
   simulator.put(seeded("networkSecurityGroups", securityGroupName), { location, properties: { securityRules } });
 }
 
-function publicIpProperties(publicIp: Entry): Entry {
+function publicIpProperties(publicIp: View): View {
   return {
     ipAddress: publicIp.address,
     publicIPAddressVersion: publicIp.version,
@@ -183,13 +183,13 @@ interface Links {
   publicIps: Map<string, string>;
 }
 
-function restoreBalancer(simulator: ArmSimulator, balancer: Entry, envelope: Entry, links: Links): void {
+function restoreBalancer(simulator: ArmSimulator, balancer: View, envelope: View, links: Links): void {
   const { frontends = [], pools = [], rules = [], probes = [] } = balancer;
   const child = (list: string, name?: string) => name && { id: `${links.id}/${list}/${name}` };
   const properties = {
-    backendAddressPools: pools.map(({ name }: Entry) => ({ name })),
-    probes: probes.map((probe: Entry) => ({ name: probe.name, properties: pick(probe, PROBE_FIELDS) })),
-    loadBalancingRules: rules.map((rule: Entry) => ({
+    backendAddressPools: pools.map(({ name }: View) => ({ name })),
+    probes: probes.map((probe: View) => ({ name: probe.name, properties: pick(probe, PROBE_FIELDS) })),
+    loadBalancingRules: rules.map((rule: View) => ({
       name: rule.name,
       properties: {
         ...pick(rule, RULE_FIELDS),
@@ -201,7 +201,7 @@ function restoreBalancer(simulator: ArmSimulator, balancer: Entry, envelope: Ent
   };
   // A dynamic address cannot be chosen, but a static one that turns dynamic is kept.
   for (const allocation of ["Static", undefined]) {
-    const frontendIPConfigurations = frontends.map((frontend: Entry) => frontendBody(frontend, links, allocation));
+    const frontendIPConfigurations = frontends.map((frontend: View) => frontendBody(frontend, links, allocation));
     simulator.put(links.id, { ...envelope, properties: { ...properties, frontendIPConfigurations } });
   }
   for (const { name, addresses = [] } of pools) {
@@ -215,7 +215,7 @@ function restoreBalancer(simulator: ArmSimulator, balancer: Entry, envelope: Ent
   }
 }
 
-function frontendBody(frontend: Entry, links: Links, allocation: string = frontend.allocation): Entry {
+function frontendBody(frontend: View, links: Links, allocation: string = frontend.allocation): View {
   const { name, zones, publicIP, subnet, address, version } = frontend;
   if (publicIP) return { name, properties: { publicIPAddress: { id: links.publicIps.get(publicIP) } } };
   return {
@@ -230,7 +230,7 @@ function frontendBody(frontend: Entry, links: Links, allocation: string = fronte
   };
 }
 
-function securityRuleBody(rule: Entry): Entry {
+function securityRuleBody(rule: View): View {
   const lists = SECURITY_LISTS.map(([field, one, many]) => {
     const values: string[] = rule[field];
     // As cloud-provider-azure writes them: a lone value is singular, except for a destination port.

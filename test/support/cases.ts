@@ -80,8 +80,8 @@ export class Replay {
       }
     }
 
-    const wanted = filled(expected, values);
-    const recorded = Object.entries(wanted.status).map(([name, { ingress = [], error }]) => [
+    const recordedStep = filled(expected, values);
+    const recorded = Object.entries(recordedStep.status).map(([name, { ingress = [], error }]) => [
       name,
       { ingress: ingress.toSorted(), failed: error !== undefined },
     ]);
@@ -90,7 +90,7 @@ export class Replay {
       { ingress: addressesOf(one).toSorted(), failed: !NO_FAILURE.includes(readinessOf(one)?.reason) },
     ]);
     expect(Object.fromEntries(shown)).toEqual(Object.fromEntries(recorded));
-    expect(comparable(azure)).toEqual(comparable(wanted.azure));
+    expect(comparable(azure)).toEqual(comparable(recordedStep.azure));
     this.#values = values;
   }
 }

@@ -1,11 +1,10 @@
 // Reads what `berth doctor` judges. One check's failure never hides another's result.
-import { balancersId, securityGroupId, subnetId } from "../../azure/ids.ts";
+import { balancersId, publicIpsId, securityGroupId, subnetId } from "../../azure/ids.ts";
 import type { LoadBalancer, SecurityGroup } from "../../azure/resources.ts";
-import { listIps } from "../../recovery/step-inventory.ts";
+import type { Right } from "../../kubernetes/objects.ts";
 import { checkIdentity } from "../../state/identity.ts";
 import { QUEUE, TABLE } from "../../state/storage-names.ts";
 import { messageOf } from "../../util/text.ts";
-import type { Right } from "../ports.ts";
 import {
   type Check,
   describeRight,
@@ -46,7 +45,7 @@ export async function diagnose(operator: Operator, user: string | undefined): Pr
     "Check the account's name and firewall. You need Storage Table Data Contributor and Storage Queue Data Contributor on it.",
   );
   const clusters = await Promise.all(
-    operator.sites.map(async (clients) => {
+    operator.clusters.map(async (clients) => {
       const [inCluster, inAzure] = await Promise.all([checkCluster(operator, clients, user), checkAzure(clients)]);
       const app = storage.result === "ok" ? await checkApp(operator, clients) : { app: skipped("needs storage") };
       const findings = { configuration: judgeConfiguration(clients.config), ...app, ...inCluster, ...inAzure };
@@ -126,7 +125,7 @@ async function checkAzure(clients: OperatorClients): Promise<Record<string, Find
   let subnet: Subnet | undefined;
   const access = await attempt(async () => {
     balancers = await cloud.list<LoadBalancer>(balancersId(azure));
-    await listIps(clients, azure.resourceGroup);
+    await clients.cloud.list(publicIpsId(azure, azure.resourceGroup));
     return ok(`load balancers and public IPs of subscription ${azure.subscriptionId} can be read`);
   }, AZURE_FIX);
   return {

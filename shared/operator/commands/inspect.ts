@@ -18,7 +18,7 @@ export async function readStatus(operator: Operator): Promise<StatusView> {
   const storage = requireStorage(operator);
   if (!(await storage.hasTable())) throw new Error(`The storage account has no table ${TABLE}.`);
   const [clusters, parked, waiting = 0] = await Promise.all([
-    Promise.all(operator.sites.map((clients) => readCluster(operator, clients))),
+    Promise.all(operator.clusters.map((clients) => readCluster(operator, clients))),
     listParked(storage.store),
     storage.queueLength(POISON_QUEUE),
   ]);

@@ -12,7 +12,7 @@ export type OperatorClients = ClusterClients & { admin: ClusterAdmin };
 
 export interface Operator {
   timing: Timing;
-  sites: OperatorClients[];
+  clusters: OperatorClients[];
   storage: Storage | undefined;
   clock: Clock;
   /** A Store of its own, in memory. */

@@ -4,8 +4,6 @@ import type { Timing } from "../../config/schema.ts";
 import { STEPS } from "../../controller/steps.ts";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { ClusterClients, Log, Run, Store } from "../../ports.ts";
-import { KINDS } from "../../resources/index.ts";
-import { writerStatesOf } from "../../resources/writer-states.ts";
 import { stateFrom } from "../../state/codec/state.ts";
 import type { State } from "../../state/documents.ts";
 import { type Row, STATE_ROWS } from "../../state/rows.ts";
@@ -82,12 +80,12 @@ class Rehearsal {
   async state(): Promise<State> {
     const state = stateFrom(await this.#store.list(this.#clients.config.name, STATE_ROWS));
     if (state.heartbeat?.trouble !== undefined) throw new Error(state.heartbeat.trouble);
-    const writers = KINDS.toReversed().flatMap(({ collection }) => [...writerStatesOf(state, collection).values()]);
+    const writers = Object.values(state.writers).flatMap((states) => [...states.values()]);
     const lookups = [...state.services.values()].map(({ claim }) => claim.lookupBackoff);
     const waits = [
       state.registration?.backoff,
       state.driftReport?.backoff,
-      ...writers.map(({ backoffs }) => backoffs?.read),
+      ...writers.map(({ readBackoff }) => readBackoff),
     ];
     const blind = [...waits, ...lookups].find((wait) => wait && wait.notBefore > 0 && isOutage(wait.failure));
     if (blind?.failure.azure === undefined) return state;

@@ -2,17 +2,17 @@
 import pLimit from "p-limit";
 import { failureKindOf } from "../../azure/errors.ts";
 import { faultOf, httpStatusOf } from "../../azure/failure.ts";
-import { balancerId, lastName } from "../../azure/ids.ts";
+import { lastName } from "../../azure/ids.ts";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
 import { type ClusterClients, ClusterError } from "../../ports.ts";
-import { linkedFrontends, takeInventory } from "../../recovery/step-inventory.ts";
-import { kindOfId, KINDS_IN_REMOVAL_ORDER } from "../../resources/index.ts";
+import { takeInventory } from "../../recovery/step-inventory.ts";
+import { kindOfId, KINDS, KINDS_IN_REMOVAL_ORDER } from "../../resources/index.ts";
 import type { ResourceKind, Revision } from "../../resources/kind.ts";
-import { balancersIn } from "../../resources/load-balancer/inventory.ts";
 import { isServed } from "../../service/read-service.ts";
 import type { State } from "../../state/documents.ts";
 import { checkIdentity } from "../../state/identity.ts";
 import { listSome, messageOf } from "../../util/text.ts";
+import { listFirstReadable } from "../../writer/driver-reads.ts";
 import { planPurge, type PurgePlan } from "../views/purge-plan.ts";
 import { forgetCluster, type Operator, readRecords } from "./operator.ts";
 import { requireStoppedApp } from "./release.ts";
@@ -43,14 +43,13 @@ export async function planPurgeOf(operator: Operator, clients: ClusterClients, s
   const earlier = await readRecords(operator, clients);
   if (earlier.registration?.identity) checkIdentity(earlier.registration.identity, config);
   const inventory = await takeInventory(clients.cloud, { config, state: earlier, purpose: { type: "purge" } });
-  const linked = new Map<string, string[]>();
-  for (const { name } of balancersIn(inventory))
-    linked.set(name, await linkedFrontends(clients, balancerId(config.azure, name)));
+  const lists = KINDS.map((kind) => listFirstReadable(clients.cloud, kind.purge?.related?.(config) ?? []));
+  const related = (await Promise.all(lists)).flat();
 
   const state = await readRecords(operator, clients);
   const { services, evidence } = await (orphansOnly ? lookAtLive(clients, state) : lookAtGone(clients, state, gone));
   const records = [...state.services.values()];
-  const plan = planPurge({ config, inventory, records, services, linked, orphansOnly });
+  const plan = planPurge({ config, inventory, records, services, related, orphansOnly });
   return { ...plan, orphansOnly, evidence, records: orphansOnly ? 0 : records.length };
 }
 
@@ -127,7 +126,7 @@ async function etagFor({ cloud }: ClusterClients, kind: ResourceKind, revision: 
 
 async function write(operator: Operator, { cloud }: ClusterClients, revision: Revision, etag: string): Promise<void> {
   const { clock } = operator;
-  let { operation } = await cloud.write(revision.id, revision.after ?? null, etag);
+  let { operation } = await cloud.write(revision.id, revision.after, etag);
   while (operation !== undefined) {
     const running = operation;
     if (clock.now() - running.startedAt > OPERATION_MS)

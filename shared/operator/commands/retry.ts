@@ -1,7 +1,7 @@
 // `berth retry`: asks for an attempt now, and waits for what comes of it.
 import { ANNOTATIONS } from "../../annotations/table.ts";
 import type { Service } from "../../kubernetes/objects.ts";
-import { isWanted } from "../../service/claim.ts";
+import { needsLoadBalancer } from "../../service/claim.ts";
 import { task } from "../../state/tasks.ts";
 import { messageOf } from "../../util/text.ts";
 import { appView, describeApp } from "../views/cluster.ts";
@@ -23,7 +23,7 @@ export async function retry(
   const { config, admin } = clients;
   const served = async (): Promise<Service> => {
     const live = await clients.cluster.getService(name);
-    if (isWanted(live, config)) return live;
+    if (needsLoadBalancer(live, config)) return live;
     throw new Error(whyNotServed(name, lookupOf(live), config));
   };
   const service = await served();

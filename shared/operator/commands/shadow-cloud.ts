@@ -41,7 +41,7 @@ export class ShadowCloud implements Cloud {
     return structuredClone(within.flatMap(({ after }) => after ?? [])) as T[];
   }
 
-  async write(target: string, body: object | null): Promise<Receipt> {
+  async write(target: string, body: object | undefined): Promise<Receipt> {
     const kind = kindOfId(target);
     // A child resource is kept inside its parent, as a read of the parent returns it.
     const id = kind?.parentType === undefined ? target : target.split("/").slice(0, -2).join("/");

@@ -35,7 +35,7 @@ section { margin-bottom: 1.25rem; border: 1px solid var(--line); border-radius: 
 section > :not(table) { margin: 1rem 1.25rem; }
 .title { display: flex; flex-wrap: wrap; align-items: baseline; gap: .25rem .75rem; }
 .title > :last-child:not(:first-child) { margin-left: auto; }
-.notice { padding: .55rem .8rem; border-left: 3px solid var(--tone); border-radius: 4px;
+.banner { padding: .55rem .8rem; border-left: 3px solid var(--tone); border-radius: 4px;
   background: color-mix(in srgb, var(--tone) 9%, transparent); }
 .capacity { display: grid; grid-template-columns: repeat(auto-fit, minmax(15rem, 1fr)); gap: 1rem 2rem; }
 .capacity svg { display: block; width: 100%; height: 8px; margin: .35rem 0; border-radius: 4px;

@@ -70,17 +70,17 @@ function clusterSection(cluster: ClusterView, now: string): Html {
       <span class="faint">${mode} mode</span>
       <span class="state ${running ? "ready" : "failing"}">${heartbeat}</span>
     </div>
-    ${!running && html`<p class="notice failing">${describeApp(app, now)}</p>`}
-    ${unread.map((text) => html`<p class="notice pending">${text}</p>`)}
-    ${failures.map((failure) => html`<div class="notice failing">${failureNote(failure, now)}</div>`)}
+    ${!running && html`<p class="banner failing">${describeApp(app, now)}</p>`}
+    ${unread.map((text) => html`<p class="banner pending">${text}</p>`)}
+    ${failures.map((failure) => html`<div class="banner failing">${failureNote(failure, now)}</div>`)}
     ${recreations.map(
       ({ service, set, message }) =>
-        html`<p class="notice pending">ServiceSet ${set} is recreating ${service}. ${message}</p>`,
+        html`<p class="banner pending">ServiceSet ${set} is recreating ${service}. ${message}</p>`,
     )}
     <div class="capacity">${configurations.map(capacityBar)}</div>
     ${
       orphans.length > 0 &&
-      html`<details class="notice pending">
+      html`<details class="banner pending">
         <summary>${count(orphans.length, "orphan")} in Azure, for <code>berth purge --orphans</code></summary>
         <ul>
           ${orphans.map((orphan) => html`<li>${orphan}</li>`)}

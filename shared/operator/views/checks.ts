@@ -3,11 +3,11 @@ import { securityGroupId } from "../../azure/ids.ts";
 import { balancersOf, sharedPoolKind } from "../../azure/names.ts";
 import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azure/resources.ts";
 import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
+import type { Right, Rival } from "../../kubernetes/objects.ts";
 import { isNicBased, isPreconfigured } from "../../resources/backend-pool/plan.ts";
 import { ownBalancers } from "../../resources/load-balancer/inventory.ts";
 import { refusalToTouch } from "../../resources/load-balancer/live.ts";
 import { listSome, sameName } from "../../util/text.ts";
-import type { Right, Rival } from "../ports.ts";
 import { count, duration } from "./words.ts";
 
 export interface Finding {
@@ -91,9 +91,7 @@ export function judgeSecurityGroup(
 
 export function judgeBalancers(config: ClusterConfig, listed: readonly LoadBalancer[]): Finding {
   const named = listed.filter((live) => balancersOf(config).some((name) => sameName(name, live.name)));
-  const barred = named.flatMap(
-    (live) => refusalToTouch({ config, balancer: live.name, backends: undefined }, live) ?? [],
-  );
+  const barred = named.flatMap((live) => refusalToTouch(config, live.name, live) ?? []);
   if (barred.length > 0) {
     return failed(
       `Berth may not write ${count(barred.length, "load balancer")}.`,
@@ -105,7 +103,7 @@ export function judgeBalancers(config: ClusterConfig, listed: readonly LoadBalan
 
 export function judgePools(config: ClusterConfig, listed: readonly LoadBalancer[]): Finding {
   const nicBased = ownBalancers(listed, config)
-    .filter(({ name }) => !isPreconfigured({ config, balancer: name, backends: undefined }))
+    .filter(({ name }) => !isPreconfigured({ config, balancer: name }))
     .flatMap(({ name, properties }) =>
       (properties.backendAddressPools ?? [])
         .filter((pool) => isNicBased(pool) && sharedPoolKind(config, pool.name))

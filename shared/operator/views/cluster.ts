@@ -5,12 +5,13 @@ import { nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
 import { Capacity } from "../../placement/capacity.ts";
 import { KINDS } from "../../resources/index.ts";
 import type { ResourceKind } from "../../resources/kind.ts";
-import { writerStatesOf } from "../../resources/writer-states.ts";
 import { isWorthReporting } from "../../runner/backoff.ts";
-import { isWanted } from "../../service/claim.ts";
+import { needsLoadBalancer } from "../../service/claim.ts";
 import type { Heartbeat, State } from "../../state/documents.ts";
-import { describeTask, task } from "../../state/tasks.ts";
+import { describeTask } from "../../state/tasks.ts";
+import { backoffsOf } from "../../state/writer-state.ts";
 import { sortedSet } from "../../util/lists.ts";
+import { taskFor } from "../../writer/items.ts";
 import {
   failureView,
   type FailureView,
@@ -107,7 +108,9 @@ export function clusterView(
 ): ClusterView {
   const { config, state, now } = facts;
   const live = listed && new Map(listed.map((service) => [nameOf(service), service]));
-  const unrecorded = listed?.filter((service) => !state.services.has(nameOf(service)) && isWanted(service, config));
+  const unrecorded = listed?.filter(
+    (service) => !state.services.has(nameOf(service)) && needsLoadBalancer(service, config),
+  );
   const rank = (service: ServiceView): number => SERVICE_STATES.indexOf(service.state);
   const services = [
     ...[...state.services.values()].map((record) =>
@@ -166,11 +169,11 @@ function resourceFailures(state: State): FailureView[] {
   ];
 }
 
-function writerFailures(state: State, { collection, step, describe }: ResourceKind): FailureView[] {
-  if (step === undefined || !describe.listsFailures) return [];
-  return [...writerStatesOf(state, collection)].flatMap(([key, { backoffs = {} }]) =>
-    Object.values(backoffs).flatMap((backoff) =>
-      backoff && isWorthReporting(backoff) ? failureView(describeTask(task(step, key)), backoff) : [],
-    ),
+function writerFailures(state: State, { writer, describe }: ResourceKind): FailureView[] {
+  if (writer === undefined || !describe.listsFailures) return [];
+  return [...state.writers[writer.collection]].flatMap(([key, writerState]) =>
+    backoffsOf(writerState)
+      .filter(isWorthReporting)
+      .map((backoff) => failureView(describeTask(taskFor(writer, key)), backoff)),
   );
 }

@@ -6,7 +6,9 @@ import type { Labels } from "../../kubernetes/selector.ts";
 import { Capacity } from "../../placement/capacity.ts";
 import { objections } from "../../placement/eligibility.ts";
 import { KINDS } from "../../resources/index.ts";
-import { isWanted } from "../../service/claim.ts";
+import { addressLocksOf } from "../../rollout/address-locks.ts";
+import { type Phase, phaseOf, type Wait } from "../../rollout/phase.ts";
+import { needsLoadBalancer } from "../../service/claim.ts";
 import type { State } from "../../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { listSome, quote } from "../../util/text.ts";
@@ -18,6 +20,8 @@ export interface Explanation extends ServiceView {
   at: string;
   cluster: string;
   app: AppView;
+  /** Undefined for a Service that Berth has no record of. */
+  phase: { name: Phase["name"]; waitsFor: Wait | undefined } | undefined;
   why: string | undefined;
   /** Where it could live. Empty when the namespace's labels matter and could not be read. */
   candidates: { configuration: string; rules: number; maxRules: number; objection: string | undefined }[];
@@ -26,18 +30,22 @@ export interface Explanation extends ServiceView {
   advice: string | undefined;
 }
 
-export interface Subject {
+export interface ExplainedService {
   name: string;
   live: ServiceLookup;
   namespaceLabels: Labels | undefined;
 }
 
 /** Throws, with the reason, for a Service that Berth does not serve. */
-export function explain(facts: ViewFacts, timing: Timing, { name, live, namespaceLabels }: Subject): Explanation {
+export function explain(
+  facts: ViewFacts,
+  timing: Timing,
+  { name, live, namespaceLabels }: ExplainedService,
+): Explanation {
   const { config, state, now } = facts;
   const record = state.services.get(name);
-  const wanted = live.type === "found" && isWanted(live.service, config) ? live.service : undefined;
-  const view = record ? serviceView(record, live, facts) : wanted && unrecordedView(wanted, facts);
+  const served = live.type === "found" && needsLoadBalancer(live.service, config) ? live.service : undefined;
+  const view = record ? serviceView(record, live, facts) : served && unrecordedView(served, facts);
   if (view === undefined)
     throw new Error(whyNotServed(name, live, config) + (live.type === "found" ? "" : namesakes(name, state)));
   const app = appView(state.heartbeat, timing, now);
@@ -46,11 +54,16 @@ export function explain(facts: ViewFacts, timing: Timing, { name, live, namespac
     cluster: config.name,
     ...view,
     app,
+    phase: record && phaseView(phaseOf(record, config, addressLocksOf(state.services))),
     why: record && assignmentOf(record)?.why,
     candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, facts) : [],
     resources: record ? KINDS.flatMap(({ describe }) => describe.applied?.(record) ?? []) : [],
     advice: adviceFor(view, app),
   };
+}
+
+function phaseView(phase: Phase): Explanation["phase"] {
+  return { name: phase.name, waitsFor: "target" in phase ? phase.waitsFor : undefined };
 }
 
 export function whyNotServed(name: string, live: ServiceLookup, config: ClusterConfig): string {
@@ -77,7 +90,7 @@ function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, facts: Vi
   const capacity = new Capacity(config, state);
   const current = assignmentOf(record)?.configuration;
   const found = objections(config, { claim: record.claim, namespaceLabels, current });
-  const change = record.claim.intent ? [{ record, holding: record.claim.intent.loadBalancer }] : [];
+  const change = record.claim.intent ? [{ record, spec: record.claim.intent.loadBalancer }] : [];
   return config.configurations.map(({ name, maxRules }) => {
     const full = capacity.overflow(name, change);
     const objection = found.get(name) ?? (full && `its rules do not fit in ${full}`);

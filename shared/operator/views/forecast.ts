@@ -8,7 +8,7 @@ import { sortedSet } from "../../util/lists.ts";
 import { actionBetween, changesOf, type ResourceChange, shown } from "./changes.ts";
 import { NOT_LOOKED_UP, serviceView, type ViewFacts } from "./service.ts";
 
-export interface Berthing {
+export interface ServicePlace {
   balancer: string | undefined;
   addresses: string[];
 }
@@ -16,8 +16,8 @@ export interface Berthing {
 export interface ServiceForecast {
   name: string;
   action: "add" | "change" | "remove";
-  before: Berthing;
-  after: Berthing;
+  before: ServicePlace;
+  after: ServicePlace;
   /** Addresses that clients may be using, and that the Service would no longer have. */
   loses: string[];
 }
@@ -50,7 +50,7 @@ function balancerOf(record: ServiceRecord | undefined): string | undefined {
   return held.find((name) => name.startsWith(configuration)) ?? held[0];
 }
 
-function placesOf({ state, services }: Snapshot, facts: ViewFacts): Map<string, Berthing> {
+function placesOf({ state, services }: Snapshot, facts: ViewFacts): Map<string, ServicePlace> {
   const live = new Map(services.map((service) => [nameOf(service), ingressOf(service)]));
   const places = [...state.services.values()].map((record) => {
     const published = record.claim.state === "active" ? live.get(record.name) : undefined;
@@ -68,8 +68,8 @@ export function forecast(
 ): Forecast {
   const last = { ...facts, state: end.state };
   const [was, is] = [placesOf(start, last), placesOf(end, last)];
-  const nowhere: Berthing = { balancer: undefined, addresses: [] };
-  const ifPlaced = (place: Berthing): Berthing | undefined => (equal(place, nowhere) ? undefined : place);
+  const nowhere: ServicePlace = { balancer: undefined, addresses: [] };
+  const ifPlaced = (place: ServicePlace): ServicePlace | undefined => (equal(place, nowhere) ? undefined : place);
   const all = sortedSet([...was.keys(), ...is.keys()]).map((name): ServiceForecast => {
     const [before = nowhere, after = nowhere] = [was.get(name), is.get(name)];
     const action = actionBetween(ifPlaced(before), ifPlaced(after));

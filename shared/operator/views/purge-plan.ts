@@ -4,7 +4,7 @@ import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import { rebuildRecords } from "../../recovery/adoption.ts";
 import { KINDS_IN_REMOVAL_ORDER } from "../../resources/index.ts";
 import type { Removal, RemovalScope, Revision } from "../../resources/kind.ts";
-import { blankClaim, hasPast, isWanted } from "../../service/claim.ts";
+import { blankClaim, mayHaveResources, needsLoadBalancer } from "../../service/claim.ts";
 import { ownedNames } from "../../state/owned-parts.ts";
 import { appliedStatesOf, blankRecord, type ServiceRecord } from "../../state/records.ts";
 import { readAddress } from "../../util/values.ts";
@@ -41,7 +41,7 @@ function sparedBy(facts: PurgeFacts): RemovalScope["spared"] {
   ];
   const known = new Set(kept.map(({ name, claim }) => `${name} ${claim.uid}`));
   const unrecorded = services
-    .filter((service) => isWanted(service, config) || hasPast(service, config))
+    .filter((service) => needsLoadBalancer(service, config) || mayHaveResources(service, config))
     .filter((service) => !known.has(`${nameOf(service)} ${service.metadata.uid}`));
   // A Service that has lost its record is spared all that adoption would find for it.
   const all = [...kept, ...rebuildRecords(facts, unrecorded, prefixes, 0)];

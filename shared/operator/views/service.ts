@@ -3,8 +3,7 @@ import type { Failure } from "../../azure/failure.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import { kindOfStep } from "../../resources/index.ts";
-import { writerStatesOf } from "../../resources/writer-states.ts";
-import { inputsOf, isBeingRecreated, isWanted } from "../../service/claim.ts";
+import { inputsOf, isBeingRecreated, needsLoadBalancer } from "../../service/claim.ts";
 import { type Progress, progressOf, type Trouble } from "../../service/progress.ts";
 import { PAUSED } from "../../service/status.ts";
 import type { Backoff } from "../../state/backoff.ts";
@@ -13,6 +12,7 @@ import type { State } from "../../state/documents.ts";
 import { appliedStatesOf, assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { countRules } from "../../state/specs.ts";
 import { describeTask } from "../../state/tasks.ts";
+import { backoffsOf } from "../../state/writer-state.ts";
 import { timeOf } from "./words.ts";
 
 /** In the order in which they are listed. */
@@ -81,15 +81,15 @@ export function failureView(step: string, cause: Pick<Trouble, "failure" | "atte
 
 /** The backoff that a failure caused: the Service's own, or that of a whole resource which it uses. */
 export function backoffBehind({ task, failure }: Trouble, record: ServiceRecord, state: State): Backoff | undefined {
-  const collection = kindOfStep(task.step)?.collection;
-  const writers = writerStatesOf(state, collection);
-  // A task without a name writes every resource of its kind.
-  const keys = task.name === "" && collection !== undefined ? Object.keys(record[collection]) : [task.name];
+  const writer = kindOfStep(task.step)?.writer;
+  const states = [...(writer ? state.writers[writer.collection] : [])].filter(
+    ([key]) => key === task.name || (writer?.schedule.type === "waves" && key in record[writer.collection]),
+  );
   return [
     record.claim.lookupBackoff,
     assignmentOf(record)?.moveBackoff,
     ...appliedStatesOf(record).map(({ backoff }) => backoff),
-    ...keys.flatMap((key) => Object.values(writers.get(key)?.backoffs ?? {})),
+    ...states.flatMap(([, writerState]) => backoffsOf(writerState)),
   ].find((backoff) => backoff?.failure.message === failure.message);
 }
 
@@ -107,7 +107,11 @@ function isUnread({ claim }: ServiceRecord, live: ServiceLookup, config: Cluster
   if (live.type === "unknown" || claim.state !== "active") return false;
   if (live.type === "absent") return true;
   const { service } = live;
-  return !isWanted(service, config) || service.metadata.uid !== claim.uid || inputsOf(service, config) !== claim.inputs;
+  return (
+    !needsLoadBalancer(service, config) ||
+    service.metadata.uid !== claim.uid ||
+    inputsOf(service, config) !== claim.inputs
+  );
 }
 
 export function serviceView(record: ServiceRecord, live: ServiceLookup, facts: ViewFacts): ServiceView {

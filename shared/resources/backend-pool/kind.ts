@@ -7,15 +7,17 @@ import { putDocument } from "../../state/codec/documents.ts";
 import type { Backends } from "../../state/documents.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { sameName } from "../../util/text.ts";
-import { type InventoryFacts, type ResourceKind, summarise } from "../kind.ts";
+import { type InventoryFacts, type ResourceKind, summariseParts } from "../kind.ts";
 import { balancersIn, LOAD_BALANCER_TYPE } from "../load-balancer/inventory.ts";
 import { poolAddresses } from "./plan.ts";
+import { backendPoolWriter } from "./writer.ts";
 
 export const backendPoolKind: ResourceKind = {
   noun: "backend pool",
   armType: "backendAddressPools",
   parentType: LOAD_BALANCER_TYPE,
   removalOrder: 1,
+  childWriter: backendPoolWriter,
   adoption: { documents: (facts, _records, nodes) => [putDocument("backends", backendsFound(facts, nodes))] },
   shadow: {
     putInParent(pool, balancer: LoadBalancer) {
@@ -25,7 +27,7 @@ export const backendPoolKind: ResourceKind = {
   },
   describe: {
     parts: ({ properties }: LoadBalancer) =>
-      summarise("pool", properties.backendAddressPools, ["members"], (pool) => ({
+      summariseParts("pool", properties.backendAddressPools, ["members"], (pool) => ({
         members: sortedSet(poolAddresses(pool)),
       })),
   },

@@ -14,7 +14,7 @@ import type { ChildPlan } from "../../writer/plan.ts";
 import { refusalToTouch } from "../load-balancer/live.ts";
 import { desiredMembers, isNicBased, isPreconfigured, poolAddresses, poolBody, type PoolContext } from "./plan.ts";
 
-type Item = BatchItem<LoadBalancerSpec>;
+type BalancerItem = BatchItem<LoadBalancerSpec>;
 
 export const backendPoolWriter: ChildWriter<LoadBalancerSpec, LoadBalancer> = {
   partType: "pool",
@@ -35,7 +35,7 @@ export const backendPoolWriter: ChildWriter<LoadBalancerSpec, LoadBalancer> = {
 };
 
 /** By name, the missing pools that a serving Service is about to switch to. Each is made, and filled, beforehand. */
-function awaitedPools(existing: readonly ArmPool[], items: readonly Item[]): Map<string, string[]> {
+function awaitedPools(existing: readonly ArmPool[], items: readonly BalancerItem[]): Map<string, string[]> {
   const awaited = new Map<string, string[]>();
   for (const { record, desired } of items.filter(({ applied }) => isServing(applied))) {
     for (const name of sortedSet(rulesOf(desired).flatMap(({ pool }) => pool ?? []))) {
@@ -50,7 +50,7 @@ function planPool(
   live: LoadBalancer,
   name: string,
   awaitedBy: string[],
-  items: readonly Item[],
+  items: readonly BalancerItem[],
 ): ChildPlan | undefined {
   const { config, balancer, backends } = context;
   const pool = named(live.properties.backendAddressPools, name);

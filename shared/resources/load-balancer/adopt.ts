@@ -7,10 +7,11 @@ import { configurationOf, prefixIn, sideOf } from "../../azure/names.ts";
 import { type ArmRule, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
 import { ingressOf, type Service } from "../../kubernetes/objects.ts";
 import { addressesOf, isServing } from "../../rollout/target.ts";
-import { putDocument } from "../../state/codec/documents.ts";
+import { putWriterRow } from "../../state/codec/writer-rows.ts";
 import { mergeParts } from "../../state/owned-parts.ts";
 import type { Assignment, Claim, ServiceRecord } from "../../state/records.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
+import { IDLE } from "../../state/writer-state.ts";
 import { memoize } from "../../util/memoize.ts";
 import { type Family, isPrivate, readAddress } from "../../util/values.ts";
 import type { Inventory } from "../inventory.ts";
@@ -47,7 +48,8 @@ export const loadBalancerAdoption: AdoptionFacet = {
   documents: ({ config, inventory }, records) =>
     balancersIn(inventory).map((live) => {
       const owned = mergeParts(...records.map(({ balancers }) => balancers[live.name]?.owned));
-      return putDocument("balancer", { foreignUsage: foreignUsageOf(live, config, owned) }, live.name);
+      const state = { ...IDLE, foreignUsage: foreignUsageOf(live, config, owned) };
+      return putWriterRow("balancers", live.name, { states: new Map([[live.name, state]]), wave: {} });
     }),
 };
 
@@ -62,7 +64,7 @@ export function foundOnBalancers(inventory: Inventory, service: Service, prefix:
   const reader = new AnnotationReader(service);
   const found: ServiceRecord["balancers"] = {};
   for (const live of balancersIn(inventory)) {
-    const { holding: spec, frontends } = specFoundOn(live, prefix, rulesByPrefix(live).get(prefix) ?? [], familyOfIp);
+    const { spec, frontends } = specFoundOn(live, prefix, rulesByPrefix(live).get(prefix) ?? [], familyOfIp);
     if (frontends.length === 0) continue;
     const addresses = spec.frontends.flatMap((frontend, i) => {
       if (readPin(service, reader, frontend.family) !== undefined) frontend.pinned = privateAddressOf(frontends[i]!);

@@ -2,23 +2,23 @@
 import type { LoadBalancer } from "../../azure/resources.ts";
 import { rulesOf } from "../../state/specs.ts";
 import { sortedSet } from "../../util/lists.ts";
-import { type DescribeFacet, summarise } from "../kind.ts";
+import { type DescribeFacet, summariseParts } from "../kind.ts";
 import { nameIn, poolsOf, privateAddressOf, probeSettings, ruleSettings } from "./live.ts";
 
 export const loadBalancerDescription: DescribeFacet = {
   parts: ({ properties }: LoadBalancer) => [
-    ...summarise("frontend", properties.frontendIPConfigurations, ["address"], (frontend) => ({
+    ...summariseParts("frontend", properties.frontendIPConfigurations, ["address"], (frontend) => ({
       address: privateAddressOf(frontend),
       publicIp: nameIn(frontend.properties.publicIPAddress),
       subnet: nameIn(frontend.properties.subnet),
     })),
-    ...summarise("rule", properties.loadBalancingRules, [], (rule) => ({
+    ...summariseParts("rule", properties.loadBalancingRules, [], (rule) => ({
       ...ruleSettings(rule),
       frontend: nameIn(rule.properties.frontendIPConfiguration),
       pool: poolsOf(rule)[0],
       probe: nameIn(rule.properties.probe),
     })),
-    ...summarise("probe", properties.probes, [], (probe) => ({ ...probeSettings(probe) })),
+    ...summariseParts("probe", properties.probes, [], (probe) => ({ ...probeSettings(probe) })),
   ],
   applied: ({ balancers }) =>
     Object.entries(balancers).flatMap(([balancer, { spec }]) =>
@@ -28,6 +28,7 @@ export const loadBalancerDescription: DescribeFacet = {
         ...sortedSet(rulesOf(spec).flatMap(({ pool }) => (pool ? `pool ${pool}` : []))),
       ].map((part) => `${part} of ${balancer}`),
     ),
+  name: (_, key) => `load balancer ${key}`,
   awaited: (name) => `load balancer ${name}`,
   listsFailures: true,
 };

@@ -7,7 +7,6 @@ import type { ClusterConfig } from "../../config/config.ts";
 import { sameName } from "../../util/text.ts";
 import { type Inventory, resourcesIn } from "../inventory.ts";
 import type { InventoryFacet } from "../kind.ts";
-import { writerStatesOf } from "../writer-states.ts";
 import { isOwned } from "./live.ts";
 
 export const LOAD_BALANCER_TYPE = "loadBalancers";
@@ -15,7 +14,7 @@ export const LOAD_BALANCER_TYPE = "loadBalancers";
 export const loadBalancerInventory: InventoryFacet = {
   reads: ({ config }) => [{ request: "list", id: balancersId(config.azure) }],
   select(found, _read, { config, state }) {
-    const onRecord = [...writerStatesOf(state, "balancers").keys()];
+    const onRecord = [...state.writers.balancers.keys()];
     return ownBalancers(found, config, onRecord).map((live) => [live.name, live]);
   },
 };

@@ -11,13 +11,13 @@ import { loadBalancerDescription } from "./describe.ts";
 import { balancersIn, LOAD_BALANCER_TYPE, loadBalancerInventory } from "./inventory.ts";
 import { loadBalancerPurge } from "./purge.ts";
 import { loadBalancerShadow } from "./shadow.ts";
+import { loadBalancerWriter } from "./writer.ts";
 
 export const loadBalancerKind: ResourceKind = {
   noun: "load balancer",
   armType: LOAD_BALANCER_TYPE,
   removalOrder: 1,
-  collection: "balancers",
-  step: "balancer",
+  writer: loadBalancerWriter,
   inventory: loadBalancerInventory,
   adoption: loadBalancerAdoption,
   drift: { orphans: orphanedParts },

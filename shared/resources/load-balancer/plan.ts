@@ -40,12 +40,12 @@ import {
 } from "./live.ts";
 import { holdsForeignParts, removeUnused } from "./unused.ts";
 
-type Item = PlanItem<LoadBalancerSpec>;
+type BalancerPlanItem = PlanItem<LoadBalancerSpec>;
 
 export function planBalancer(
   context: BalancerContext,
   live: LoadBalancer | undefined,
-  items: readonly Item[],
+  items: readonly BalancerPlanItem[],
 ): Plan<LoadBalancer> {
   const services = items
     .filter(({ goal }) => goal.type !== "leave")

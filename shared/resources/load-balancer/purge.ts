@@ -5,15 +5,17 @@ import type { ArmRule, LoadBalancer } from "../../azure/resources.ts";
 import { ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
 import { sortedSet } from "../../util/lists.ts";
-import type { PlanItem } from "../../writer/plan.ts";
+import { LEAVE, type PlanItem } from "../../writer/plan.ts";
 import { poolAddresses } from "../backend-pool/plan.ts";
 import type { PurgeFacet, Removal, RemovalScope } from "../kind.ts";
 import { addressOfFrontend } from "../public-ip/inventory.ts";
 import { balancersIn } from "./inventory.ts";
 import { frontendsOf, nameIn, poolsOf } from "./live.ts";
 import { planBalancer } from "./plan.ts";
+import { linkedFrontendsIn, privateLinkCollections } from "./private-links.ts";
 
 export const loadBalancerPurge: PurgeFacet = {
+  related: ({ azure }) => privateLinkCollections(azure),
   plan(scope) {
     const removals = balancersIn(scope.inventory).flatMap((live) => removalFrom(live, scope) ?? []);
     return {
@@ -59,17 +61,17 @@ function withoutStrays(
   live: LoadBalancer,
   strays: readonly string[],
   strayRules: readonly ArmRule[],
-  { config, spared, linked, tombstone }: RemovalScope,
+  { config, spared, related, tombstone }: RemovalScope,
 ): LoadBalancer | undefined {
   const leaving = (name: string, prefix: string, owned: OwnedParts): PlanItem<LoadBalancerSpec> => ({
     record: tombstone(name, prefix),
-    entry: { owned: { prefix: [prefix], ...owned } },
-    want: null,
+    applied: { owned: { prefix: [prefix], ...owned } },
+    goal: { type: "remove" },
   });
   const pools = sortedSet(strayRules.flatMap(poolsOf));
   const sharesProbe = strayRules.some(({ properties }) => nameIn(properties.probe) === SHARED_PROBE);
   const items = [
-    ...spared.records.map((record) => ({ record, entry: record.balancers[live.name], want: undefined })),
+    ...spared.records.map((record) => ({ record, applied: record.balancers[live.name], goal: LEAVE })),
     ...strays.map((prefix) => leaving(prefix, prefix, { probe: sharesProbe ? [SHARED_PROBE] : [] })),
     // The planner removes a Service's own pool only if it is named after that Service, so name one after each pool.
     ...pools.map((pool) => leaving(pool.replace(/-ipv6$/, ""), strays[0]!, { pool: [pool] })),
@@ -79,7 +81,7 @@ function withoutStrays(
     balancer: live.name,
     backends: undefined,
     zones: [],
-    linked: new Set(linked.get(live.name)),
+    linked: linkedFrontendsIn(related, balancerId(config.azure, live.name)),
   };
   return planBalancer(context, live, items).body ?? undefined;
 }

@@ -10,7 +10,6 @@ import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import type { ServiceRecord } from "../../state/records.ts";
 import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
 import type { BatchItem, KindWriter, Observation } from "../../writer/kind.ts";
-import { backendPoolWriter } from "../backend-pool/writer.ts";
 import type { BalancerContext } from "./draft.ts";
 import { foreignUsageOf, refusalToTouch } from "./live.ts";
 import { planBalancer } from "./plan.ts";
@@ -25,7 +24,6 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
   collection: "balancers",
   step: "balancer",
   schedule: { type: "each" },
-  child: backendPoolWriter,
   desired: desiredBalancers,
   isDeferred: ({ record, desired }, key, locks) =>
     desired !== undefined && couldTakeAddress(record, key, desired, locks),

@@ -3,10 +3,12 @@ import { groupOfRef, publicIpsId, refOf } from "../../azure/ids.ts";
 import { type PublicIp, stateOf } from "../../azure/resources.ts";
 import type { AppliedState } from "../../state/records.ts";
 import { equal } from "../../util/json.ts";
+import { batchItemsOf, desiredItem } from "../../writer/items.ts";
 import type { PlanOutcome } from "../../writer/plan.ts";
 import type { DriftFacet } from "../kind.ts";
 import { publicIpsIn } from "./inventory.ts";
 import { managedFor, planPublicIp } from "./plan.ts";
+import { publicIpWriter } from "./writer.ts";
 
 export const publicIpDrift: DriftFacet = {
   orphans({ config, inventory }, records) {
@@ -15,13 +17,11 @@ export const publicIpDrift: DriftFacet = {
       .filter(([key, ip]) => !used.has(key) && managedFor(ip, config).length > 0)
       .map(([, ip]) => `public IP ${refOf(ip.id ?? "")}`);
   },
-  changed({ config, inventory }, records) {
-    const { addresses, balancers } = partiesOf(records, config);
-    const context = { config, zones: [], balancers: [...balancers.keys()] };
-    const changed = [...addresses].filter(([key, items]) => {
+  changed({ config, inventory }, state) {
+    const changed = [...batchItemsOf(publicIpWriter, state.services, config)].filter(([key, items]) => {
       if (!inventory.read.has(publicIpsId(config.azure, groupOfRef(key)))) return false;
       const live = publicIpsIn(inventory).get(key);
-      const { outcomes } = planPublicIp(context, live, items);
+      const { outcomes } = planPublicIp({ config, state, live, zones: [] }, items.map(desiredItem));
       return items.some(({ record }) => differs(live, record.publicIps[key], outcomes.get(record.name)));
     });
     return changed.map(([key]) => key);

@@ -7,14 +7,14 @@ import { publicIpAdoption } from "./adopt.ts";
 import { publicIpDrift } from "./drift.ts";
 import { PUBLIC_IP_TYPE, publicIpInventory } from "./inventory.ts";
 import { publicIpPurge } from "./purge.ts";
+import { publicIpWriter } from "./writer.ts";
 
 export const publicIpKind: ResourceKind = {
   noun: "public IP",
   armType: PUBLIC_IP_TYPE,
   // Last, so that no security rule is left open to an address that Azure gives to someone else.
   removalOrder: 3,
-  collection: "publicIps",
-  step: "address",
+  writer: publicIpWriter,
   inventory: publicIpInventory,
   adoption: publicIpAdoption,
   drift: publicIpDrift,
@@ -35,6 +35,7 @@ export const publicIpKind: ResourceKind = {
       headline: ["address", "dnsLabel"],
     }),
     applied: ({ publicIps }) => Object.values(publicIps).flatMap(({ spec }) => (spec ? `public IP ${spec.ref}` : [])),
+    name: ({ publicIps }, key) => `public IP ${publicIps[key]?.spec?.ref}`,
     awaited: () => "its public IP",
   },
   // A Service may use a public IP in any resource group, so only `drift` can tell whether this one matters.

@@ -16,10 +16,10 @@ import { readAddress, splitList } from "../../util/values.ts";
 import type { Observation } from "../../writer/kind.ts";
 import type { Difference, Plan, PlanItem, PlanOutcome } from "../../writer/plan.ts";
 
-type Item = PlanItem<PublicIpSpec>;
+type IpPlanItem = PlanItem<PublicIpSpec>;
 
 /** A Service that is to use the address. */
-interface AddressUser extends Item {
+interface AddressUser extends IpPlanItem {
   spec: PublicIpSpec;
 }
 
@@ -39,7 +39,7 @@ export function attachmentOf(ip: PublicIp | undefined): string | undefined {
   return (ip?.properties.ipConfiguration ?? ip?.properties.natGateway)?.id;
 }
 
-export function planPublicIp(observation: AddressObservation, items: readonly Item[]): Plan<PublicIp> {
+export function planPublicIp(observation: AddressObservation, items: readonly IpPlanItem[]): Plan<PublicIp> {
   const { config, live } = observation;
   const users = items.flatMap((item): AddressUser[] =>
     item.goal.type === "apply" ? [{ ...item, spec: item.goal.spec }] : [],
@@ -62,7 +62,7 @@ export function planPublicIp(observation: AddressObservation, items: readonly It
   const patched = isUnused ? undefined : base && patch(config, base, users, managed ? staying : undefined);
   const body = mustOutliveServices ? live : patched;
   const differences = differencesBetween(live, body);
-  const isChanging = ({ record, applied, goal }: Item): boolean =>
+  const isChanging = ({ record, applied, goal }: IpPlanItem): boolean =>
     goal.type === "remove"
       ? listed.includes(record.name)
       : goal.type === "apply" && (applied?.writing === true || !equal(applied?.spec, goal.spec));

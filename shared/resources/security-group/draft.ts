@@ -4,7 +4,7 @@ import type { ClusterConfig } from "../../config/config.ts";
 import { sortedSet } from "../../util/lists.ts";
 import { sameName } from "../../util/text.ts";
 import type { Difference } from "../../writer/plan.ts";
-import { destinationsOf, hasShape, isManaged, type Shape, shaped, withDestinations } from "./rules.ts";
+import { destinationsOf, hasShape, isManaged, type RuleShape, shaped, withDestinations } from "./rules.ts";
 
 const FIRST_PRIORITY = 500;
 
@@ -13,14 +13,14 @@ const LAST_PRIORITY = 4095;
 /** One Service's destinations in one rule. */
 export interface RuleShare {
   name: string;
-  shape: Shape;
+  shape: RuleShape;
   destinations: string[];
 }
 
 /** A rule that the plan rewrites. Without a shape, it only loses destinations. */
 interface RuleEdit {
   name: string;
-  shape?: Shape;
+  shape?: RuleShape;
   destinations: Set<string>;
 }
 
@@ -80,7 +80,7 @@ export class SecurityGroupDraft {
     const taken = new Set(staying.filter(isInbound).map(({ properties }) => properties.priority));
     const rewrite = ({ name, shape, destinations }: RuleEdit, rule: SecurityRule | undefined): SecurityRule[] => {
       if (destinations.size === 0) return [];
-      const priority = (access: Shape["access"]): number =>
+      const priority = (access: RuleShape["access"]): number =>
         rule && isInbound(rule) ? rule.properties.priority : takePriority(taken, access);
       const base = shape === undefined ? rule : shaped(name, shape, priority(shape.access), rule);
       return base === undefined ? [] : [withDestinations(base, destinations)];
@@ -108,7 +108,7 @@ function isInbound({ properties }: SecurityRule): boolean {
 }
 
 /** Allow rules count up and deny rules count down, so that Azure tries every allow rule first. */
-function takePriority(taken: Set<number>, access: Shape["access"]): number {
+function takePriority(taken: Set<number>, access: RuleShape["access"]): number {
   let priority = access === "Allow" ? FIRST_PRIORITY : LAST_PRIORITY;
   while (taken.has(priority)) priority += access === "Allow" ? 1 : -1;
   taken.add(priority);

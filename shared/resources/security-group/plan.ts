@@ -19,15 +19,15 @@ export interface SecurityGroupContext {
   backends: Backends | undefined;
 }
 
-type Item = PlanItem<SecurityRuleSpec[]>;
+type RulesPlanItem = PlanItem<SecurityRuleSpec[]>;
 
 export function planSecurityGroup(
   context: SecurityGroupContext,
   live: SecurityGroup | undefined,
-  items: readonly Item[],
+  items: readonly RulesPlanItem[],
 ): Plan<SecurityGroup> {
   const { config } = context;
-  const rulesOfItem = ({ goal, applied }: Item): SecurityRuleSpec[] =>
+  const rulesOfItem = ({ goal, applied }: RulesPlanItem): SecurityRuleSpec[] =>
     (goal.type === "leave" ? applied?.spec : specOf(goal)) ?? [];
   const denyAlls = items.flatMap(rulesOfItem).filter(({ access, ports }) => access === "Deny" && ports.includes("*"));
   const denied = new Set(denyAlls.flatMap(({ addresses }) => addresses));

@@ -1,6 +1,8 @@
 // What `berth purge` removes from the security group: the destinations that no spared Service uses.
 import { securityGroupId } from "../../azure/ids.ts";
+import type { SecurityRuleSpec } from "../../state/specs.ts";
 import { sortedSet } from "../../util/lists.ts";
+import { goalFor } from "../../writer/plan.ts";
 import type { PurgeFacet } from "../kind.ts";
 import { publicIpPurge } from "../public-ip/purge.ts";
 import { managedRulesIn, ownedDestinations, securityGroupIn } from "./inventory.ts";
@@ -17,7 +19,11 @@ export const securityGroupPurge: PurgeFacet = {
     const ours = new Set([...removals.flatMap(({ addresses }) => addresses), ...ownedDestinations(records)]);
     // In `instead` mode the rules' names say nothing of the cluster, and another cluster may share the group.
     const destination = stray.filter((address) => config.mode === "beside" || ours.has(address));
-    const item = { record: tombstone("", ""), entry: { owned: { destination } }, want: null };
+    const item = {
+      record: tombstone("", ""),
+      applied: { owned: { destination } },
+      goal: goalFor<SecurityRuleSpec[]>(undefined),
+    };
     const { body } = planSecurityGroup({ config, backends: undefined }, live, [item]);
     return {
       revisions: body ? [{ id: securityGroupId(config.azure), before: live, after: body }] : [],

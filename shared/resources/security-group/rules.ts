@@ -9,10 +9,13 @@ import { sameName, startsWithName } from "../../util/text.ts";
 import { readAddress } from "../../util/values.ts";
 
 /** Everything about a rule but its destinations. */
-export type Shape = Pick<SecurityRuleSpec, "access" | "family" | "protocol" | "sources" | "ports">;
+export type RuleShape = Pick<SecurityRuleSpec, "access" | "family" | "protocol" | "sources" | "ports">;
 
 /** Rules that differ only in their destinations get the same name, which is how Services come to share one. */
-export function securityRuleName(config: ClusterConfig, { access, family, protocol, sources, ports }: Shape): string {
+export function securityRuleName(
+  config: ClusterConfig,
+  { access, family, protocol, sources, ports }: RuleShape,
+): string {
   const prefix = config.securityRulePrefix;
   if (access === "Deny" && ports.includes("*")) return `${prefix}_deny-all_${family}`;
   return `${prefix}_${access.toLowerCase()}_${family}_${hash("md5", `${protocol}_${sources.join(",")}_${ports.join(",")}`)}`;
@@ -36,7 +39,7 @@ export function destinationsOf({ properties }: SecurityRule): string[] {
   );
 }
 
-export function shapeOf({ name, properties }: SecurityRule): Shape {
+export function shapeOf({ name, properties }: SecurityRule): RuleShape {
   return {
     access: sameName(properties.access, "Deny") ? "Deny" : "Allow",
     family: /_IPv6(_|$)/i.test(name.slice(-38)) ? "IPv6" : "IPv4",
@@ -46,7 +49,7 @@ export function shapeOf({ name, properties }: SecurityRule): Shape {
   };
 }
 
-export function hasShape(rule: SecurityRule, { access, family, protocol, sources, ports }: Shape): boolean {
+export function hasShape(rule: SecurityRule, { access, family, protocol, sources, ports }: RuleShape): boolean {
   const { direction, sourcePortRange, sourcePortRanges } = rule.properties;
   const live = shapeOf(rule);
   const lower = (list: string[]): string[] => sortedSet(list.map((source) => source.toLowerCase()));
@@ -67,7 +70,7 @@ export function withDestinations(rule: SecurityRule, destinations: Iterable<stri
   return { ...rule, properties: { ...rule.properties, destinationAddressPrefix, destinationAddressPrefixes } };
 }
 
-export function shaped(name: string, shape: Shape, priority: number, live: SecurityRule | undefined): SecurityRule {
+export function shaped(name: string, shape: RuleShape, priority: number, live: SecurityRule | undefined): SecurityRule {
   const [sourceAddressPrefix, sourceAddressPrefixes] = split(shape.sources);
   const [destinationPortRange, destinationPortRanges] = shape.ports.includes("*")
     ? ["*", undefined]
@@ -88,9 +91,4 @@ export function shaped(name: string, shape: Shape, priority: number, live: Secur
       destinationPortRanges,
     },
   };
-}
-
-export function describeSecurityRule({ access, protocol, sources, ports, addresses, pool }: SecurityRuleSpec): string {
-  const to = [...addresses, ...(pool ? [`the nodes of pool ${pool.name}`] : [])].join(", ");
-  return `${access.toLowerCase()} ${protocol === "*" ? "any protocol" : protocol.toUpperCase()} from ${sources.join(", ")} to ${to} on port ${ports.join(", ")}`;
 }

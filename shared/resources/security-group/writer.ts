@@ -12,7 +12,7 @@ import type { BatchItem, KindWriter } from "../../writer/kind.ts";
 import { planSecurityGroup } from "./plan.ts";
 import { securityRuleName } from "./rules.ts";
 
-type Item = BatchItem<SecurityRuleSpec[]>;
+type RulesItem = BatchItem<SecurityRuleSpec[]>;
 
 export const securityGroupWriter: KindWriter<SecurityRuleSpec[], SecurityGroup> = {
   collection: "securityGroups",
@@ -36,7 +36,7 @@ export const securityGroupWriter: KindWriter<SecurityRuleSpec[], SecurityGroup> 
 };
 
 /** The desired sources that Azure has not yet accepted for this Service. */
-function newSources({ desired = [], applied }: Item): string[] {
+function newSources({ desired = [], applied }: RulesItem): string[] {
   const accepted = new Set([INTERNET, PROBES, ...(applied?.spec ?? []).flatMap(({ sources }) => sources)]);
   const allowed = desired
     .filter(({ access, ifDenied }) => access === "Allow" && !ifDenied)
@@ -44,7 +44,7 @@ function newSources({ desired = [], applied }: Item): string[] {
   return sortedSet(allowed.filter((source) => !accepted.has(source)));
 }
 
-function sourcesNamedBy({ azure }: Failure, item: Item): string[] {
+function sourcesNamedBy({ azure }: Failure, item: RulesItem): string[] {
   const message = `${azure?.code} ${azure?.text}`.toLowerCase();
   const isAboutSources = /prefix|tag|source/.test(message.replaceAll("resource", ""));
   const words = new Set(message.split(/[^\w./:-]+/).map((word) => word.replace(/[.:]+$/, "")));
@@ -55,7 +55,7 @@ function sourcesNamedBy({ azure }: Failure, item: Item): string[] {
  * Going back to the rules last applied could leave the Service open to all. So the sources in doubt are dropped
  * instead, and everything else is denied: first those that Azure named, then new service tags too, then all new ones.
  */
-function closedFallbacks(item: Item): SecurityRuleSpec[][] {
+function closedFallbacks(item: RulesItem): SecurityRuleSpec[][] {
   const { desired, applied } = item;
   if (desired === undefined) return [];
   const named = applied?.abandoned ?? [];

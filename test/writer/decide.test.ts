@@ -1,0 +1,190 @@
+import { describe, expect, test } from "vitest";
+import { fingerprint } from "../../shared/util/json.ts";
+import { afterAccepted } from "../../shared/writer/answers.ts";
+import { chooseBatch, planForAll } from "../../shared/writer/batch.ts";
+import { confirmMatches, decide } from "../../shared/writer/decide.ts";
+import { proposeBatch } from "../../shared/writer/proposals.ts";
+import { driftOf, repairConflicts } from "../../shared/writer/repairs.ts";
+import {
+  appliedOf,
+  backoffFor,
+  FAILED_OPERATION,
+  item,
+  liveWith,
+  moment,
+  NOW,
+  observationOf,
+  recorded,
+  writerOf,
+} from "./fixture.ts";
+
+const fresh = (name) => item(name, "new");
+const serving = (name) => item(name, "old", { spec: "old" });
+const rejected = (name, inMs, applied = {}) =>
+  item(name, "bad", { spec: "old", backoff: backoffFor("bad", inMs), ...applied });
+
+describe("the batch", () => {
+  test.each([
+    ["takes every new change", [fresh("a"), fresh("b")], {}, {}, { a: "new", b: "new" }],
+    [
+      "takes half of the suspects, and nobody else",
+      ["a", "b", "c", "d"].map(fresh),
+      { suspects: ["a", "b", "c"] },
+      {},
+      { a: "new", b: "new" },
+    ],
+    [
+      "keeps a Service in backoff on its applied spec",
+      [rejected("a", 1000), fresh("b")],
+      {},
+      { a: "old" },
+      { a: "old", b: "new" },
+    ],
+    [
+      "never mixes a retry with a new change",
+      [rejected("a", -1), fresh("b")],
+      {},
+      { a: "old" },
+      { a: "old", b: "new" },
+    ],
+    [
+      "retries the longest due alone",
+      [rejected("a", -1), rejected("b", -9)],
+      {},
+      { a: "old", b: "old" },
+      { a: "old", b: "bad" },
+    ],
+    [
+      "retries more once one has recovered",
+      [rejected("a", -1), rejected("b", -9)],
+      { retryBatchSize: 2 },
+      { a: "old", b: "old" },
+      { a: "bad", b: "bad" },
+    ],
+    [
+      "tries an edit at once",
+      [rejected("a", 1000, { backoff: backoffFor("worse", 1000) })],
+      {},
+      { a: "old" },
+      { a: "bad" },
+    ],
+    ["leaves out a deferred Service", [{ ...fresh("a"), deferred: true }, fresh("b")], {}, {}, { b: "new" }],
+    [
+      "falls back when the planner refuses",
+      [item("a", "impossible", { spec: "old" }), fresh("b")],
+      {},
+      { a: "old" },
+      { a: "old", b: "new" },
+    ],
+  ])("%s", (_, items, state, values, expected) => {
+    const observation = observationOf(liveWith(values));
+    const all = planForAll(writerOf(items, state), observation, moment);
+    expect(chooseBatch(all, new Set(), observation, moment).plan.body).toEqual({ values: expected });
+  });
+});
+
+describe("a Failed resource", () => {
+  const culprit = rejected("a", 1000, { writing: true });
+  const creator = item("a", "bad", { writing: true, backoff: backoffFor("bad", 1000, FAILED_OPERATION) });
+  test.each([
+    ["is restored to the applied specs", culprit, {}, ["restore", { values: { a: "old" } }]],
+    [
+      "gets every desired spec once that is rejected too",
+      culprit,
+      { restoreRejected: true },
+      ["retryAll", { values: { a: "bad" } }],
+    ],
+    ["is not deleted just to be made again", creator, {}, undefined],
+  ])("%s", (_, one, state, expected) => {
+    const observation = observationOf(liveWith({ a: "bad" }, "Failed"));
+    const proposal = proposeBatch(planForAll(writerOf([one], state), observation, moment), observation, moment);
+    expect(proposal && [proposal.write.purpose, proposal.request.body]).toEqual(expected);
+  });
+});
+
+test.each([
+  [
+    "a spec that Azure holds becomes applied",
+    item("a", "new", { writing: true }),
+    liveWith({ a: "new" }),
+    { spec: "new", owned: { prefix: ["a"] } },
+  ],
+  ["a removed Service is forgotten", item("a", undefined, { spec: "old" }), liveWith({}), undefined],
+  ["a fallback keeps its backoff", rejected("a", 1000), liveWith({ a: "old" }), rejected("a", 1000).applied],
+  ["a Failed resource proves nothing", fresh("a"), liveWith({ a: "new" }, "Failed"), undefined],
+  [
+    "a watched Service keeps its parts",
+    item("a", undefined, { watchUntil: NOW + 1 }),
+    undefined,
+    { owned: { prefix: ["a"] }, watchUntil: NOW + 1 },
+  ],
+])("on reading back, %s", (_, one, live, expected) => {
+  const observation = observationOf(live);
+  expect(appliedOf(confirmMatches(planForAll(writerOf([one]), observation, moment), observation, NOW), "a")).toEqual(
+    expected,
+  );
+});
+
+describe("a difference", () => {
+  const repair = (inMs) => ({ what: "a", inputs: fingerprint("old"), at: NOW - 1, count: 1, notBefore: NOW + inMs });
+  test.each([
+    ["from a confirmed spec is drift", serving("a"), true, false],
+    ["from an edited spec is no drift", item("a", "new", { spec: "old" }), false, false],
+    ["during a write is no drift", item("a", "old", { spec: "old", writing: true }), false, false],
+    ["that needs a new part is no drift", item("a", "old", { spec: "old", owned: { pool: ["p"] } }), false, false],
+    ["that is back right after its repair must wait", item("a", "old", { spec: "old", repair: repair(1) }), true, true],
+    ["that is back later is repaired", item("a", "old", { spec: "old", repair: repair(-1) }), true, false],
+  ])("%s", (_, one, isDrift, waits) => {
+    const batch = planForAll(writerOf([one]), observationOf(liveWith({ a: "other" })), moment);
+    expect([driftOf(batch, one) !== undefined, repairConflicts(batch, NOW).has("a")]).toEqual([isDrift, waits]);
+  });
+});
+
+describe("the decision", () => {
+  const pool = (more = {}) => ({
+    name: "p",
+    what: "pool p",
+    inputs: "x",
+    state: "differs",
+    awaitedBy: [],
+    request: { id: "/pools/p" },
+    ...more,
+  });
+  const withChild = (more?) => ({ child: { partType: "pool", plan: () => [pool(more)] } });
+  const afterPoolWrite = (items) =>
+    afterAccepted(writerOf(items, recorded([], { target: "q" }), withChild()), undefined);
+  const repaired = {
+    targets: { p: { matched: "x", repair: { what: "pool p", inputs: "x", at: 0, count: 1, notBefore: NOW + 1 } } },
+  };
+  test.each([
+    ["is to rest when Azure matches", writerOf([serving("a")]), undefined],
+    ["is to write what differs", writerOf([serving("a"), fresh("b")]), "/things/one"],
+    ["is to write once when an ETag is unconfirmed", writerOf([serving("a")], { unconfirmedEtag: "1" }), "/things/one"],
+    ["gives a child its turn", writerOf([serving("a"), fresh("b")], {}, withChild()), "/pools/p"],
+    ["gives the resource its turn after a child", afterPoolWrite([serving("a"), fresh("b")]), "/things/one"],
+    [
+      "holds a Service back for its child",
+      writerOf([item("a", "new", { spec: "old" })], {}, withChild({ state: "blocked", awaitedBy: ["a"] })),
+      undefined,
+    ],
+    ["waits before repairing a child again", writerOf([serving("a")], repaired, withChild()), undefined],
+  ])("%s", (_, writer, id) => {
+    const decision = decide(writer, observationOf(liveWith({ a: "old" })), moment);
+    expect(decision.type === "write" ? decision.request.id : undefined).toBe(id);
+  });
+
+  test("records a write, and marks its Services, without changing what it was given", () => {
+    const writer = writerOf([serving("a"), fresh("b")]);
+    const before = JSON.stringify(writer);
+    const decision: any = decide(writer, observationOf(liveWith({ a: "old" })), moment);
+    expect(decision.writer.state.status).toMatchObject({
+      type: "recorded",
+      write: { etag: "1", items: [{ service: "b" }] },
+    });
+    expect([appliedOf(decision.writer, "b"), decision.request.etag]).toEqual([
+      { writing: true, owned: { prefix: ["b"] } },
+      "1",
+    ]);
+    expect(JSON.stringify(writer)).toBe(before);
+  });
+});
