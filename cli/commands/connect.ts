@@ -8,7 +8,7 @@ import { connectStorage, createOperator, loadConfig } from "../../shared/app.ts"
 import type { ClusterConfig } from "../../shared/config/config.ts";
 import type { Operator, OperatorClients } from "../../shared/operator/commands/operator.ts";
 import { isTask } from "../../shared/state/tasks.ts";
-import { own } from "../../shared/util/json.ts";
+import { own } from "../../shared/util/data.ts";
 import { messageOf, quote } from "../../shared/util/text.ts";
 import type { Flags, ServiceFlags } from "./flags.ts";
 

@@ -9,7 +9,7 @@ import {
 } from "../../shared/operator/views/cluster.ts";
 import type { ServiceState, ServiceView } from "../../shared/operator/views/service.ts";
 import { ago, dueIn } from "../../shared/operator/views/words.ts";
-import { fingerprint } from "../../shared/util/json.ts";
+import { fingerprint } from "../../shared/util/data.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import { connect } from "./connect.ts";
 import type { Flags } from "./flags.ts";

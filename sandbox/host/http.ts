@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
-import { isRecord } from "../../shared/util/json.ts";
+import { isRecord } from "../../shared/util/data.ts";
 import { messageOf } from "../../shared/util/text.ts";
 
 export interface ReceivedRequest {

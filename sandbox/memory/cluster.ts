@@ -13,7 +13,7 @@ import {
   timestampOf,
 } from "../../shared/kubernetes/objects.ts";
 import { type Clock, type Cluster, ClusterError, Conflict } from "../../shared/ports.ts";
-import { equal } from "../../shared/util/json.ts";
+import { equal } from "../../shared/util/data.ts";
 import { clone } from "../arm/json.ts";
 import type { SeededRandom } from "./random.ts";
 import type { ChangeListener, Draft, ObjectKind } from "./objects.ts";

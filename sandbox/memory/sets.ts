@@ -11,7 +11,7 @@ import type {
 } from "../../shared/kubernetes/service-set.ts";
 import { ClusterError, Conflict, type SetApi } from "../../shared/ports.ts";
 import { ownerOf } from "../../shared/service-set/manifest.ts";
-import { equal } from "../../shared/util/json.ts";
+import { equal } from "../../shared/util/data.ts";
 import { clone } from "../arm/json.ts";
 import type { ChangeListener, Draft, ObjectKind } from "./objects.ts";
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { packageRoot } from "../../scripts/setup/index.mjs";
 import { LOAD_BALANCER_CLASS, READY_CONDITION } from "../../shared/kubernetes/objects.ts";
-import { isRecord } from "../../shared/util/json.ts";
+import { isRecord } from "../../shared/util/data.ts";
 import { conditionOf, type KubeClient, type RawObject } from "./kube-client.ts";
 
 export interface ExamplesStatus {

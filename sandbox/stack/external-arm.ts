@@ -1,7 +1,7 @@
 // Prepares someone else's ARM emulator, through ARM's public API alone.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AzureConfig } from "../../shared/config/config.ts";
-import { sortedSet } from "../../shared/util/lists.ts";
+import { sortedSet } from "../../shared/util/data.ts";
 import { messageOf } from "../../shared/util/text.ts";
 
 export interface ExternalArm {

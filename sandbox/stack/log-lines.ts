@@ -1,5 +1,5 @@
 // Reads the JSON lines that the hosts and relays print.
-import { isRecord } from "../../shared/util/json.ts";
+import { isRecord } from "../../shared/util/data.ts";
 import { clip } from "../../shared/util/text.ts";
 
 export type ParsedLogLine = Record<string, unknown> & { source: string };

@@ -3,8 +3,7 @@ import { type AzureFault, CloudError } from "../azure/failure.ts";
 import type { Operation, Resource } from "../azure/resources.ts";
 import type { AzureConfig } from "../config/config.ts";
 import type { Clock, Cloud } from "../ports.ts";
-import { isRecord } from "../util/json.ts";
-import { sortedSet } from "../util/lists.ts";
+import { isRecord, sortedSet } from "../util/data.ts";
 import { messageOf, sameName } from "../util/text.ts";
 import type { ArmRequest, ArmResponse, ArmTransport } from "./arm-transport.ts";
 

@@ -2,7 +2,7 @@
 import { type Metadata, nameOf } from "../kubernetes/objects.ts";
 import { SET_API_VERSION } from "../kubernetes/service-set.ts";
 import type { ClusterAdmin } from "../operator/ports.ts";
-import { sum } from "../util/lists.ts";
+import { sum } from "../util/data.ts";
 import type { KubeTransport } from "./kube-transport.ts";
 import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 

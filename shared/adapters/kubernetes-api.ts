@@ -1,6 +1,6 @@
 import { type Metadata, splitName } from "../kubernetes/objects.ts";
 import { ClusterError, Conflict } from "../ports.ts";
-import { isRecord } from "../util/json.ts";
+import { isRecord } from "../util/data.ts";
 import { clip } from "../util/text.ts";
 import type { KubeRequest, KubeTransport } from "./kube-transport.ts";
 

@@ -11,8 +11,7 @@ import {
 } from "../kubernetes/objects.ts";
 import { SET_API_VERSION } from "../kubernetes/service-set.ts";
 import { type Clock, type Cluster, ClusterError } from "../ports.ts";
-import { fingerprint } from "../util/json.ts";
-import { chunks, sortedSet } from "../util/lists.ts";
+import { chunks, fingerprint, sortedSet } from "../util/data.ts";
 import type { KubeTransport } from "./kube-transport.ts";
 import { asConflict, KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
 import { kubernetesSets } from "./kubernetes-sets.ts";

@@ -1,6 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
 import type { Service } from "../kubernetes/objects.ts";
-import { own } from "../util/json.ts";
+import { own } from "../util/data.ts";
 import { quote, sameName } from "../util/text.ts";
 import { type Annotation, ANNOTATIONS, AZURE_PREFIX, MISTAKEN, PORT_ANNOTATIONS, RETIRED } from "./table.ts";
 

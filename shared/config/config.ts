@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { BERTH_FINALIZER, STANDARD_FINALIZER } from "../kubernetes/objects.ts";
 import type { Selector } from "../kubernetes/selector.ts";
-import { isRecord } from "../util/json.ts";
+import { isRecord } from "../util/data.ts";
 import { clip, sameName } from "../util/text.ts";
 import { readPairs, splitList } from "../util/values.ts";
 import { ConfigError, readConfigDocument } from "./document.ts";

@@ -1,7 +1,7 @@
 // The configuration file's shape. Defaults that depend on the mode are filled in by config.ts.
 import * as z from "zod";
 import { OPERATORS } from "../kubernetes/selector.ts";
-import { equal, isRecord } from "../util/json.ts";
+import { equal, isRecord } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
 import { CLUSTER_NAME, GROUP_NAME, isSafeEndpoint, readBoolean, RESOURCE_NAME } from "../util/values.ts";
 

@@ -1,4 +1,4 @@
-import { own } from "../util/json.ts";
+import { own } from "../util/data.ts";
 
 export type Labels = Readonly<Record<string, string>>;
 

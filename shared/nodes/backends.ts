@@ -6,8 +6,7 @@ import { matches } from "../kubernetes/selector.ts";
 import { targetOf } from "../rollout/target.ts";
 import type { Backends, State } from "../state/documents.ts";
 import { assignmentOf, occupies } from "../state/records.ts";
-import { equal, own } from "../util/json.ts";
-import { sortedSet } from "../util/lists.ts";
+import { equal, own, sortedSet } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
 import { type Family, familyOf, readAddress, readBoolean } from "../util/values.ts";
 

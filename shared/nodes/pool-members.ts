@@ -2,7 +2,7 @@
 import { configurationOf, sharedPoolKind } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Backends } from "../state/documents.ts";
-import { own } from "../util/json.ts";
+import { own } from "../util/data.ts";
 
 /** True if the table was lost and only empty node lists have been read since. Nothing may be removed on that basis. */
 export function knowsNoNode(backends: Backends | undefined): boolean {

@@ -2,7 +2,7 @@
 import type { Run } from "../ports.ts";
 import { readState, verifyCluster, type WakeDue } from "../runner/records.ts";
 import { putDocument } from "../state/codec/documents.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { demandOf, shareNodes } from "./backends.ts";
 
 export async function nodesStep(run: Run, wakeDue: WakeDue): Promise<undefined> {

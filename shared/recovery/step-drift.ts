@@ -6,7 +6,7 @@ import { backOff } from "../runner/backoff.ts";
 import { momentOf, readState } from "../runner/records.ts";
 import { putDocument } from "../state/codec/documents.ts";
 import { flatFault } from "../state/codec/failures.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { findChanged, findOrphans } from "./drift.ts";
 import { takeInventory } from "./step-inventory.ts";
 

@@ -1,7 +1,7 @@
 // Combining two rules about who may connect.
 import { containsCidr, mergeCidr } from "cidr-tools";
 import type { Access } from "../state/specs.ts";
-import { sortedSet } from "../util/lists.ts";
+import { sortedSet } from "../util/data.ts";
 import { readRange } from "../util/values.ts";
 
 export function isRange(source: string): boolean {

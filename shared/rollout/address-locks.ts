@@ -5,7 +5,7 @@ import type { Backoff } from "../state/backoff.ts";
 import { ownedNames } from "../state/owned-parts.ts";
 import { appliedSecurityRules, type AppliedState, type ServiceRecord } from "../state/records.ts";
 import type { LoadBalancerSpec } from "../state/specs.ts";
-import { memoize } from "../util/memoize.ts";
+import { memoize } from "../util/data.ts";
 import { addressKeys, isAttached, type Target, targetOf } from "./target.ts";
 
 /** What one Service's phase depends on in the other Services' records. */

@@ -3,7 +3,7 @@
 import { sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
-import { memoize } from "../util/memoize.ts";
+import { memoize } from "../util/data.ts";
 import { type AddressLocks, mustWaitToAttach, mustWaitToDetach, NO_LOCKS } from "./address-locks.ts";
 import { areSecurityRulesApplied } from "./security-rules.ts";
 import {

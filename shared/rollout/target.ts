@@ -2,7 +2,7 @@
 import { balancerName } from "../azure/names.ts";
 import { type AppliedState, assignmentOf, type HeldAddress, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Frontend, type Intent, type LoadBalancerSpec } from "../state/specs.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
 import { familyOf } from "../util/values.ts";
 

@@ -3,7 +3,7 @@ import { type Clock, Conflict, MAX_CHANGES, type Store } from "../ports.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
 import { type Change, replaceValue, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
 import { isTask, type Task } from "../state/tasks.ts";
-import { chunks } from "../util/lists.ts";
+import { chunks } from "../util/data.ts";
 
 interface TaskState {
   owner?: string | undefined;

@@ -1,7 +1,7 @@
 // Gathers the tasks of events that arrive together, so that a burst costs a few messages and not one each.
 import type { Clock, Queue } from "../ports.ts";
 import { describeTask, MAX_TASKS_PER_MESSAGE, type Task } from "../state/tasks.ts";
-import { chunks } from "../util/lists.ts";
+import { chunks } from "../util/data.ts";
 
 export async function sendTasks(
   queue: Queue,

@@ -9,7 +9,7 @@ import {
   type Template,
   type TemplatePort,
 } from "../kubernetes/service-set.ts";
-import { equal, fingerprint, isRecord, own } from "../util/json.ts";
+import { equal, fingerprint, isRecord, own } from "../util/data.ts";
 
 type ImmutableMark = "loadBalancerClass" | "headless";
 

@@ -6,7 +6,7 @@ import type { Manifest, MemberStatus, ServiceSet, SetMember } from "../kubernete
 import { mayAttempt, mayRepair } from "../runner/backoff.ts";
 import type { Attempt, Drift } from "../state/backoff.ts";
 import type { Recreation, SetState } from "../state/service-set.ts";
-import { equal, fingerprint, own } from "../util/json.ts";
+import { equal, fingerprint, own } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
 import { differences, immutableChanges, isOutdated, manifestOf, ownerOf } from "./manifest.ts";
 import { render, type Rendering } from "./render.ts";

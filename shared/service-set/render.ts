@@ -1,7 +1,7 @@
 // From a set to the Services that it declares. Nothing live is consulted.
 import type { Labels } from "../kubernetes/selector.ts";
 import type { MemberStatus, ServiceSet, ServiceSpec, SetEntry, Template } from "../kubernetes/service-set.ts";
-import { equal, isRecord } from "../util/json.ts";
+import { equal, isRecord } from "../util/data.ts";
 import { quote } from "../util/text.ts";
 import { hasNodePorts, isHeadless } from "./manifest.ts";
 

@@ -2,7 +2,7 @@
 import { type KubernetesEvent, transitionTime } from "../kubernetes/objects.ts";
 import { LINE_STATES, type ServiceSet, type SetMember, type SetStatus } from "../kubernetes/service-set.ts";
 import type { SetBackoff } from "../state/service-set.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { clip } from "../util/text.ts";
 
 const MAX_MESSAGE = 600;

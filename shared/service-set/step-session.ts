@@ -9,7 +9,7 @@ import type { Hold } from "../state/records.ts";
 import { type Change, type Row, rowKey } from "../state/rows.ts";
 import type { SetState } from "../state/service-set.ts";
 import { task } from "../state/tasks.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { messageOf } from "../util/text.ts";
 import { blankSetState } from "./plan.ts";
 

@@ -7,8 +7,7 @@ import { backOff, repairAgain } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
 import { rowKey } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
-import { equal, own } from "../util/json.ts";
-import { earliest } from "../util/lists.ts";
+import { earliest, equal, own } from "../util/data.ts";
 import { clip } from "../util/text.ts";
 import { differences } from "./manifest.ts";
 import {

@@ -7,7 +7,7 @@ import { describeSecurityRule, securityRulesFor } from "../rollout/security-rule
 import { targetOf } from "../rollout/target.ts";
 import { releasedIntent } from "../state/codec/specs.ts";
 import type { AppliedState, Report, ServiceRecord } from "../state/records.ts";
-import { fingerprint } from "../util/json.ts";
+import { fingerprint } from "../util/data.ts";
 import { clip } from "../util/text.ts";
 import { progressOf } from "./progress.ts";
 import type { DesiredStatus } from "./status.ts";

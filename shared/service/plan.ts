@@ -2,7 +2,7 @@
 import type { ClusterConfig } from "../config/config.ts";
 import { ingressOf, type KubernetesEvent, type Service, type ServicePatch } from "../kubernetes/objects.ts";
 import { appliedStatesOf, type Report, type ServiceRecord } from "../state/records.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { advanceClaim, hasFinalizer, inputsOf, isBeingRecreated, isVacated, needsLoadBalancer } from "./claim.ts";
 import { eventFingerprints, outcomeEvents, repairEvents, unrecordedEvents, warningEvents } from "./events.ts";
 import { progressOf } from "./progress.ts";

@@ -10,7 +10,7 @@ import { addressesOf, isAtTarget, isSettled } from "../rollout/target.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
 import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
-import { memoize } from "../util/memoize.ts";
+import { memoize } from "../util/data.ts";
 import { attemptOf, isBehind, ownItemsOf } from "../writer/items.ts";
 import type { BatchItem } from "../writer/kind.ts";
 

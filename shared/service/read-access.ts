@@ -3,7 +3,7 @@ import type { AnnotationReader } from "../annotations/reader.ts";
 import { ANNOTATIONS } from "../annotations/table.ts";
 import type { Service } from "../kubernetes/objects.ts";
 import type { Access } from "../state/specs.ts";
-import { sortedSet } from "../util/lists.ts";
+import { sortedSet } from "../util/data.ts";
 import { quote } from "../util/text.ts";
 import { readRange } from "../util/values.ts";
 

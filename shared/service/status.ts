@@ -13,7 +13,7 @@ import {
 import { admitsNobody } from "../rollout/security-rules.ts";
 import { isServing, targetOf } from "../rollout/target.ts";
 import { appliedSecurityRules, appliedStatesOf, type ServiceRecord } from "../state/records.ts";
-import { equal, fingerprint } from "../util/json.ts";
+import { equal, fingerprint } from "../util/data.ts";
 import { progressOf } from "./progress.ts";
 
 /** How long a creation or deletion goes unreported. Most finish sooner, which saves a status write. */

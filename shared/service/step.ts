@@ -6,8 +6,7 @@ import { insertRecord, mergeRecord, recordKey } from "../state/codec/service-row
 import type { Registration } from "../state/documents.ts";
 import { blankRecord, type Claim, type ServiceRecord } from "../state/records.ts";
 import { task } from "../state/tasks.ts";
-import { equal } from "../util/json.ts";
-import { earliest } from "../util/lists.ts";
+import { earliest, equal } from "../util/data.ts";
 import { messageOf } from "../util/text.ts";
 import { advanceClaim, hasFinalizer, mayHaveResources, needsLoadBalancer } from "./claim.ts";
 import { failureEvent } from "./events.ts";

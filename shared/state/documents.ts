@@ -1,6 +1,5 @@
 // What Berth remembers about a cluster as a whole. Each of these is one row, with one writer.
-import { fingerprint } from "../util/json.ts";
-import { memoize } from "../util/memoize.ts";
+import { fingerprint, memoize } from "../util/data.ts";
 import type { Backoff } from "./backoff.ts";
 import type { Collection, ServiceRecord } from "./records.ts";
 import type { SetState } from "./service-set.ts";

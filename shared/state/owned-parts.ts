@@ -1,5 +1,5 @@
 // The parts of an Azure resource that Berth may have made for a Service. It removes no others.
-import { sortedSet } from "../util/lists.ts";
+import { sortedSet } from "../util/data.ts";
 
 /**
  * Of a load balancer: the `prefix` of the Service's rules and probes, a `frontend`, the shared `probe`, a `pool`, and

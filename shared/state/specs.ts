@@ -3,7 +3,7 @@ import { type Failure, refusal } from "../azure/failure.ts";
 import { SHARED_PROBE, type Side } from "../azure/names.ts";
 import type { ProbeSettings, RuleSettings } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import { sum } from "../util/lists.ts";
+import { sum } from "../util/data.ts";
 import type { Family } from "../util/values.ts";
 
 export interface Rule extends RuleSettings {

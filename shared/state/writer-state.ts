@@ -1,6 +1,6 @@
 // What the driver remembers about one Azure resource between runs.
 import type { Operation } from "../azure/resources.ts";
-import { equal, own, withKey } from "../util/json.ts";
+import { equal, own, withKey } from "../util/data.ts";
 import type { Attempt, Backoff, Repair } from "./backoff.ts";
 
 export interface WriterState {

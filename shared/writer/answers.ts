@@ -11,7 +11,7 @@ import {
   targetStateOf,
   withTarget,
 } from "../state/writer-state.ts";
-import { sortedSet } from "../util/lists.ts";
+import { sortedSet } from "../util/data.ts";
 import type { BatchItem } from "./kind.ts";
 import { amendItems, backOffReads, backOffWrites, failureFrom, withFailure, withState, type Writer } from "./writer.ts";
 

@@ -2,7 +2,7 @@
 import { stateOf } from "../azure/resources.ts";
 import type { Moment } from "../runner/backoff.ts";
 import type { SentItem } from "../state/writer-state.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { blame } from "./answers.ts";
 import { attemptOf, isBackingOff } from "./items.ts";
 import type { BatchItem, KindWriter, Observation } from "./kind.ts";

@@ -5,7 +5,7 @@ import type { State } from "../state/documents.ts";
 import type { AppliedState } from "../state/records.ts";
 import type { Change } from "../state/rows.ts";
 import { IDLE, type WaveState } from "../state/writer-state.ts";
-import { equal, own, withKey } from "../util/json.ts";
+import { equal, own, withKey } from "../util/data.ts";
 import { isInvolved } from "./items.ts";
 import type { KindWriter } from "./kind.ts";
 import type { Writer } from "./writer.ts";

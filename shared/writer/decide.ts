@@ -5,7 +5,7 @@ import { backendsFingerprint } from "../state/documents.ts";
 import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { ITSELF, withTarget } from "../state/writer-state.ts";
-import { own } from "../util/json.ts";
+import { own } from "../util/data.ts";
 import { type Batch, changingItems, chooseBatch, isUnproven, type ItemChoice, planForAll } from "./batch.ts";
 import { isBackingOff, isWatched } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";

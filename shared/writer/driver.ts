@@ -10,7 +10,7 @@ import { writerRowFrom, writerRowKey } from "../state/codec/writer-rows.ts";
 import type { State } from "../state/documents.ts";
 import { task } from "../state/tasks.ts";
 import { IDLE, pendingWriteOf, pollTimeOf } from "../state/writer-state.ts";
-import { equal } from "../util/json.ts";
+import { equal } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
 import { afterAccepted, afterWriteFailure, observe } from "./answers.ts";
 import { writerChanges } from "./changes.ts";

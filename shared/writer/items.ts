@@ -7,7 +7,7 @@ import { mayAttempt } from "../runner/backoff.ts";
 import type { Attempt } from "../state/backoff.ts";
 import type { AppliedState, ServiceRecord } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
-import { fingerprint, own } from "../util/json.ts";
+import { fingerprint, own } from "../util/data.ts";
 import type { BatchItem, KindWriter } from "./kind.ts";
 import { goalFor, type PlanItem } from "./plan.ts";
 

@@ -3,7 +3,7 @@ import { mayRepair } from "../runner/backoff.ts";
 import type { Drift } from "../state/backoff.ts";
 import { includesParts } from "../state/owned-parts.ts";
 import { ITSELF } from "../state/writer-state.ts";
-import { equal, fingerprint } from "../util/json.ts";
+import { equal, fingerprint } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import type { BatchItem } from "./kind.ts";
 import { describeDifferences, specOf } from "./plan.ts";

@@ -7,8 +7,7 @@ import type { Attempt, Backoff } from "../state/backoff.ts";
 import { ownedNames, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { IDLE, ITSELF, type PendingWrite, targetStateOf, withTarget, type WriterState } from "../state/writer-state.ts";
-import { equal, fingerprint } from "../util/json.ts";
-import { earliest } from "../util/lists.ts";
+import { earliest, equal, fingerprint } from "../util/data.ts";
 import { isBackingOff, isWatched } from "./items.ts";
 import type { BatchItem, KindWriter, WriterSubject } from "./kind.ts";
 

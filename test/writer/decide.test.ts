@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { fingerprint } from "../../shared/util/json.ts";
+import { fingerprint } from "../../shared/util/data.ts";
 import { afterAccepted } from "../../shared/writer/answers.ts";
 import { chooseBatch, planForAll } from "../../shared/writer/batch.ts";
 import { confirmMatches, decide } from "../../shared/writer/decide.ts";

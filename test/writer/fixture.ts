@@ -3,7 +3,7 @@ import { failureOf } from "../../shared/azure/errors.ts";
 import { refusal } from "../../shared/azure/failure.ts";
 import { parseConfig } from "../../shared/config/config.ts";
 import { IDLE, ITSELF } from "../../shared/state/writer-state.ts";
-import { fingerprint } from "../../shared/util/json.ts";
+import { fingerprint } from "../../shared/util/data.ts";
 import { sentItemOf } from "../../shared/writer/batch.ts";
 import { openWriter } from "../../shared/writer/writer.ts";
 import { configWith } from "../support/world.ts";

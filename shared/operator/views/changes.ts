@@ -3,7 +3,7 @@ import { lastName } from "../../azure/ids.ts";
 import type { Resource } from "../../azure/resources.ts";
 import { kindOfId, KINDS } from "../../resources/index.ts";
 import type { PartSummary, ResourceKind, Revision } from "../../resources/kind.ts";
-import { equal } from "../../util/json.ts";
+import { equal } from "../../util/data.ts";
 import { listSome } from "../../util/text.ts";
 import type { Difference } from "../../writer/plan.ts";
 

@@ -10,7 +10,7 @@ import { needsLoadBalancer } from "../../service/claim.ts";
 import type { Heartbeat, State } from "../../state/documents.ts";
 import { describeTask } from "../../state/tasks.ts";
 import { backoffsOf } from "../../state/writer-state.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { taskFor } from "../../writer/items.ts";
 import {
   failureView,

@@ -3,8 +3,7 @@ import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { Revision } from "../../resources/kind.ts";
 import type { State } from "../../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
-import { equal } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { equal, sortedSet } from "../../util/data.ts";
 import { actionBetween, changesOf, type ResourceChange, shown } from "./changes.ts";
 import { NOT_LOOKED_UP, serviceView, type ViewFacts } from "./service.ts";
 

@@ -2,7 +2,7 @@
 import { parseAllDocuments } from "yaml";
 import * as z from "zod";
 import { nameOf, type Service } from "../../kubernetes/objects.ts";
-import { isRecord } from "../../util/json.ts";
+import { isRecord } from "../../util/data.ts";
 import type { Family } from "../../util/values.ts";
 
 const label = z.string().regex(/^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/, "must be a DNS label");

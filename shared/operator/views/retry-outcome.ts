@@ -4,7 +4,7 @@ import { ANNOTATIONS } from "../../annotations/table.ts";
 import { nameOf, readyConditionOf, type Service } from "../../kubernetes/objects.ts";
 import { awaitsPlacement } from "../../placement/placement.ts";
 import { progressOf } from "../../service/progress.ts";
-import { fingerprint } from "../../util/json.ts";
+import { fingerprint } from "../../util/data.ts";
 import { backoffBehind, describeWait, type FailureView, lookupOf, serviceView, type ViewFacts } from "./service.ts";
 
 export interface RetryOutcome {

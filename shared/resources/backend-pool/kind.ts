@@ -5,7 +5,7 @@ import type { Node } from "../../kubernetes/objects.ts";
 import { nodeAddress } from "../../nodes/backends.ts";
 import { putDocument } from "../../state/codec/documents.ts";
 import type { Backends } from "../../state/documents.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import { type InventoryFacts, type ResourceKind, summariseParts } from "../kind.ts";
 import { balancersIn, LOAD_BALANCER_TYPE } from "../load-balancer/inventory.ts";

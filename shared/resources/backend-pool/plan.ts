@@ -5,7 +5,7 @@ import type { ArmPool, ArmPoolMember } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { knowsNoNode, membersOf } from "../../nodes/pool-members.ts";
 import type { Backends } from "../../state/documents.ts";
-import { fingerprint } from "../../util/json.ts";
+import { fingerprint } from "../../util/data.ts";
 import { readAddress } from "../../util/values.ts";
 
 export interface PoolContext {

@@ -12,7 +12,7 @@ import { mergeParts } from "../../state/owned-parts.ts";
 import type { Assignment, Claim, ServiceRecord } from "../../state/records.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
 import { IDLE } from "../../state/writer-state.ts";
-import { memoize } from "../../util/memoize.ts";
+import { memoize } from "../../util/data.ts";
 import { type Family, isPrivate, readAddress } from "../../util/values.ts";
 import type { Inventory } from "../inventory.ts";
 import type { AdoptionFacet, InventoryFacts, PrefixMatch } from "../kind.ts";

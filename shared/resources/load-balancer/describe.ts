@@ -1,7 +1,7 @@
 // A load balancer in an operator's words.
 import type { LoadBalancer } from "../../azure/resources.ts";
 import { rulesOf } from "../../state/specs.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { type DescribeFacet, summariseParts } from "../kind.ts";
 import { nameIn, poolsOf, privateAddressOf, probeSettings, ruleSettings } from "./live.ts";
 

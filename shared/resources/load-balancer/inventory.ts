@@ -1,8 +1,7 @@
 // Which of a resource group's load balancers are this cluster's.
 import { balancersId } from "../../azure/ids.ts";
 import { balancersOf, OWNER_TAG } from "../../azure/names.ts";
-import type { LoadBalancer } from "../../azure/resources.ts";
-import { tagOf } from "../../azure/tags.ts";
+import { type LoadBalancer, tagOf } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { sameName } from "../../util/text.ts";
 import { type Inventory, resourcesIn } from "../inventory.ts";

@@ -11,14 +11,14 @@ import {
   type ProbeSettings,
   type Reference,
   type RuleSettings,
+  tagOf,
 } from "../../azure/resources.ts";
-import { tagOf } from "../../azure/tags.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { mergeParts, type OwnedParts } from "../../state/owned-parts.ts";
 import type { HeldAddress } from "../../state/records.ts";
 import { type Frontend, type LoadBalancerSpec, type Rule, rulesOf } from "../../state/specs.ts";
 import type { ForeignUsage } from "../../state/writer-state.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import { type Family, familyOf, readAddress } from "../../util/values.ts";
 

@@ -2,8 +2,7 @@
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { balancerId, refersTo } from "../../azure/ids.ts";
 import { OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
-import type { ArmFrontend, ArmRule, LoadBalancer } from "../../azure/resources.ts";
-import { mergeTags } from "../../azure/tags.ts";
+import { type ArmFrontend, type ArmRule, type LoadBalancer, mergeTags } from "../../azure/resources.ts";
 import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import {
   type LoadBalancerSpec,
@@ -14,8 +13,7 @@ import {
   rulesOf,
   sharedProbeOf,
 } from "../../state/specs.ts";
-import { equal } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { equal, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import { type Plan, type PlanItem, specOf } from "../../writer/plan.ts";
 import { isFilled, isNicBased, isPreconfigured, poolAddresses, poolBody } from "../backend-pool/plan.ts";

@@ -4,7 +4,7 @@ import { prefixIn, SHARED_PROBE } from "../../azure/names.ts";
 import type { ArmRule, LoadBalancer } from "../../azure/resources.ts";
 import { ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { LEAVE, type PlanItem } from "../../writer/plan.ts";
 import { poolAddresses } from "../backend-pool/plan.ts";
 import type { PurgeFacet, Removal, RemovalScope } from "../kind.ts";

@@ -2,7 +2,7 @@
 import { groupOfRef, publicIpsId, refOf } from "../../azure/ids.ts";
 import { type PublicIp, stateOf } from "../../azure/resources.ts";
 import type { AppliedState } from "../../state/records.ts";
-import { equal } from "../../util/json.ts";
+import { equal } from "../../util/data.ts";
 import { batchItemsOf, desiredItem } from "../../writer/items.ts";
 import type { PlanOutcome } from "../../writer/plan.ts";
 import type { DriftFacet } from "../kind.ts";

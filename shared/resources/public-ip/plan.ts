@@ -2,15 +2,12 @@
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { balancerId, groupOfRef, lastName } from "../../azure/ids.ts";
 import { balancersOf, CLUSTER_TAG, DNS_TAG, SERVICE_TAG } from "../../azure/names.ts";
-import type { PublicIp } from "../../azure/resources.ts";
-import { mergeTags, tagOf } from "../../azure/tags.ts";
+import { mergeTags, type PublicIp, tagOf } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import type { State } from "../../state/documents.ts";
 import { includesParts, OWNERSHIP_TAGS, UNDELETED_PUBLIC_IP } from "../../state/owned-parts.ts";
 import type { PublicIpSpec } from "../../state/specs.ts";
-import { equal } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
-import { memoize } from "../../util/memoize.ts";
+import { equal, memoize, sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import { readAddress, splitList } from "../../util/values.ts";
 import type { Observation } from "../../writer/kind.ts";

@@ -1,7 +1,7 @@
 // Which public IPs `berth purge` deletes: those tagged as this cluster's, once nothing is attached to them.
 import { publicIpId } from "../../azure/ids.ts";
 import type { LoadBalancer } from "../../azure/resources.ts";
-import { equal } from "../../util/json.ts";
+import { equal } from "../../util/data.ts";
 import { startsWithName } from "../../util/text.ts";
 import type { PurgeFacet, Removal, RemovalScope } from "../kind.ts";
 import { keyOfFrontend } from "../load-balancer/live.ts";

@@ -1,7 +1,7 @@
 // A security group being edited.
 import type { SecurityRule } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import type { Difference } from "../../writer/plan.ts";
 import { destinationsOf, hasShape, isManaged, type RuleShape, shaped, withDestinations } from "./rules.ts";

@@ -2,14 +2,13 @@
 // owner, so a Service's part is known by its destinations.
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { allNodesPoolName, sharedPoolKind } from "../../azure/names.ts";
-import type { SecurityGroup } from "../../azure/resources.ts";
-import { mergeTags } from "../../azure/tags.ts";
+import { mergeTags, type SecurityGroup } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { knowsNoNode, membersOf } from "../../nodes/pool-members.ts";
 import type { Backends } from "../../state/documents.ts";
 import { DENY_EXCEPTION, includesParts, mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
-import { equal } from "../../util/json.ts";
+import { equal } from "../../util/data.ts";
 import { type Plan, type PlanItem, type PlanOutcome, specOf } from "../../writer/plan.ts";
 import { type RuleShare, SecurityGroupDraft } from "./draft.ts";
 import { securityRuleName } from "./rules.ts";

@@ -1,7 +1,7 @@
 // What `berth purge` removes from the security group: the destinations that no spared Service uses.
 import { securityGroupId } from "../../azure/ids.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import { goalFor } from "../../writer/plan.ts";
 import type { PurgeFacet } from "../kind.ts";
 import { publicIpPurge } from "../public-ip/purge.ts";

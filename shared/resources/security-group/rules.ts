@@ -3,8 +3,7 @@ import { hash } from "node:crypto";
 import type { SecurityRule } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
-import { equal } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { equal, sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import { readAddress } from "../../util/values.ts";
 

@@ -7,7 +7,7 @@ import { isRange } from "../../rollout/access.ts";
 import { denyRules, desiredSecurityRules, distinctRules, INTERNET, PROBES } from "../../rollout/security-rules.ts";
 import { SECURITY_GROUP } from "../../state/records.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
-import { sortedSet } from "../../util/lists.ts";
+import { sortedSet } from "../../util/data.ts";
 import type { BatchItem, KindWriter } from "../../writer/kind.ts";
 import { planSecurityGroup } from "./plan.ts";
 import { securityRuleName } from "./rules.ts";

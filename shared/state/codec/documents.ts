@@ -1,7 +1,7 @@
 // The rows that hold one value each.
 import * as z from "zod";
 import { LINE_STATES } from "../../kubernetes/service-set.ts";
-import { memoize } from "../../util/memoize.ts";
+import { memoize } from "../../util/data.ts";
 import type { Backends, DriftReport, Heartbeat, Registration } from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
 import type { Recreation, SetBackoff, SetState } from "../service-set.ts";

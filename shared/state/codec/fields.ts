@@ -1,6 +1,6 @@
 // The building blocks of the codec: objects whose fields are validated, and may be stored under other names.
 import * as z from "zod";
-import { isRecord } from "../../util/json.ts";
+import { isRecord } from "../../util/data.ts";
 
 /** One schema for each field of T, so that a field without one does not compile. */
 type Shape<T> = { [K in keyof Required<T>]: z.ZodType<T[K]> };

@@ -1,8 +1,6 @@
 // A Service's record as a row. Each field has one writer and is merged on its own.
 import * as z from "zod";
-import { fingerprint, own } from "../../util/json.ts";
-import { sortedSet } from "../../util/lists.ts";
-import { memoize } from "../../util/memoize.ts";
+import { fingerprint, memoize, own, sortedSet } from "../../util/data.ts";
 import {
   DENY_EXCEPTION,
   includesParts,

@@ -1,7 +1,6 @@
 // How the writers' states are stored: a row for each load balancer, one for the security group, one for all public IPs.
 import * as z from "zod";
-import { equal, own } from "../../util/json.ts";
-import { memoize } from "../../util/memoize.ts";
+import { equal, memoize, own } from "../../util/data.ts";
 import type { Collection } from "../records.ts";
 import { type Change, type Row, rowKey, splitRowKey } from "../rows.ts";
 import {

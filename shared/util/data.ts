@@ -1,3 +1,4 @@
+// Small operations on plain data: comparing, fingerprinting, copying and counting.
 import { hash } from "node:crypto";
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -40,4 +41,37 @@ export function own<T>(map: Readonly<Record<string, T>> | undefined, key: string
 export function withKey<T>(map: Readonly<Record<string, T>>, key: string, value: T | undefined): Record<string, T> {
   const { [key]: _old, ...others } = map;
   return value === undefined ? others : { ...map, [key]: value };
+}
+
+export function sortedSet(values: Iterable<string>): string[] {
+  return [...new Set(values)].sort();
+}
+
+export function sum(values: Iterable<number>): number {
+  let total = 0;
+  for (const value of values) total += value;
+  return total;
+}
+
+export function chunks<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
+}
+
+export function earliest(times: Iterable<number | undefined>): number | undefined {
+  let first: number | undefined;
+  for (const time of times) if (time !== undefined && (first === undefined || time < first)) first = time;
+  return first;
+}
+
+/**
+ * Remembers a pure function's result for as long as its arguments live. Records are never changed in
+ * place, and a row that has not changed is read back as the same object, so most of a list costs nothing.
+ */
+export function memoize<A extends object, R, B = void>(compute: (a: A, b: B) => R): (a: A, b: B) => R {
+  const results = new WeakMap<A, { b: B; result: R }>();
+  return (a, b) => {
+    let known = results.get(a);
+    if (known === undefined || known.b !== b) results.set(a, (known = { b, result: compute(a, b) }));
+    return known.result;
+  };
 }
