@@ -84,3 +84,8 @@ export type AzureFailureKind = Exclude<FailureKind, "invalid">;
 export function missingGroupIsOutage({ code }: AzureFault): AzureFailureKind | undefined {
   return /^(ResourceGroup|Subscription)NotFound$/i.test(code) ? "unavailable" : undefined;
 }
+
+/** The resource refers to another that is missing or Failed. */
+export function isBrokenReference({ azure }: Failure): boolean {
+  return /Reference/i.test(azure?.code ?? "");
+}

@@ -53,7 +53,8 @@ function addressesInTransit(record: ServiceRecord): string[] {
   const target = targetOf(record);
   if (target?.intent.side !== "internal") return [];
   const there = record.balancers[target.balancer];
-  // A move that keeps failing must not hold up new Services. One that Azure rejected is about to return, so it still does.
+  // New Services stop waiting for a move that keeps failing. They do wait for one that Azure rejected, since it is
+  // about to return to its old load balancer with the same address.
   const willReturn = record.assignment?.from !== undefined && there?.backoff?.failure.kind === "rejected";
   const isStuck =
     !willReturn && [there?.backoff, there?.resourceError, appliedSecurityRules(record)?.backoff].some(isLasting);

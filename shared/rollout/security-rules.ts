@@ -45,9 +45,7 @@ export function securityRulesFor(record: ServiceRecord, target: Target | undefin
 function securityRulesAsFound(record: ServiceRecord): SecurityRuleSpec[] {
   const found = appliedSecurityRules(record)?.spec ?? [];
   const { accessLimit } = record.claim;
-  return accessLimit === undefined
-    ? found
-    : distinctRules(found.flatMap((rule) => narrowRule(rule, accessLimit, "public")));
+  return accessLimit === undefined ? found : distinctRules(found.flatMap((rule) => narrowRule(rule, accessLimit)));
 }
 
 export function admitsNobody(rules: readonly SecurityRuleSpec[]): boolean {
@@ -126,9 +124,10 @@ function rulesStillNeeded(
   ];
   const isServed = (port: string): boolean =>
     rulesOf(applied?.spec).some(({ backendPort }) => backendPort === 0 || String(backendPort) === port);
-  // The old side of a flip has other clients than the new one, so the new sources bind it only if one cannot be read.
-  const bindsThisSide = sideOf(balancer) === target?.intent.side || record.claim.unreadableSources !== undefined;
-  const limit = bindsThisSide ? target?.intent.access : undefined;
+  // A flip's old side keeps its old sources, since the new ones are meant for other clients. The exception is a source
+  // that cannot be read, which restricts both sides.
+  const restrictsThisSide = sideOf(balancer) === target?.intent.side || record.claim.unreadableSources !== undefined;
+  const limit = restrictsThisSide ? target?.intent.access : undefined;
 
   return (appliedSecurityRules(record)?.spec ?? []).flatMap((earlier) => {
     const rule = { ...earlier, addresses: earlier.addresses.filter((address) => held.includes(address)) };
@@ -142,12 +141,12 @@ function rulesStillNeeded(
     const isSuperseded = (port: string): boolean =>
       successors.some(({ protocol, ports }) => protocol === rule.protocol && ports.includes(port));
     const ports = rule.ports.filter((port) => isServed(port) && !isSuperseded(port));
-    return ports.length === 0 ? [] : narrowRule({ ...rule, ports }, limit, sideOf(balancer));
+    return ports.length === 0 ? [] : narrowRule({ ...rule, ports }, limit);
   });
 }
 
 /** The rules that admit only those whom both `rule` and `limit` admit. */
-function narrowRule(rule: SecurityRuleSpec, limit: Access | undefined, side: Side): SecurityRuleSpec[] {
+function narrowRule(rule: SecurityRuleSpec, limit: Access | undefined): SecurityRuleSpec[] {
   const { sources } = rule;
   if (limit === undefined || limit.open || rule.access === "Deny" || sources.includes(PROBES)) return [rule];
   const before = {
@@ -156,7 +155,7 @@ function narrowRule(rule: SecurityRuleSpec, limit: Access | undefined, side: Sid
     tags: sources.filter((source) => !isRange(source)),
     deny: false,
   };
-  return [...allowRules(rule, narrowAccess(before, limit), side), ...(limit.deny ? denyRules(rule) : [])];
+  return [...allowRules(rule, narrowAccess(before, limit), "public"), ...(limit.deny ? denyRules(rule) : [])];
 }
 
 export function describeSecurityRule({ access, protocol, sources, ports, addresses, pool }: SecurityRuleSpec): string {

@@ -6,8 +6,19 @@ import { sortedSet } from "../util/data.ts";
  * the `address` key of a frontend. Of a security group: a rule's `destination`, or a whole `rule`. Of a public IP: a
  * `tag`, or the `resource` itself.
  */
-export type PartType =
-  "prefix" | "frontend" | "probe" | "pool" | "address" | "destination" | "rule" | "tag" | "resource";
+export const PART_TYPES = [
+  "prefix",
+  "frontend",
+  "probe",
+  "pool",
+  "address",
+  "destination",
+  "rule",
+  "tag",
+  "resource",
+] as const;
+
+export type PartType = (typeof PART_TYPES)[number];
 
 /** Names are in lower case and sorted, and no list is empty, so equal sets of parts are equal values. */
 export type OwnedParts = Readonly<Partial<Record<PartType, readonly string[]>>>;

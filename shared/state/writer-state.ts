@@ -36,7 +36,7 @@ export interface PendingWrite {
   /** The resource's ETag when the write was planned. Absent for a creation. */
   etag?: string | undefined;
   /**
-   * `change` carries Services' specs, and a rejection is blamed on one of them. The other two only mend a Failed
+   * `change` carries Services' specs, and a rejection is blamed on one of them. The other two only repair a Failed
    * resource, and blame nobody: `restore` with the specs last applied, `retryAll` with every desired spec.
    */
   purpose: "change" | "restore" | "retryAll";

@@ -12,8 +12,18 @@ import {
   withTarget,
 } from "../state/writer-state.ts";
 import { sortedSet } from "../util/data.ts";
-import type { BatchItem } from "./kind.ts";
-import { amendItems, backOffReads, backOffWrites, failureFrom, withFailure, withState, type Writer } from "./writer.ts";
+import { desiredItem } from "./items.ts";
+import type { BatchItem, Observation } from "./kind.ts";
+import {
+  amendItems,
+  backOffReads,
+  backOffWrites,
+  failureFrom,
+  itemOf,
+  withFailure,
+  withState,
+  type Writer,
+} from "./writer.ts";
 
 /** Twice the host's `functionTimeout`, at which it kills a worker. No request of that worker can arrive later. */
 const STALE_WORKER_MS = 10 * 60_000;
@@ -82,15 +92,15 @@ export function afterWriteFailure(writer: Writer, fault: AzureFault, moment: Mom
   const suspects = suspectsOf(writer, write, failure);
   const [culprit] = suspects;
   if (culprit === undefined) {
-    const wasMending = write.purpose !== "change" && failure.kind === "rejected";
-    const restoreRejected = wasMending ? write.purpose === "restore" || undefined : writer.state.restoreRejected;
+    const wasRestoring = write.purpose !== "change" && failure.kind === "rejected";
+    const restoreRejected = wasRestoring ? write.purpose === "restore" || undefined : writer.state.restoreRejected;
     return backOffWrites(withState(answered, { restoreRejected }), write, failure, moment);
   }
   const narrowed = withState(answered, {
     retryBatchSize: undefined,
     suspects: suspects.length > 1 ? suspects.map(({ service }) => service) : undefined,
   });
-  return suspects.length > 1 ? narrowed : blame(narrowed, culprit, failure, moment);
+  return suspects.length > 1 ? withFailure(narrowed, { failure }) : blame(narrowed, culprit, failure, moment);
 }
 
 /** The items that may have caused the failure: those that Azure's message names, or else all. None if it is no Service's fault. */
@@ -114,15 +124,16 @@ function suspectsOf(writer: Writer, write: PendingWrite, failure: Failure): Sent
   return named.length > 0 ? named : sent;
 }
 
-/** Whole values only: a message about 10.0.0.12 does not mention 10.0.0.1. */
+/** Whole values only: 110.0.0.12 does not mention 10.0.0.1, nor web-2 web. A clue that ends in a hyphen starts a name. */
 function mentions(text: string, clue: string): boolean {
-  const [, ...following] = text.toLowerCase().split(clue.toLowerCase());
-  return following.some((rest) => !/^[a-z\d]/.test(rest));
+  const start = /^\w/.test(clue) ? "(?<![a-z\\d])" : "";
+  const end = clue.endsWith("-") ? "" : "(?![\\w-]|[.:]\\w)";
+  return new RegExp(start + clue.replace(/\W/g, "\\$&") + end, "i").test(text);
 }
 
 /** Gives one Service a backoff of its own, and moves it to its next fallback level. */
 export function blame(writer: Writer, sent: SentItem, failure: Failure, moment: Moment): Writer {
-  const item = writer.items.find(({ record }) => record.name === sent.service)!;
+  const item = itemOf(writer, sent.service);
   const before = item.applied?.backoff;
   // The server errors so far were counted against the resource. The count passes to the Service that causes them.
   const inherited =
@@ -141,7 +152,7 @@ export function blame(writer: Writer, sent: SentItem, failure: Failure, moment: 
   const fallbackLevel = abandoned.length > known.length ? 1 : sent.fallbackLevel + 1;
   const change = { backoff: { ...backoff, fallbackLevel }, abandoned: abandoned.length > 0 ? abandoned : undefined };
   const blamed = amendItems({ ...writer, state }, (one) => (one === item ? change : undefined));
-  return sent.fallbackLevel === 0 ? withFailure(blamed, backoff, sent.service) : blamed;
+  return withFailure(blamed, { failure, service: sent.service, ...(sent.fallbackLevel === 0 && { backoff }) });
 }
 
 /** Takes in a fresh read of the resource. Unless an operation is running on it, the writer is idle afterwards. */
@@ -167,4 +178,11 @@ function resolveUnanswered(writer: Writer, write: PendingWrite, live: Resource |
   );
   if (!hasArrived) return withState(watching, { unconfirmedEtag: write.etag });
   return stateOf(live) === "failed" ? afterWriteFailure(watching, LEFT_FAILED, moment) : watching;
+}
+
+export function showsWriteDone({ kind, items, state }: Writer, observation: Observation): boolean {
+  const { live } = observation;
+  if (stateOf(live) !== "settled" || live?.etag === pendingWriteOf(state)?.etag) return false;
+  const { outcomes } = kind.plan(observation, items.map(desiredItem));
+  return [...outcomes.values()].every(({ differences }) => differences.length === 0);
 }

@@ -6,8 +6,8 @@ import { equal } from "../util/data.ts";
 import { blame } from "./answers.ts";
 import { attemptOf, isBackingOff } from "./items.ts";
 import type { BatchItem, KindWriter, Observation } from "./kind.ts";
-import { type Goal, goalFor, LEAVE, type Plan, type PlanOutcome } from "./plan.ts";
-import { amendItems, mayWrite, type Writer } from "./writer.ts";
+import { type Goal, goalFor, LEAVE, type Plan } from "./plan.ts";
+import { amendItems, itemOf, mayWrite, type Writer } from "./writer.ts";
 
 /** What is being planned for one Service. Level 0 is its desired spec; each higher level is a safer one. */
 export interface ItemChoice {
@@ -18,6 +18,8 @@ export interface ItemChoice {
 export interface Batch {
   /** With a backoff for each Service whose goal the planner refused. */
   writer: Writer;
+  observation: Observation;
+  moment: Moment;
   /** By Service, for every item. */
   choices: ReadonlyMap<string, ItemChoice>;
   /** The plan for these choices. */
@@ -36,12 +38,12 @@ export function planForAll(writer: Writer, observation: Observation, moment: Mom
     return choiceAt(writer.kind, item, fallsBack ? (backoff.fallbackLevel ?? 1) : 0);
   };
   const choices = new Map(writer.items.map((item) => [item.record.name, choose(item)]));
-  return planChoices({ writer, choices, postponed: new Set() }, observation, moment);
+  return planChoices({ writer, observation, moment, choices, postponed: new Set() });
 }
 
 /**
- * A Failed resource is mended by going back to the specs last applied. If Azure rejects those too, they may hold the
- * fault themselves, as after a lost table. The next write then carries every desired spec, and the two alternate.
+ * A Failed resource is restored to the specs last applied. If Azure rejects those too, one of them may be at fault:
+ * adoption takes whatever a Failed resource shows for applied. So restoring alternates with sending every desired spec.
  */
 export function isRetryingAll({ state }: Writer, { live }: Observation): boolean {
   return stateOf(live) === "failed" && state.restoreRejected === true;
@@ -56,7 +58,8 @@ function choiceAt(kind: KindWriter, item: BatchItem, fallbackLevel: number): Ite
 }
 
 /** Each Service whose goal the planner refuses drops to its next level, until nothing is refused. */
-function planChoices(batch: Omit<Batch, "plan">, observation: Observation, moment: Moment): Batch {
+function planChoices(batch: Omit<Batch, "plan">): Batch {
+  const { observation, moment } = batch;
   let { writer } = batch;
   const items = writer.items.map(({ record, applied }) => ({
     record,
@@ -68,56 +71,39 @@ function planChoices(batch: Omit<Batch, "plan">, observation: Observation, momen
   if (refused.length === 0) return { ...batch, plan };
 
   const choices = new Map(batch.choices);
-  for (const [service, outcome] of refused) {
+  for (const [service, { refusal, invalidated }] of refused) {
     const { fallbackLevel } = choices.get(service)!;
-    writer = afterRefusal(writer, itemOf(writer, service), fallbackLevel, outcome, moment);
+    const item = itemOf(writer, service);
+    const isKnown = isBackingOff(item, moment.now) && equal(item.applied?.backoff?.failure, refusal);
+    if (fallbackLevel === 0 && !isKnown) writer = blame(writer, sentItemOf(item, 0), refusal!, moment);
+    writer = amendItems(writer, ({ record }) => (record.name === service ? invalidated : undefined));
     choices.set(service, choiceAt(writer.kind, itemOf(writer, service), fallbackLevel + 1));
   }
-  return planChoices({ ...batch, writer, choices }, observation, moment);
-}
-
-function afterRefusal(
-  writer: Writer,
-  item: BatchItem,
-  fallbackLevel: number,
-  { refusal, invalidated }: PlanOutcome,
-  moment: Moment,
-): Writer {
-  const isKnown = isBackingOff(item, moment.now) && equal(item.applied?.backoff?.failure, refusal);
-  const blamed = fallbackLevel === 0 && !isKnown ? blame(writer, sentItemOf(item, 0), refusal!, moment) : writer;
-  return amendItems(blamed, ({ record }) => (record === item.record ? invalidated : undefined));
-}
-
-function itemOf({ items }: Writer, service: string): BatchItem {
-  return items.find(({ record }) => record.name === service)!;
+  return planChoices({ ...batch, writer, choices });
 }
 
 export function sentItemOf(item: BatchItem, fallbackLevel: number): SentItem {
   return { service: item.record.name, ...attemptOf(item), fallbackLevel };
 }
 
-/** A Failed resource shows what was sent, not what is in force. One with an unconfirmed ETag may still change. */
-export function isUnproven({ state }: Writer, { live }: Observation): boolean {
+/** A Failed resource shows what was sent, not what is in force, and one with an unconfirmed ETag may still change. */
+export function mayMisleadReads({ state }: Writer, { live }: Observation): boolean {
   return stateOf(live) === "failed" || state.unconfirmedEtag !== undefined;
 }
 
-/** The items for which the plan changes something, or whose last write has yet to be proven. */
-export function changingItems({ writer, plan }: Batch, observation: Observation): BatchItem[] {
-  const unproven = isUnproven(writer, observation);
+/** The items for which the plan changes something, or whose last write this read cannot confirm. */
+export function changingItems({ writer, observation, plan }: Batch): BatchItem[] {
+  const cannotConfirm = mayMisleadReads(writer, observation);
   return writer.items.filter(({ record, applied }) => {
     const outcome = plan.outcomes.get(record.name);
-    return outcome !== undefined && (outcome.differences.length > 0 || (unproven && applied?.writing === true));
+    return outcome !== undefined && (outcome.differences.length > 0 || (cannotConfirm && applied?.writing === true));
   });
 }
 
 /** Narrows the plan for all to what one write should carry. `heldBack` names the Services that may not be in it. */
-export function chooseBatch(
-  all: Batch,
-  heldBack: ReadonlySet<string>,
-  observation: Observation,
-  moment: Moment,
-): Batch {
-  const changing = changingItems(all, observation);
+export function chooseBatch(all: Batch, heldBack: ReadonlySet<string>): Batch {
+  const { observation, moment } = all;
+  const changing = changingItems(all);
   const isOpen = mayWrite(all.writer, moment.now);
   // A Failed resource still holds the rejected content, so leaving a Service out means restoring its applied spec.
   const restores = isOpen && stateOf(observation.live) === "failed";
@@ -136,9 +122,9 @@ export function chooseBatch(
     for (const item of postponed)
       choices.set(item.record.name, { ...choices.get(item.record.name)!, goal: goalWhilePostponed(item) });
     const names = new Set(postponed.map(({ record }) => record.name));
-    batch = planChoices({ writer: batch.writer, choices, postponed: names }, observation, moment);
+    batch = planChoices({ ...batch, choices, postponed: names });
     // The picked Services' changes may depend on a postponed one's, and vanish without it. Then more are picked.
-    if (ready.length === 0 || changingItems(batch, observation).length > 0) return batch;
+    if (ready.length === 0 || changingItems(batch).length > 0) return batch;
   }
 }
 
@@ -155,6 +141,7 @@ function pickItems({ writer: { state }, choices }: Batch, ready: readonly BatchI
     rejectedByAzure = [],
     refusedByBerth = [],
   } = Object.groupBy(ready, ({ record, desired, applied }) => {
+    // A removal never waits behind other Services' changes, even if Azure has rejected it before.
     const isRetry =
       choices.get(record.name)?.fallbackLevel === 0 && desired !== undefined && applied?.backoff !== undefined;
     if (!isRetry) return "fresh";
@@ -164,6 +151,6 @@ function pickItems({ writer: { state }, choices }: Batch, ready: readonly BatchI
   const dueSince = (item: BatchItem): number =>
     item.applied?.backoff?.inputs === attemptOf(item).inputs ? item.applied.backoff.notBefore : 0;
   const retries = rejectedByAzure.toSorted((a, b) => dueSince(a) - dueSince(b)).slice(0, state.retryBatchSize ?? 1);
-  // One that Berth refused earlier may fit only thanks to another's change in this plan, so it joins any write.
+  // A Service that Berth refused, say for a port, may fit only because another gives that up now. It joins any write.
   return [...(fresh.length > 0 ? fresh : retries), ...refusedByBerth];
 }

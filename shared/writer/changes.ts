@@ -31,10 +31,10 @@ export function writerChanges(
   const changedKeys = new Map<string, string[]>();
   const states = new Map(stored.writers[collection]);
   for (const writer of writers) {
-    const { key, items, released } = writer;
+    const { key, items, departed } = writer;
     const updates = [
       ...items.map(({ record, applied }) => [record.name, applied] as const),
-      ...released.map((service) => [service, undefined] as const),
+      ...departed.map((service) => [service, undefined] as const),
     ];
     for (const [service, applied] of updates) {
       const record = services.get(service)!;

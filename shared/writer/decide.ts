@@ -6,13 +6,13 @@ import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { ITSELF, withTarget } from "../state/writer-state.ts";
 import { own } from "../util/data.ts";
-import { type Batch, changingItems, chooseBatch, isUnproven, type ItemChoice, planForAll } from "./batch.ts";
-import { isBackingOff, isWatched } from "./items.ts";
+import { type Batch, changingItems, chooseBatch, type ItemChoice, mayMisleadReads, planForAll } from "./batch.ts";
+import { isBackingOff, mayBeCreatedLate } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";
 import { type ChildPlan, type Difference, type PlanOutcome, specOf, type WriteRequest } from "./plan.ts";
 import { type Proposal, proposeBatch, proposeChild, takeTurn } from "./proposals.ts";
-import { repairConflicts, showRepairConflicts } from "./repairs.ts";
-import { amendItems, mayWrite, showResourceErrors, withState, type Writer } from "./writer.ts";
+import { repairConflicts, showConflictsAndErrors } from "./repairs.ts";
+import { amendItems, mayWrite, withState, type Writer } from "./writer.ts";
 
 export type Decision =
   | { type: "rest"; writer: Writer }
@@ -21,25 +21,28 @@ export type Decision =
 
 export function decide(observed: Writer, observation: Observation, moment: Moment): Decision {
   const children = planChildren(observed, observation, moment.now);
-  const all = planForAll(noteChildren(withState(observed, { readBackoff: undefined }), children), observation, moment);
-  const conflicts = repairConflicts(all, moment.now);
-  const heldBack = new Set([...conflicts, ...children.flatMap(({ awaitedBy }) => awaitedBy)]);
-  const batch = chooseBatch(all, heldBack, observation, moment);
+  const all = planForAll(afterRead(observed, children), observation, moment);
+  const conflicts = repairConflicts(all);
+  const batch = chooseBatch(all, new Set([...conflicts, ...children.flatMap(({ awaitedBy }) => awaitedBy)]));
+  const itself = proposeBatch(batch);
+  const proposal = takeTurn(
+    batch,
+    itself,
+    children.flatMap((child) => proposeChild(batch, child) ?? []),
+  );
 
-  const confirmed = confirmMatches(batch, observation, moment.now);
-  const reported = showRepairConflicts(showResourceErrors(confirmed, moment.now), conflicts);
-  const nothingChanges = changingItems(all, observation).length === 0;
-  const writer = nothingChanges ? withState(reported, { suspects: undefined, retryBatchSize: undefined }) : reported;
-
-  const itself = proposeBatch(batch, observation, moment);
-  const ofChildren = children.flatMap((child) => proposeChild(writer, child, observation, moment) ?? []);
-  const isHealthy =
-    nothingChanges && itself === undefined && !isUnproven(writer, observation) && mayWrite(writer, moment.now);
-  const rested = isHealthy ? { ...writer, state: withTarget(writer.state, ITSELF, { backoff: undefined }) } : writer;
-  const proposal = takeTurn(rested, itself, ofChildren, observation);
-  if (proposal === undefined) return { type: "rest", writer: summarise(rested, observation) };
+  let writer = showConflictsAndErrors(confirmMatches(batch), conflicts, moment.now);
+  if (changingItems(all).length === 0) writer = forgetFailures(writer, itself === undefined, batch);
+  if (proposal === undefined) return { type: "rest", writer: summarise(writer, observation) };
   const { request, differences } = proposal;
-  return { type: "write", writer: summarise(recordWrite(rested, proposal), observation), request, differences };
+  return { type: "write", writer: summarise(recordWrite(writer, proposal), observation), request, differences };
+}
+
+/** No Service needs a change, so the search for a culprit is over. If the resource needs none either, so is its backoff. */
+function forgetFailures(writer: Writer, needsNoWrite: boolean, { observation, moment }: Batch): Writer {
+  const isSound = needsNoWrite && !mayMisleadReads(writer, observation) && mayWrite(writer, moment.now);
+  const state = isSound ? withTarget(writer.state, ITSELF, { backoff: undefined }) : writer.state;
+  return { ...writer, state: { ...state, suspects: undefined, retryBatchSize: undefined } };
 }
 
 /** A child that only Services in backoff wait for is not made until one of them may try again. */
@@ -51,26 +54,26 @@ function planChildren({ kind, items }: Writer, observation: Observation, now: nu
   );
 }
 
-/** Remembers which children match, and forgets those that are gone. */
-function noteChildren(writer: Writer, children: readonly ChildPlan[]): Writer {
+/** Ends the backoff of reads, remembers which children match, and forgets those that are gone. */
+function afterRead(writer: Writer, children: readonly ChildPlan[]): Writer {
   const known = new Set([ITSELF, ...children.map(({ name }) => name)]);
   const targets = Object.fromEntries(Object.entries(writer.state.targets).filter(([name]) => known.has(name)));
   for (const { name, inputs, state } of children) {
     if (state === "matches") targets[name] = { repair: own(targets, name)?.repair, matched: inputs };
   }
-  return withState(writer, { targets });
+  return withState(writer, { targets, readBackoff: undefined });
 }
 
 /** Records as applied each goal that Azure already meets. This is the only way that a spec becomes applied. */
-export function confirmMatches(batch: Batch, observation: Observation, now: number): Writer {
-  const { writer, plan, choices, postponed } = batch;
+export function confirmMatches(batch: Batch): Writer {
+  const { writer, observation, moment, plan, choices, postponed } = batch;
   if (stateOf(observation.live) === "failed") return writer;
-  const changing = new Set(changingItems(batch, observation));
+  const changing = new Set(changingItems(batch));
   const items = writer.items.map((item) => {
     const { name } = item.record;
     const outcome = plan.outcomes.get(name);
     const matches = outcome !== undefined && !outcome.incomplete && !changing.has(item) && !postponed.has(name);
-    return matches ? { ...item, applied: confirmedState(item, choices.get(name)!, outcome, now) } : item;
+    return matches ? { ...item, applied: confirmedState(item, choices.get(name)!, outcome, moment.now) } : item;
   });
   return { ...writer, items };
 }
@@ -83,14 +86,14 @@ function confirmedState(
   now: number,
 ): AppliedState | undefined {
   const before = item.applied;
-  const watched = isWatched(item, now);
-  if (goal.type === "remove" && ownsNothing(facts.owned) && fallbackLevel === 0 && !watched) return undefined;
+  const isWatching = mayBeCreatedLate(item, now);
+  if (goal.type === "remove" && ownsNothing(facts.owned) && fallbackLevel === 0 && !isWatching) return undefined;
   return {
     ...facts,
     spec: specOf(goal),
     repair: before?.repair,
     // A late creation would bring back parts that the plan no longer has, and they must still count as Berth's.
-    ...(watched && { owned: mergeParts(facts.owned, before?.owned), watchUntil: before?.watchUntil }),
+    ...(isWatching && { owned: mergeParts(facts.owned, before?.owned), watchUntil: before?.watchUntil }),
     // Only a fallback is in force, so the desired spec is still to be retried.
     ...(fallbackLevel > 0 && { backoff: before?.backoff, abandoned: before?.abandoned }),
   };

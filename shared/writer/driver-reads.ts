@@ -2,13 +2,11 @@
 import { failureKindOf } from "../azure/errors.ts";
 import { faultOf, httpStatusOf } from "../azure/failure.ts";
 import { lastName } from "../azure/ids.ts";
-import { type Resource, stateOf } from "../azure/resources.ts";
+import type { Resource } from "../azure/resources.ts";
 import type { Cloud, Run } from "../ports.ts";
 import { momentOf } from "../runner/records.ts";
 import type { State } from "../state/documents.ts";
-import type { PendingWrite } from "../state/writer-state.ts";
 import { afterAccepted, afterPollFailure } from "./answers.ts";
-import { desiredItem } from "./items.ts";
 import type { Observation } from "./kind.ts";
 import type { Schedule } from "./schedule.ts";
 import type { Writer } from "./writer.ts";
@@ -36,34 +34,13 @@ export function resourceReader({ cloud }: Run, { writers, due }: Schedule): Reso
   };
 }
 
-/** Finds out whether a running operation has ended. `readLive` then gives the resource as it is afterwards. */
-export async function followWrite(
-  run: Run,
-  state: State,
-  writer: Writer,
-  read: ResourceReader,
-): Promise<{ writer: Writer; readLive: () => Promise<Resource | undefined> }> {
+export async function poll(run: Run, writer: Writer): Promise<Writer> {
   const { status } = writer.state;
-  if (status.type !== "polling") return { writer, readLive: () => read(writer) };
-  if (writer.kind.schedule.type === "waves") {
-    // One list can show a whole wave complete, which saves polling each of its operations.
-    const live = await read(writer);
-    if (showsWriteDone(writer, status.write, await lookUp(run, state, writer, live)))
-      return { writer: afterAccepted(writer, undefined), readLive: async () => live };
-  }
-  const readLive = (): Promise<Resource | undefined> => run.cloud.get(writer.kind.idOf(writer));
   try {
-    return { writer: afterAccepted(writer, await run.cloud.poll(status.operation)), readLive };
+    return status.type === "polling" ? afterAccepted(writer, await run.cloud.poll(status.operation)) : writer;
   } catch (error) {
-    return { writer: afterPollFailure(writer, faultOf(error), momentOf(run)), readLive };
+    return afterPollFailure(writer, faultOf(error), momentOf(run));
   }
-}
-
-function showsWriteDone({ kind, items }: Writer, write: PendingWrite, observation: Observation): boolean {
-  const { live } = observation;
-  if (stateOf(live) !== "settled" || live?.etag === write.etag) return false;
-  const { outcomes } = kind.plan(observation, items.map(desiredItem));
-  return [...outcomes.values()].every(({ differences }) => differences.length === 0);
 }
 
 export async function lookUp(

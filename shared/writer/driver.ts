@@ -1,8 +1,9 @@
 // The one driver of every write to Azure. For each resource that is due it reads, decides, stores the decision, and
 // only then sends it. A run makes at most one write to a resource; whatever arrives meanwhile goes into the next.
 import pLimit from "p-limit";
+import { isBrokenReference } from "../azure/errors.ts";
 import { faultOf } from "../azure/failure.ts";
-import { stateOf } from "../azure/resources.ts";
+import { type Resource, stateOf } from "../azure/resources.ts";
 import type { Run } from "../ports.ts";
 import { momentOf, readState, type WakeDue } from "../runner/records.ts";
 import { flatFault } from "../state/codec/failures.ts";
@@ -12,10 +13,10 @@ import { task } from "../state/tasks.ts";
 import { IDLE, pendingWriteOf, pollTimeOf } from "../state/writer-state.ts";
 import { equal } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
-import { afterAccepted, afterWriteFailure, observe } from "./answers.ts";
+import { afterAccepted, afterWriteFailure, observe, showsWriteDone } from "./answers.ts";
 import { writerChanges } from "./changes.ts";
 import { decide, type Decision } from "./decide.ts";
-import { followWrite, lookUp, resourceReader, type ResourceReader } from "./driver-reads.ts";
+import { lookUp, poll, resourceReader, type ResourceReader } from "./driver-reads.ts";
 import type { KindWriter } from "./kind.ts";
 import { hasNewWork, nextRunOf, scheduleRun } from "./schedule.ts";
 import { backOffReads, mayRead, showResourceErrors, type Writer } from "./writer.ts";
@@ -57,7 +58,13 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
     if (remaining !== undefined && kind.schedule.type === "waves")
       wave = { ...wave, budget: { remaining, at: clock.now() } };
   });
-  for (const writer of writers.values()) writers.set(writer.key, reportFailures(run, writer));
+  for (const writer of writers.values()) {
+    logFailures(run, writer);
+    // The drift pass finds the missing or Failed resource that this one refers to, and wakes its writer.
+    if (writer.failures.some(({ failure }) => isBrokenReference(failure))) run.wake(task("drift"));
+    if (writer.failures.length > 0 || !mayRead(writer, clock.now()))
+      writers.set(writer.key, showResourceErrors(writer, clock.now()));
+  }
   await store();
   await removeRowIfEmpty(kind, run, stored);
 
@@ -84,10 +91,15 @@ async function readAndDecide(
 ): Promise<Decision | { type: "wait"; writer: Writer }> {
   let writer = before;
   try {
-    const followed = await followWrite(run, state, writer, read);
-    writer = followed.writer;
+    const wasPolling = writer.state.status.type === "polling";
+    // One list can show a whole wave's writes complete, which saves polling each of their operations.
+    const listed = wasPolling && writer.kind.schedule.type === "waves" ? await read(writer) : undefined;
+    const isDone = listed !== undefined && showsWriteDone(writer, await lookUp(run, state, writer, listed));
+    writer = isDone ? afterAccepted(writer, undefined) : await poll(run, writer);
     if (writer.state.status.type === "polling") return { type: "wait", writer };
-    const live = await followed.readLive();
+    const readAfresh = (): Promise<Resource | undefined> =>
+      wasPolling ? run.cloud.get(writer.kind.idOf(writer)) : read(writer);
+    const live = isDone ? listed : await readAfresh();
     writer = observe(writer, live, momentOf(run));
     if (stateOf(live) === "busy") return { type: "wait", writer };
     return decide(writer, await lookUp(run, state, writer, live), momentOf(run));
@@ -115,25 +127,13 @@ async function send(
   }
 }
 
-/** Logs this run's failures, and shows them on the Services that wait for the resource. */
-function reportFailures(run: Run, writer: Writer): Writer {
-  const now = run.clock.now();
-  for (const { service, backoff } of writer.failures) {
-    const { failure, attempts, notBefore } = backoff;
+function logFailures({ log, clock }: Run, writer: Writer): void {
+  for (const { service, failure, backoff } of writer.failures) {
+    const retry = backoff && { attempts: backoff.attempts, retryInMs: backoff.notBefore - clock.now() };
     const azure = failure.azure && flatFault(failure.azure);
-    const fields = {
-      resource: writer.kind.describe(writer),
-      service,
-      kind: failure.kind,
-      attempts,
-      retryInMs: notBefore - now,
-      azure,
-    };
-    run.log[failure.kind === "contended" ? "info" : "warn"](fields, failure.message);
-    // The resource that this one refers to is missing or Failed. The drift pass finds it, and wakes its writer.
-    if (/Reference/i.test(azure?.code ?? "")) run.wake(task("drift"));
+    const fields = { resource: writer.kind.describe(writer), service, kind: failure.kind, ...retry, azure };
+    log[failure.kind === "contended" ? "info" : "warn"](fields, failure.message);
   }
-  return writer.failures.length > 0 || !mayRead(writer, now) ? showResourceErrors(writer, now) : writer;
 }
 
 /** A named resource that is gone, with nothing pending, leaves no row. */

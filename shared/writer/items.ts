@@ -65,13 +65,13 @@ export function isBackingOff(item: BatchItem, now: number): boolean {
 }
 
 /** Whether a worker that lost its lease might still create something for this Service. */
-export function isWatched({ applied }: BatchItem, now: number): boolean {
+export function mayBeCreatedLate({ applied }: BatchItem, now: number): boolean {
   return (applied?.watchUntil ?? 0) > now;
 }
 
 /** Whether the writer has something to do for this Service, and may try now. */
 export function isBehind(item: BatchItem, now: number): boolean {
-  const watchEnded = item.applied?.watchUntil !== undefined && !isWatched(item, now);
+  const watchEnded = item.applied?.watchUntil !== undefined && !mayBeCreatedLate(item, now);
   return (watchEnded || !isSettled(item.applied, item.desired)) && !isBackingOff(item, now) && !item.deferred;
 }
 

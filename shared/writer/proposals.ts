@@ -6,10 +6,10 @@ import { includesParts, mergeParts } from "../state/owned-parts.ts";
 import { type AppliedState, occupies } from "../state/records.ts";
 import { ITSELF, type PendingWrite, type TargetState, targetStateOf } from "../state/writer-state.ts";
 import { type Batch, changingItems, isRetryingAll, sentItemOf } from "./batch.ts";
-import type { BatchItem, Observation } from "./kind.ts";
+import type { BatchItem } from "./kind.ts";
 import { type ChildPlan, describeDifferences, type Difference, type WriteRequest } from "./plan.ts";
 import { driftOf } from "./repairs.ts";
-import { mayWrite, type Writer } from "./writer.ts";
+import { mayWrite } from "./writer.ts";
 
 export interface Proposal {
   request: WriteRequest;
@@ -22,12 +22,12 @@ export interface Proposal {
 }
 
 /** The write that carries the batch, or else one that the resource needs for no Service in particular. */
-export function proposeBatch(batch: Batch, observation: Observation, moment: Moment): Proposal | undefined {
-  const { writer, plan, choices, postponed } = batch;
+export function proposeBatch(batch: Batch): Proposal | undefined {
+  const { writer, observation, moment, plan, choices, postponed } = batch;
   const { live } = observation;
-  const changing = changingItems(batch, observation);
-  if (!mayWrite(writer, moment.now) || hasNothingToRestore(batch, changing, observation)) return undefined;
-  const target = changing.length > 0 ? {} : upkeepOf(batch, observation, moment);
+  const changing = changingItems(batch);
+  if (!mayWrite(writer, moment.now) || hasNothingToRestore(batch, changing)) return undefined;
+  const target = changing.length > 0 ? {} : writeForNoService(batch);
   if (target === undefined) return undefined;
 
   const included = changing.filter(({ record }) => !postponed.has(record.name));
@@ -41,17 +41,13 @@ export function proposeBatch(batch: Batch, observation: Observation, moment: Mom
   return {
     request: { id: writer.kind.idOf(writer), body: plan.body, etag: live?.etag },
     differences: [...changing.flatMap(({ record }) => plan.outcomes.get(record.name)!.differences), ...plan.common],
-    write: { target: ITSELF, etag: live?.etag, purpose: purposeOf(batch, included, observation), items },
+    write: { target: ITSELF, etag: live?.etag, purpose: purposeOf(batch, included), items },
     marks: new Map(changing.map((item) => [item.record.name, markOf(item)])),
     target,
   };
 }
 
-function purposeOf(
-  { writer, choices }: Batch,
-  included: readonly BatchItem[],
-  observation: Observation,
-): PendingWrite["purpose"] {
+function purposeOf({ writer, observation, choices }: Batch, included: readonly BatchItem[]): PendingWrite["purpose"] {
   if (isRetryingAll(writer, observation)) return "retryAll";
   const goesBack = (item: BatchItem): boolean =>
     choices.get(item.record.name)!.fallbackLevel > 0 && !writer.kind.fallbacks?.(item).length;
@@ -62,7 +58,7 @@ function purposeOf(
  * The resource is Failed because of the very Services that it was made for, so going back would mean deleting it.
  * Their next attempt would only make it again, so it waits for their desired specs instead.
  */
-function hasNothingToRestore({ plan, choices }: Batch, changing: readonly BatchItem[], { live }: Observation): boolean {
+function hasNothingToRestore({ observation: { live }, plan, choices }: Batch, changing: readonly BatchItem[]): boolean {
   const willRetry = ({ record, desired, applied }: BatchItem): boolean =>
     choices.get(record.name)!.fallbackLevel > 0 &&
     desired !== undefined &&
@@ -71,11 +67,8 @@ function hasNothingToRestore({ plan, choices }: Batch, changing: readonly BatchI
 }
 
 /** Whether a write for no Service in particular is due, and if so what to record of it. */
-function upkeepOf(
-  { writer, plan, choices, postponed }: Batch,
-  { live }: Observation,
-  moment: Moment,
-): TargetState | undefined {
+function writeForNoService({ writer, observation, moment, plan, choices, postponed }: Batch): TargetState | undefined {
+  const { live } = observation;
   const dependsOnIt = ({ record, applied }: BatchItem): boolean =>
     (occupies(applied) || choices.get(record.name)?.goal.type === "apply") &&
     (postponed.has(record.name) || plan.outcomes.has(record.name));
@@ -93,12 +86,7 @@ function repairIfDue({ backoff, repair }: TargetState, drift: Drift, moment: Mom
   return mayRepair(repair, drift, moment.now) ? { repair: repairAgain(repair, drift, moment) } : undefined;
 }
 
-export function proposeChild(
-  writer: Writer,
-  child: ChildPlan,
-  { live }: Observation,
-  moment: Moment,
-): Proposal | undefined {
+export function proposeChild({ writer, observation, moment }: Batch, child: ChildPlan): Proposal | undefined {
   const { name, what, inputs, awaitedBy } = child;
   if (child.state !== "differs" || !mayWrite(writer, moment.now, name, inputs)) return undefined;
   const before = targetStateOf(writer.state, name);
@@ -116,7 +104,7 @@ export function proposeChild(
     differences: [{ action: waiting.length > 0 ? "add" : "change", what }],
     write: {
       target: name,
-      etag: live?.etag,
+      etag: observation.live?.etag,
       purpose: "change",
       inputs,
       items: waiting.map((item) => sentItemOf(item, 0)),
@@ -133,14 +121,13 @@ export function proposeChild(
 
 /**
  * Azure runs one operation at a time on a resource and its children. They alternate, so that neither a burst of
- * Services nor one of nodes starves the other. A Failed resource is mended first.
+ * Services nor one of nodes starves the other. A Failed resource is restored first.
  */
 export function takeTurn(
-  writer: Writer,
+  { writer, observation }: Batch,
   itself: Proposal | undefined,
-  children: readonly Proposal[],
-  { live }: Observation,
+  children: Proposal[],
 ): Proposal | undefined {
   const childWentLast = writer.succeeded !== undefined && writer.succeeded.target !== ITSELF;
-  return childWentLast || stateOf(live) === "failed" ? (itself ?? children[0]) : (children[0] ?? itself);
+  return childWentLast || stateOf(observation.live) === "failed" ? (itself ?? children[0]) : (children[0] ?? itself);
 }

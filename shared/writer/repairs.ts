@@ -7,7 +7,7 @@ import { equal, fingerprint } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import type { BatchItem } from "./kind.ts";
 import { describeDifferences, specOf } from "./plan.ts";
-import { amendItems, failureFrom, type Writer } from "./writer.ts";
+import { amendItems, failureFrom, showResourceErrors, showsRepairConflict, type Writer } from "./writer.ts";
 
 /** What differs for this Service although Berth has already written exactly this spec. */
 export function driftOf({ writer, choices, plan }: Batch, { record, applied }: BatchItem): Drift | undefined {
@@ -25,24 +25,28 @@ export function driftOf({ writer, choices, plan }: Batch, { record, applied }: B
     writer.succeeded.items.some(
       (sent) => sent.service === record.name && sent.fallbackLevel === 0 && sent.inputs === inputs,
     );
-  const awaitsRepair = applied.resourceError?.failure.reason === "AzureBusy" && applied.repair?.inputs === inputs;
+  const awaitsRepair = showsRepairConflict(applied) && applied.repair?.inputs === inputs;
   const isDrift = (needsNoNewPart && (wasConfirmed || wasJustWritten)) || awaitsRepair;
   return isDrift ? { what: describeDifferences(outcome.differences), inputs } : undefined;
 }
 
 /** The Services whose drift came back so soon after its last repair that the next one has to wait. */
-export function repairConflicts(batch: Batch, now: number): Set<string> {
+export function repairConflicts(batch: Batch): Set<string> {
   const conflicts = batch.writer.items.filter((item) => {
     const drift = driftOf(batch, item);
     const repair = item.applied?.repair;
     const retryRequested = item.record.claim.retryRequestedAt > (repair?.at ?? 0);
-    return drift !== undefined && !mayRepair(repair, drift, now) && !retryRequested;
+    return drift !== undefined && !mayRepair(repair, drift, batch.moment.now) && !retryRequested;
   });
   return new Set(conflicts.map(({ record }) => record.name));
 }
 
-export function showRepairConflicts(writer: Writer, conflicts: ReadonlySet<string>): Writer {
-  return amendItems(writer, ({ record, applied }) => {
+/** Gives each Service the error that it now waits for: its repair conflict, or a failure of the whole resource. */
+export function showConflictsAndErrors(writer: Writer, conflicts: ReadonlySet<string>, now: number): Writer {
+  const cleared = amendItems(writer, ({ applied }) =>
+    showsRepairConflict(applied) ? { resourceError: undefined } : undefined,
+  );
+  return amendItems(showResourceErrors(cleared, now), ({ record, applied }) => {
     if (!conflicts.has(record.name) || applied?.repair === undefined) return undefined;
     const text = `Changed again after Berth put back ${applied.repair.what}.`;
     const failure = failureFrom(writer, { type: "response", status: 409, code: "Conflict", text });

@@ -8,34 +8,37 @@ import { ownedNames, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { IDLE, ITSELF, type PendingWrite, targetStateOf, withTarget, type WriterState } from "../state/writer-state.ts";
 import { earliest, equal, fingerprint } from "../util/data.ts";
-import { isBackingOff, isWatched } from "./items.ts";
+import { isBackingOff, mayBeCreatedLate } from "./items.ts";
 import type { BatchItem, KindWriter, WriterSubject } from "./kind.ts";
 
 export interface Writer extends WriterSubject {
   kind: KindWriter;
   state: WriterState;
   /** Services that have left the resource without needing a write. */
-  released: readonly string[];
+  departed: readonly string[];
   /** The write that this run has seen succeed. */
   succeeded?: PendingWrite | undefined;
   /** The failures that this run has recorded, for the log. */
-  failures: readonly { service: string | undefined; backoff: Backoff }[];
+  failures: readonly { failure: Failure; service?: string; backoff?: Backoff }[];
 }
 
 export function openWriter(kind: KindWriter, subject: WriterSubject, state: WriterState, now: number): Writer {
   const managed = kind.isManaged?.(subject.config) ?? true;
   // A Service that has nothing there leaves without a request to Azure, so no bad setting can block its deletion.
   const hasLeft = (item: BatchItem): boolean =>
-    item.desired === undefined && !item.applied?.writing && ownsNothing(item.applied?.owned) && !isWatched(item, now);
-  const { released = [], staying = [] } = Object.groupBy(subject.items, (item) =>
-    !managed || hasLeft(item) ? "released" : "staying",
+    item.desired === undefined &&
+    !item.applied?.writing &&
+    ownsNothing(item.applied?.owned) &&
+    !mayBeCreatedLate(item, now);
+  const { departed = [], staying = [] } = Object.groupBy(subject.items, (item) =>
+    !managed || hasLeft(item) ? "departed" : "staying",
   );
   return {
     ...subject,
     kind,
     state: managed ? state : IDLE,
     items: staying,
-    released: released.map(({ record }) => record.name),
+    departed: departed.map(({ record }) => record.name),
     failures: [],
   };
 }
@@ -85,7 +88,7 @@ export function backOffReads(writer: Writer, fault: AzureFault, moment: Moment):
     resourceAttempt(writer, undefined),
     moment,
   );
-  return withFailure(withState(writer, { readBackoff: backoff }), backoff);
+  return withFailure(withState(writer, { readBackoff: backoff }), { failure: backoff.failure, backoff });
 }
 
 export function backOffWrites(
@@ -100,11 +103,11 @@ export function backOffWrites(
     resourceAttempt(writer, inputs),
     moment,
   );
-  return withFailure({ ...writer, state: withTarget(writer.state, target, { backoff }) }, backoff);
+  return withFailure({ ...writer, state: withTarget(writer.state, target, { backoff }) }, { failure, backoff });
 }
 
-export function withFailure(writer: Writer, backoff: Backoff, service?: string): Writer {
-  return { ...writer, failures: [...writer.failures, { service, backoff }] };
+export function withFailure(writer: Writer, failure: Writer["failures"][number]): Writer {
+  return { ...writer, failures: [...writer.failures, failure] };
 }
 
 /** Copies a failure of the whole resource to each Service that waits for it, since status is read from the record. */
@@ -112,6 +115,7 @@ export function showResourceErrors(writer: Writer, now: number): Writer {
   const { state, kind } = writer;
   return amendItems(writer, (item) => {
     const { applied, desired } = item;
+    if (showsRepairConflict(applied)) return undefined;
     const isWaiting = (applied?.writing === true || !equal(applied?.spec, desired)) && !isBackingOff(item, now);
     const targets = [ITSELF, ...(kind.child ? ownedNames(applied, kind.child.partType) : [])];
     const backoffs = isWaiting
@@ -121,6 +125,11 @@ export function showResourceErrors(writer: Writer, now: number): Writer {
     if (cause === undefined && applied?.resourceError === undefined) return undefined;
     return { resourceError: cause && { failure: cause.failure, attempts: cause.attempts } };
   });
+}
+
+/** Whether its error is that something else keeps undoing Berth's repair. Only a fresh read can end that. */
+export function showsRepairConflict(applied: AppliedState | undefined): boolean {
+  return applied?.repair !== undefined && applied.resourceError?.failure.azure?.code === "Conflict";
 }
 
 /** When there will next be something to do, if nothing else happens. */
@@ -138,4 +147,8 @@ export function nextRunAt(writer: Writer, now: number): number | undefined {
     ]),
   ];
   return earliest(times.filter((time) => time !== undefined && time > now));
+}
+
+export function itemOf({ items }: Writer, service: string): BatchItem {
+  return items.find(({ record }) => record.name === service)!;
 }

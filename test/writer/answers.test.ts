@@ -36,7 +36,13 @@ describe("a failed write", () => {
       {},
       { suspects: ["a", "c"] },
     ],
-    ["does not take a longer name for a Service's", [a, b], naming("service-a2"), {}, { suspects: ["a", "b"] }],
+    [
+      "does not take a longer name for a Service's",
+      [a, b],
+      naming("service-a2, service-a-2, myservice-a"),
+      {},
+      { suspects: ["a", "b"] },
+    ],
     ["with a server error backs the resource off", [a], SERVER_ERROR, {}, { resourceWaits: true }],
     [
       "whose operation fails once backs the resource off",

@@ -1,10 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { fingerprint } from "../../shared/util/data.ts";
-import { afterAccepted } from "../../shared/writer/answers.ts";
+import { afterAccepted, afterWriteFailure } from "../../shared/writer/answers.ts";
 import { chooseBatch, planForAll } from "../../shared/writer/batch.ts";
 import { confirmMatches, decide } from "../../shared/writer/decide.ts";
 import { proposeBatch } from "../../shared/writer/proposals.ts";
 import { driftOf, repairConflicts } from "../../shared/writer/repairs.ts";
+import { showResourceErrors } from "../../shared/writer/writer.ts";
 import {
   appliedOf,
   backoffFor,
@@ -15,6 +16,7 @@ import {
   NOW,
   observationOf,
   recorded,
+  REJECTED,
   writerOf,
 } from "./fixture.ts";
 
@@ -79,7 +81,7 @@ describe("the batch", () => {
   ])("%s", (_, items, state, values, expected) => {
     const observation = observationOf(liveWith(values));
     const all = planForAll(writerOf(items, state), observation, moment);
-    expect(chooseBatch(all, new Set(), observation, moment).plan.body).toEqual({ values: expected });
+    expect(chooseBatch(all, new Set()).plan.body).toEqual({ values: expected });
   });
 });
 
@@ -97,7 +99,7 @@ describe("a Failed resource", () => {
     ["is not deleted just to be made again", creator, {}, undefined],
   ])("%s", (_, one, state, expected) => {
     const observation = observationOf(liveWith({ a: "bad" }, "Failed"));
-    const proposal = proposeBatch(planForAll(writerOf([one], state), observation, moment), observation, moment);
+    const proposal = proposeBatch(planForAll(writerOf([one], state), observation, moment));
     expect(proposal && [proposal.write.purpose, proposal.request.body]).toEqual(expected);
   });
 });
@@ -120,9 +122,7 @@ test.each([
   ],
 ])("on reading back, %s", (_, one, live, expected) => {
   const observation = observationOf(live);
-  expect(appliedOf(confirmMatches(planForAll(writerOf([one]), observation, moment), observation, NOW), "a")).toEqual(
-    expected,
-  );
+  expect(appliedOf(confirmMatches(planForAll(writerOf([one]), observation, moment)), "a")).toEqual(expected);
 });
 
 describe("a difference", () => {
@@ -136,7 +136,7 @@ describe("a difference", () => {
     ["that is back later is repaired", item("a", "old", { spec: "old", repair: repair(-1) }), true, false],
   ])("%s", (_, one, isDrift, waits) => {
     const batch = planForAll(writerOf([one]), observationOf(liveWith({ a: "other" })), moment);
-    expect([driftOf(batch, one) !== undefined, repairConflicts(batch, NOW).has("a")]).toEqual([isDrift, waits]);
+    expect([driftOf(batch, one) !== undefined, repairConflicts(batch).has("a")]).toEqual([isDrift, waits]);
   });
 });
 
@@ -171,6 +171,14 @@ describe("the decision", () => {
   ])("%s", (_, writer, id) => {
     const decision = decide(writer, observationOf(liveWith({ a: "old" })), moment);
     expect(decision.type === "write" ? decision.request.id : undefined).toBe(id);
+  });
+
+  test("keeps showing a repair conflict when another Service's write then fails", () => {
+    const repair = { what: "a", inputs: fingerprint("old"), at: NOW - 1, count: 1, notBefore: NOW + 1 };
+    const writer = writerOf([item("a", "old", { spec: "old", repair }), fresh("b")]);
+    const decided = decide(writer, observationOf(liveWith({ a: "other" })), moment).writer;
+    const shown = showResourceErrors(afterWriteFailure(decided, REJECTED, moment), NOW);
+    expect(appliedOf(shown, "a").resourceError.failure.reason).toBe("AzureBusy");
   });
 
   test("records a write, and marks its Services, without changing what it was given", () => {

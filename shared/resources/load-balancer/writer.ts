@@ -49,6 +49,7 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
   failureKind: missingGroupIsOutage,
   clues: (item, { key }) => [
     item.record.claim.prefix,
+    `${item.record.claim.prefix}-`,
     ...rememberedAddresses(item, key),
     ...(item.desired?.frontends ?? [])
       .flatMap(({ publicIp, pinned, subnet }) => [publicIp && `/${lastName(publicIp)}`, pinned, subnet])

@@ -1,15 +1,7 @@
 // A Service's record as a row. Each field has one writer and is merged on its own.
 import * as z from "zod";
-import { fingerprint, memoize, own, sortedSet } from "../../util/data.ts";
-import {
-  DENY_EXCEPTION,
-  includesParts,
-  mergeParts,
-  type OwnedParts,
-  OWNERSHIP_TAGS,
-  type PartType,
-  UNDELETED_PUBLIC_IP,
-} from "../owned-parts.ts";
+import { fingerprint, memoize } from "../../util/data.ts";
+import { mergeParts, PART_TYPES } from "../owned-parts.ts";
 import {
   type AppliedState,
   type AppliedStates,
@@ -85,33 +77,33 @@ const ASSIGNMENT = storedObject<Assignment>(
 const REPORT = storedObject<Report>({ ingress: TEXTS, events: TEXTS, served: TEXT.optional() }, { events: "notices" });
 const HOLD = storedObject<Hold>({ uid: TEXT, until: NUMBER.optional() });
 
-/** Parts that are stored as one word. Security rules' destinations are stored bare, and the rest as `type:name`. */
-const WORDS: Record<string, OwnedParts> = {
-  tagged: OWNERSHIP_TAGS,
-  attached: UNDELETED_PUBLIC_IP,
-  denied: DENY_EXCEPTION,
-};
-const PREFIXED: readonly PartType[] = ["prefix", "frontend", "probe", "pool", "address"];
+/** A part is stored as `type:name`, apart from these, and from a destination, which is stored bare. */
+const WORDS = new Map([
+  ["tag:ownership", "tagged"],
+  ["resource:undeleted", "attached"],
+  ["rule:deny-exception", "denied"],
+]);
+const PARTS = new Map([...WORDS].map(([part, word]) => [word, part]));
+
+function decodePart(text: string): { type: string; name: string } {
+  const part = PARTS.get(text) ?? text;
+  const type = PART_TYPES.find((one) => part.startsWith(`${one}:`));
+  return type === undefined ? { type: "destination", name: part } : { type, name: part.slice(type.length + 1) };
+}
 
 const OWNED_PARTS = storedAs(TEXTS, {
-  decode(texts): OwnedParts {
-    const typeOf = (text: string): PartType => PREFIXED.find((type) => text.startsWith(`${type}:`)) ?? "destination";
-    const named = Map.groupBy(
-      texts.filter((text) => own(WORDS, text) === undefined),
-      typeOf,
+  decode: (texts) =>
+    mergeParts(
+      ...[...Map.groupBy(texts.map(decodePart), ({ type }) => type)].map(([type, parts]) => ({
+        [type]: parts.map(({ name }) => name),
+      })),
+    ),
+  encode(owned) {
+    const parts = PART_TYPES.flatMap(
+      (type) => owned[type]?.map((name) => (type === "destination" ? name : `${type}:${name}`)) ?? [],
     );
-    return mergeParts(
-      ...texts.flatMap((text) => own(WORDS, text) ?? []),
-      { destination: named.get("destination") ?? [] },
-      ...PREFIXED.map((type) => ({ [type]: named.get(type)?.map((text) => text.slice(type.length + 1)) ?? [] })),
-    );
+    return parts.map((part) => WORDS.get(part) ?? part).sort();
   },
-  encode: (owned) =>
-    sortedSet([
-      ...Object.keys(WORDS).filter((word) => includesParts(owned, WORDS[word]!)),
-      ...(owned.destination ?? []),
-      ...PREFIXED.flatMap((type) => owned[type]?.map((name) => `${type}:${name}`) ?? []),
-    ]),
 });
 
 function appliedState<Spec>(spec: z.ZodType<Spec>): z.ZodType<AppliedState<Spec>> {

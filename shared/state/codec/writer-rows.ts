@@ -23,6 +23,7 @@ const SENT_ITEM = storedObject<SentItem>(
   { retryRequestedAt: "urgedAt", fallbackLevel: "rung" },
 );
 
+/** The released field names. `decodeWriter` shows what the code calls each. */
 const STORED = z.object({
   flight: z
     .object({
@@ -58,8 +59,8 @@ const storedTarget = (target: string): string => (target === ITSELF ? "write" : 
 function statusFrom({ flight, review }: StoredWriter): WriteStatus {
   if (flight === undefined) return { type: review ? "answered" : "idle" };
   const { etag, operation, riders: items, pool: target = ITSELF, inputs } = flight;
-  const mending = flight.retryAll ? "retryAll" : "restore";
-  const write: PendingWrite = { target, etag, items, inputs, purpose: flight.restoring ? mending : "change" };
+  const repair = flight.retryAll ? "retryAll" : "restore";
+  const write: PendingWrite = { target, etag, items, inputs, purpose: flight.restoring ? repair : "change" };
   return operation === undefined ? { type: "recorded", write } : { type: "polling", write, operation };
 }
 
