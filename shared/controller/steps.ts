@@ -7,7 +7,7 @@ import { driftStep } from "../recovery/step-drift.ts";
 import { sweepStep } from "../recovery/step-sweep.ts";
 import { wakeDue } from "../recovery/step-wake.ts";
 import { WRITERS } from "../resources/index.ts";
-import { confirmDeletionStep } from "../service-set/step-confirm-deletion.ts";
+import { confirmDeletionStep } from "../service-set/step-recreation.ts";
 import { serviceSetStep } from "../service-set/step.ts";
 import { serviceStep } from "../service/step.ts";
 import type { StepName } from "../state/tasks.ts";

@@ -1,5 +1,5 @@
-// Shares the nodes out among the configurations in use, and finds the nodes of each Local Service's endpoints.
-import { configurationOf, localPoolName } from "../azure/names.ts";
+// Shares the nodes out among the configurations in use and the Local Services, and so gives each pool its members.
+import { configurationOf, localPoolName, sharedPoolKind } from "../azure/names.ts";
 import type { ClusterConfig, Configuration } from "../config/config.ts";
 import { type EndpointSlice, nameOf, type Node, SERVICE_NAME_LABEL } from "../kubernetes/objects.ts";
 import { matches } from "../kubernetes/selector.ts";
@@ -11,7 +11,7 @@ import { sameName } from "../util/text.ts";
 import { type Family, familyOf, readAddress, readBoolean } from "../util/values.ts";
 
 /** What the records ask of the `nodes` step. */
-export interface NodeDemand {
+interface NodeDemand {
   /** The configurations in use. */
   active: string[];
   /** Each Service's own pool, with the Services that use it: two names can collide. */
@@ -138,4 +138,34 @@ function endpointNodes(demand: NodeDemand, slices: readonly EndpointSlice[]): Ba
             .flatMap(({ endpoints }) => (endpoints ?? []).flatMap(({ nodeName }) => nodeName ?? [])),
         );
   return Object.fromEntries([...demand.local].map(([pool, services]) => [pool, nodesOf(services)]));
+}
+
+/** True if the table was lost and only empty node lists have been read since. Nothing may be removed on that basis. */
+export function knowsNoNode(backends: Backends | undefined): boolean {
+  return Object.values(backends?.nodes ?? {}).every((node) => (node?.IPv4 ?? node?.IPv6) === undefined);
+}
+
+/** Address → node name. Undefined if Berth does not manage the pool, or the `nodes` step has not yet covered it. */
+export function membersOf(
+  backends: Backends | undefined,
+  config: ClusterConfig,
+  balancer: string,
+  pool: string,
+): Map<string, string> | undefined {
+  if (backends === undefined) return undefined;
+  const shared = sharedPoolKind(config, pool);
+  const configuration = configurationOf(balancer);
+  const endpoints = shared === undefined ? own(backends.local, pool.toLowerCase()) : "all";
+  if (endpoints === undefined || !backends.active.includes(configuration)) return undefined;
+
+  // A configuration that is being drained is assigned no nodes, and serves from all of them.
+  const assignedOnly = shared?.nodes === "assigned" && config.configurations.some(({ name }) => name === configuration);
+  const family = shared?.family ?? (pool.toLowerCase().endsWith("-ipv6") ? "IPv6" : "IPv4");
+  const members = new Map<string, string>();
+  for (const name of endpoints === "all" ? Object.keys(backends.nodes) : endpoints) {
+    const node = own(backends.nodes, name);
+    const address = node?.[family];
+    if (address !== undefined && (!assignedOnly || node?.configuration === configuration)) members.set(address, name);
+  }
+  return members;
 }

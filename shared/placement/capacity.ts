@@ -2,8 +2,15 @@
 import { balancerName, configurationOf, sharedPoolKind, type Side } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { State } from "../state/documents.ts";
-import { assignmentOf, type ServiceRecord } from "../state/records.ts";
-import { countRules, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
+import type { ServiceRecord } from "../state/records.ts";
+import { countRules, type Intent, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
+import { specsInUse } from "./sharing.ts";
+
+/** A Service, and the intent that it would be admitted with. */
+export interface Placeable {
+  record: ServiceRecord;
+  intent: Intent;
+}
 
 type RuleCounts = Map<string, number>;
 
@@ -36,17 +43,14 @@ export class Capacity {
   }
 
   /**
-   * The configuration that would overflow if these Services ended up with these specs on `configuration`.
+   * The configuration that would overflow if these Services ended up with these intents on `configuration`.
    * A change that adds no rules always fits, so a flip never costs a Service its place.
    */
-  overflow(
-    configuration: string,
-    changes: readonly { record: ServiceRecord; spec: LoadBalancerSpec }[],
-  ): string | undefined {
+  overflow(configuration: string, group: readonly Placeable[]): string | undefined {
     const growth: RuleCounts = new Map();
-    for (const { record, spec } of changes) {
+    for (const { record, intent } of group) {
       for (const [balancer, current] of footprint(record)) this.#charge(growth, configurationOf(balancer), current, -1);
-      this.#charge(growth, configuration, spec, 1);
+      this.#charge(growth, configuration, intent.loadBalancer, 1);
     }
     return this.#config.configurations.find(
       ({ name, maxRules }) => (growth.get(name) ?? 0) > 0 && this.used(name) + (growth.get(name) ?? 0) > maxRules,
@@ -61,10 +65,8 @@ export class Capacity {
     if (configuration === undefined) return undefined;
     const among =
       rank(configuration) < 1 ? "the first eligible one with no rules" : "the eligible one with the fewest rules";
-    return {
-      configuration,
-      why: `it was ${candidates.length === 1 ? "the only eligible configuration with room" : among}`,
-    };
+    const why = `it was ${candidates.length === 1 ? "the only eligible configuration with room" : among}`;
+    return { configuration, why };
   }
 
   #count(record: ServiceRecord, sign: number): void {
@@ -84,14 +86,7 @@ export class Capacity {
 /** For each load balancer, whichever of the Service's applied and assigned specs has the most rules. */
 function footprint(record: ServiceRecord): Map<string, LoadBalancerSpec> {
   const specs = new Map<string, LoadBalancerSpec>();
-  const note = (balancer: string, spec: LoadBalancerSpec | undefined): void => {
-    if (spec !== undefined && countRules(spec) >= countRules(specs.get(balancer))) specs.set(balancer, spec);
-  };
-  for (const [balancer, applied] of Object.entries(record.balancers)) note(balancer, applied.spec);
-  const assignment = assignmentOf(record);
-  for (const place of [assignment, assignment?.from]) {
-    if (place?.configuration !== undefined && place.intent !== undefined)
-      note(balancerName(place.configuration, place.intent.side), place.intent.loadBalancer);
-  }
+  for (const { balancer, spec } of specsInUse(record))
+    if (countRules(spec) >= countRules(specs.get(balancer))) specs.set(balancer, spec);
   return specs;
 }

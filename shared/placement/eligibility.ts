@@ -3,7 +3,7 @@ import { type Labels, matches } from "../kubernetes/selector.ts";
 import type { Claim } from "../state/records.ts";
 
 export interface EligibilityFacts {
-  claim: Pick<Claim, "labels" | "allowed">;
+  claim: Claim;
   namespaceLabels: Labels;
   current: string | undefined;
 }

@@ -9,9 +9,8 @@ import { mayAttempt, type Moment } from "../runner/backoff.ts";
 import { claimFingerprint } from "../state/codec/service-row.ts";
 import type { State } from "../state/documents.ts";
 import { type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
-import type { Intent } from "../state/specs.ts";
 import { earliest, equal } from "../util/data.ts";
-import { Capacity } from "./capacity.ts";
+import { Capacity, type Placeable } from "./capacity.ts";
 import { objections, type Objections } from "./eligibility.ts";
 import { blockingRejection, endMove, moveOrigin } from "./moves.ts";
 import { assignedKeys, byCreation, desiredKeys, Sharing } from "./sharing.ts";
@@ -19,10 +18,11 @@ import { assignedKeys, byCreation, desiredKeys, Sharing } from "./sharing.ts";
 /** Namespaces' labels. Undefined when no configuration selects by them. */
 export type Namespaces = ReadonlyMap<string, Labels> | undefined;
 
-export interface PlacementResult {
-  /** Only the assignments that changed. */
-  assignments: Map<string, Assignment>;
-  againAt: number | undefined;
+interface PlacementFacts {
+  state: Pick<State, "services" | "writers">;
+  config: ClusterConfig;
+  namespaces: Namespaces;
+  moment: Moment;
 }
 
 export function awaitsPlacement(record: ServiceRecord): boolean {
@@ -33,13 +33,10 @@ export function awaitsPlacement(record: ServiceRecord): boolean {
   );
 }
 
-export function place(
-  state: Pick<State, "services" | "writers">,
-  config: ClusterConfig,
-  namespaces: Namespaces,
-  moment: Moment,
-): PlacementResult {
-  const planner = new Planner(state, config, namespaces, moment);
+/** Returns only the assignments that changed. */
+export function place(facts: PlacementFacts): { assignments: Map<string, Assignment>; againAt: number | undefined } {
+  const { state, moment } = facts;
+  const planner = new Planner(facts);
   const isPlaced = (record: ServiceRecord): number => Number(assignmentOf(record)?.configuration !== undefined);
   const names = [...state.services.values()]
     .sort((a, b) => isPlaced(b) - isPlaced(a) || byCreation(a, b))
@@ -49,7 +46,7 @@ export function place(
   for (let pending = names, round = 0; pending.length > 0 && round < 5; round++) {
     const before = planner.revision;
     for (const name of pending) planner.consider(name);
-    pending = planner.revision === before ? [] : names.filter((name) => planner.isRefused(name));
+    pending = planner.revision === before ? [] : names.filter((name) => planner.records.get(name)?.assignment?.refusal);
   }
 
   const assignments = new Map<string, Assignment>();
@@ -59,12 +56,6 @@ export function place(
   }
   const retries = [...planner.records.values()].map((record) => assignmentOf(record)?.moveBackoff?.notBefore);
   return { assignments, againAt: earliest(retries.filter((time) => time !== undefined && time > moment.now)) };
-}
-
-/** A Service, and the intent that it would be admitted with. */
-interface Placeable {
-  record: ServiceRecord;
-  intent: Intent;
 }
 
 /** `group` is the Service, and the sharers of its address that must move with it. */
@@ -77,33 +68,20 @@ class Planner {
   revision = 0;
   readonly #capacity: Capacity;
   readonly #sharing: Sharing;
-  readonly #config: ClusterConfig;
-  readonly #namespaces: Namespaces;
-  readonly #moment: Moment;
+  readonly #facts: PlacementFacts;
 
-  constructor(
-    state: Pick<State, "services" | "writers">,
-    config: ClusterConfig,
-    namespaces: Namespaces,
-    moment: Moment,
-  ) {
-    this.records = new Map(state.services);
-    this.#capacity = new Capacity(config, state);
-    this.#sharing = new Sharing(state);
-    this.#config = config;
-    this.#namespaces = namespaces;
-    this.#moment = moment;
-  }
-
-  isRefused(name: string): boolean {
-    return this.records.get(name)?.assignment?.refusal !== undefined;
+  constructor(facts: PlacementFacts) {
+    this.records = new Map(facts.state.services);
+    this.#capacity = new Capacity(facts.config, facts.state);
+    this.#sharing = new Sharing(facts.config, facts.state);
+    this.#facts = facts;
   }
 
   followMove(name: string): void {
     const record = this.records.get(name);
     if (record === undefined || assignmentOf(record)?.from === undefined) return;
     const group = [record, ...this.#sharing.sharers(record, assignedKeys(record))];
-    for (const [member, change] of endMove(group, this.#moment)) this.#update(member, change);
+    for (const [member, change] of endMove(group, this.#facts.moment)) this.#update(member, change);
   }
 
   consider(name: string): void {
@@ -111,7 +89,7 @@ class Planner {
     const intent = record?.claim.intent;
     if (record?.claim.state !== "active" || intent === undefined) return;
     // The Service's namespace must exist, so a list that lacks it is stale.
-    if (this.#namespaces?.has(splitName(name).namespace) === false) return;
+    if (this.#facts.namespaces?.has(splitName(name).namespace) === false) return;
     const seen = claimFingerprint(record.claim);
     const decision = this.#decide({ record, intent });
     if (decision.kind === "refuse") return this.#refuse(record, seen, decision.failure);
@@ -121,7 +99,7 @@ class Planner {
       // An intent from before a pause is still admitted in place, but a paused Service never moves.
       if (record.claim.paused !== undefined) return this.#update(record, { seen, refusal: undefined });
       const attempt = { inputs: seen, retryRequestedAt: record.claim.retryRequestedAt };
-      if (moveBackoff && !mayAttempt(moveBackoff, attempt, this.#moment.now))
+      if (moveBackoff && !mayAttempt(moveBackoff, attempt, this.#facts.moment.now))
         return this.#refuse(record, seen, moveBackoff.failure);
     }
     for (const member of decision.group) this.#admit(member, decision, member.record === record ? seen : undefined);
@@ -132,7 +110,7 @@ class Planner {
     const current = assignmentOf(record)?.configuration;
     const keys = desiredKeys(record, intent);
     const sharers = this.#sharing.sharers(record, keys);
-    const failure = this.#sharing.refusalOf(record, intent, sharers, this.#config) ?? cannotJoin(sharers);
+    const failure = this.#sharing.refusalOf(record, intent, sharers) ?? cannotJoin(sharers);
     if (failure !== undefined) return { kind: "refuse", failure };
 
     // A Service that pins an address in use must go where that address is.
@@ -173,15 +151,14 @@ class Planner {
   }
 
   #objections(record: ServiceRecord): Objections {
-    const namespaceLabels = this.#namespaces?.get(splitName(record.name).namespace) ?? {};
+    const namespaceLabels = this.#facts.namespaces?.get(splitName(record.name).namespace) ?? {};
     const current = assignmentOf(record)?.configuration;
-    return objections(this.#config, { claim: record.claim, namespaceLabels, current });
+    return objections(this.#facts.config, { claim: record.claim, namespaceLabels, current });
   }
 
   #overflow(configuration: string, group: readonly Placeable[]): string | undefined {
-    const changes = group.map(({ record, intent }) => ({ record, spec: intent.loadBalancer }));
-    const full = this.#capacity.overflow(configuration, changes);
-    return full === undefined ? undefined : `no room within maxRules${full === configuration ? "" : ` of ${full}`}`;
+    const full = this.#capacity.overflow(configuration, group);
+    return full && `no room within maxRules${full === configuration ? "" : ` of ${full}`}`;
   }
 
   #admit({ record, intent }: Placeable, { configuration, why }: Admission, seen: string | undefined): void {
@@ -199,7 +176,7 @@ class Planner {
   #refuse(record: ServiceRecord, seen: string, failure: Failure): void {
     const last = assignmentOf(record)?.intent;
     const readable = record.claim.unreadableSources && record.claim.intent?.access;
-    const forbidden = last === undefined ? [] : this.#sharing.additionalInOtherNamespaces(record, last, this.#config);
+    const forbidden = last === undefined ? [] : this.#sharing.additionalInOtherNamespaces(record, last);
     const intent = last && {
       ...last,
       access: last.access && readable ? narrowAccess(last.access, readable) : last.access,

@@ -33,6 +33,10 @@ function rollbackSpecs(record: ServiceRecord): SpecOnBalancer[] {
   return intent ? [{ balancer: balancerName(configuration, intent.side), spec: intent.loadBalancer }] : [];
 }
 
+export function specsInUse(record: ServiceRecord): SpecOnBalancer[] {
+  return [...appliedSpecs(record), ...assignedSpecs(record), ...rollbackSpecs(record)];
+}
+
 export function assignedKeys(record: ServiceRecord): string[] {
   return assignedSpecs(record).flatMap(({ balancer, spec }) => addressKeys(record, balancer, spec));
 }
@@ -56,9 +60,11 @@ export class Sharing {
   readonly #pinned = new Set<string | undefined>();
   readonly #foreignKeys = new Set<string>();
   readonly #records: ReadonlyMap<string, ServiceRecord>;
+  readonly #mayCrossNamespaces: boolean;
 
-  constructor({ services, writers: { balancers } }: Pick<State, "services" | "writers">) {
+  constructor(config: ClusterConfig, { services, writers: { balancers } }: Pick<State, "services" | "writers">) {
     this.#records = services;
+    this.#mayCrossNamespaces = config.policy.shareAcrossNamespaces;
     for (const [balancer, { foreignUsage }] of balancers) {
       for (const key of foreignUsage?.foreignAddresses ?? []) {
         this.#foreignKeys.add(key);
@@ -135,18 +141,11 @@ export class Sharing {
     return attachments.find(({ service }) => service !== record.name)?.configuration;
   }
 
-  refusalOf(
-    record: ServiceRecord,
-    intent: Intent,
-    sharers: readonly ServiceRecord[],
-    config: ClusterConfig,
-  ): Failure | undefined {
-    const crossesNamespaces = !config.policy.shareAcrossNamespaces && sharesAcrossNamespaces(record, intent, sharers);
-    if (crossesNamespaces || this.additionalInOtherNamespaces(record, intent, config).length > 0) {
-      return refusal(
-        "PolicyViolation",
-        "The address is used in another namespace. Choose another, or set policy.shareAcrossNamespaces.",
-      );
+  refusalOf(record: ServiceRecord, intent: Intent, sharers: readonly ServiceRecord[]): Failure | undefined {
+    const crossesNamespaces = !this.#mayCrossNamespaces && sharesAcrossNamespaces(record, intent, sharers);
+    if (crossesNamespaces || this.additionalInOtherNamespaces(record, intent).length > 0) {
+      const message = "The address is used in another namespace. Choose another, or set policy.shareAcrossNamespaces.";
+      return refusal("PolicyViolation", message);
     }
     // A port stays taken until its rule is gone from Azure, since the edit that frees it may yet fail or be undone.
     const holders = desiredKeys(record, intent)
@@ -159,8 +158,8 @@ export class Sharing {
   }
 
   /** Additional addresses get security rules, so listing another namespace's would change who can reach its Service. */
-  additionalInOtherNamespaces(record: ServiceRecord, { additional }: Intent, config: ClusterConfig): string[] {
-    if (config.policy.shareAcrossNamespaces || additional.length === 0) return [];
+  additionalInOtherNamespaces(record: ServiceRecord, { additional }: Intent): string[] {
+    if (this.#mayCrossNamespaces || additional.length === 0) return [];
     const others = [...this.#records.values()].filter((other) => inDifferentNamespaces(record, other));
     const theirs = others.flatMap(appliedStatesOf).flatMap(({ addresses }) => addresses ?? []);
     return additional.filter((one) => theirs.some(({ address }) => address === one));
@@ -198,7 +197,7 @@ function portsOf(record: ServiceRecord, specs: readonly SpecOnBalancer[]): Addre
 
 function portClash(record: ServiceRecord, intent: Intent, sharer: ServiceRecord): Failure | undefined {
   const balancer = balancerName(assignmentOf(record)?.configuration ?? "", intent.side);
-  const theirs = portsOf(sharer, [...assignedSpecs(sharer), ...appliedSpecs(sharer), ...rollbackSpecs(sharer)]);
+  const theirs = portsOf(sharer, specsInUse(sharer));
   const held = portsOf(record, [...appliedSpecs(record), ...rollbackSpecs(record)]);
   const isHeld = ({ key, protocol, frontendPort }: AddressPort): boolean =>
     held.some((one) => one.key === key && one.protocol === protocol && one.frontendPort === frontendPort);

@@ -3,13 +3,14 @@ import { selectsNamespaces } from "../config/config.ts";
 import type { Run } from "../ports.ts";
 import { momentOf, readState, verifyCluster, type WakeDue } from "../runner/records.ts";
 import { mergeRecord } from "../state/codec/service-row.ts";
-import type { State } from "../state/documents.ts";
 import { type Namespaces, place } from "./placement.ts";
 
 export async function placementStep(run: Run, wakeDue: WakeDue): Promise<number | undefined> {
   const state = await readState(run);
   if (state === undefined || state.services.size === 0) return undefined;
-  const { assignments, againAt } = place(state, run.config, await readNamespaces(run, state), momentOf(run));
+  const namespaces = await readNamespaces(run);
+  if (namespaces !== undefined) await verifyCluster(run, state.registration);
+  const { assignments, againAt } = place({ state, config: run.config, namespaces, moment: momentOf(run) });
   if (assignments.size === 0) return againAt;
 
   await run.commit([...assignments].map(([service, assignment]) => mergeRecord(service, { assignment })));
@@ -21,9 +22,7 @@ export async function placementStep(run: Run, wakeDue: WakeDue): Promise<number 
   return againAt;
 }
 
-async function readNamespaces(run: Run, { registration }: State): Promise<Namespaces> {
-  if (!selectsNamespaces(run.config)) return undefined;
-  const namespaces = await run.cluster.listNamespaces();
-  await verifyCluster(run, registration);
-  return new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
+export async function readNamespaces({ config, cluster }: Run): Promise<Namespaces> {
+  if (!selectsNamespaces(config)) return undefined;
+  return new Map((await cluster.listNamespaces()).map(({ metadata }) => [metadata.name, metadata.labels ?? {}]));
 }

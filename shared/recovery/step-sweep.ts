@@ -61,7 +61,7 @@ function servicesBehind({ config, clock }: Run, state: State, services: readonly
       (mayHaveResources(service, config) || needsLoadBalancer(service, config) || hasStrayCondition(service)),
   );
   const differing = [...state.services.values()].filter((record) =>
-    needsServiceStep(record, listed.get(record.name), config, clock.now()),
+    needsServiceStep({ record, service: listed.get(record.name), config, now: clock.now() }),
   );
   return [...unrecorded.map(nameOf), ...differing.map(({ name }) => name)].map((name) => task("service", name));
 }

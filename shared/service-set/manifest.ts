@@ -21,7 +21,7 @@ function wasStated(live: Service, what: ImmutableMark): boolean {
   return live.metadata.annotations?.[APPLIED]?.split(",").includes(what) === true;
 }
 
-function clusterIpsOf({ clusterIP, clusterIPs }: ServiceSpec): string[] {
+export function clusterIpsOf({ clusterIP, clusterIPs }: ServiceSpec): string[] {
   return clusterIPs ?? (clusterIP === undefined ? [] : [clusterIP]);
 }
 
@@ -138,21 +138,4 @@ export function immutableChanges(live: Service, { spec }: Manifest): string[] {
       hasHealthCheck({ ...actual, ...spec }) && differs(spec.healthCheckNodePort, actual.healthCheckNodePort),
   };
   return Object.entries(changes).flatMap(([field, changed]) => (changed ? [`spec.${field}`] : []));
-}
-
-/** For a dry run: the replacement, without the node ports and cluster IPs that the live Service still has. */
-export function withoutAllocated(live: Service, { metadata, spec }: Manifest): Manifest {
-  const actual: ServiceSpec = live.spec;
-  const allocated = [actual.healthCheckNodePort, ...(actual.ports ?? []).map(({ nodePort }) => nodePort)];
-  const free = (port: number | undefined): number | undefined => (allocated.includes(port) ? undefined : port);
-  const keepsAddress = !isHeadless(spec) && clusterIpsOf(spec).some((one) => clusterIpsOf(actual).includes(one));
-  return {
-    metadata,
-    spec: {
-      ...spec,
-      ...(keepsAddress && { clusterIP: undefined, clusterIPs: undefined }),
-      healthCheckNodePort: free(spec.healthCheckNodePort),
-      ports: spec.ports?.map((port) => ({ ...port, nodePort: free(port.nodePort) })),
-    },
-  };
 }

@@ -7,7 +7,7 @@ import { hasNodePorts, isHeadless } from "./manifest.ts";
 
 const MAX_SERVICES = 200;
 
-export type Declared =
+type Declared =
   | { kind: "valid"; rendered: Template; template: string | undefined; warning: string | undefined }
   | { kind: "invalid"; status: MemberStatus };
 
@@ -111,23 +111,17 @@ function withoutBlanks<T extends object>(fields: T): T {
 function resolveDuplicates(all: Candidate[]): Declared {
   const templated = all.filter(({ template }) => template !== undefined);
   const contenders = templated.length > 0 ? templated : all;
-  const error = contenders
-    .map((one) => one.error)
-    .filter((one) => one !== undefined)
-    .sort()[0];
+  const [error] = contenders.flatMap((one) => one.error ?? []).sort();
   if (error !== undefined) return { kind: "invalid", status: { state: "RenderError", message: error } };
 
   const { template, rendered } = contenders[0]!;
   const templates = [...new Set(templated.map((one) => quote(one.template ?? "")))].sort();
   if (templates.length > 1 || contenders.some((one) => !equal(one.rendered, rendered))) {
     const who = templates.length > 1 ? `Templates ${templates.slice(0, 3).join(" and ")}` : "Entries that differ";
-    return {
-      kind: "invalid",
-      status: { state: "NameConflict", message: `${who} render to this name. Remove or rename one.` },
-    };
+    const message = `${who} render to this name. Remove or rename one.`;
+    return { kind: "invalid", status: { state: "NameConflict", message } };
   }
-  const valid = (warning?: string): Declared => ({ kind: "valid", rendered, template, warning });
-  if (all.length === contenders.length)
-    return valid(all.length > 1 ? "Several equal entries have this name." : undefined);
-  return valid(`An entry without a template has this name too, and is ignored in favour of template ${templates[0]}.`);
+  const repeated = all.length > 1 ? "Several equal entries have this name." : undefined;
+  const ignored = `An entry without a template has this name too, and is ignored in favour of template ${templates[0]}.`;
+  return { kind: "valid", rendered, template, warning: all.length === contenders.length ? repeated : ignored };
 }

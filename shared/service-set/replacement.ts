@@ -1,11 +1,9 @@
 // Checks on a replacement, made before the Service that it replaces is deleted.
 import type { ClusterConfig } from "../config/config.ts";
 import type { Service } from "../kubernetes/objects.ts";
-import type { Labels } from "../kubernetes/selector.ts";
 import type { Manifest, ServiceSpec } from "../kubernetes/service-set.ts";
-import { objections } from "../placement/eligibility.ts";
-import type { Claim } from "../state/records.ts";
-import { hasHealthCheck } from "./manifest.ts";
+import { type EligibilityFacts, objections } from "../placement/eligibility.ts";
+import { clusterIpsOf, hasHealthCheck, isHeadless } from "./manifest.ts";
 
 const FIRST_NODE_PORT = 30_000;
 const LAST_NODE_PORT = 32_767;
@@ -45,18 +43,29 @@ export function asCreated(live: Service, { metadata, spec }: Manifest): Service 
 }
 
 /** Why Berth would not serve a Service with this claim as it asks. */
-export function whyUnservable(
-  claim: Claim,
-  config: ClusterConfig,
-  place: { namespaceLabels: Labels; current: string | undefined },
-): string | undefined {
+export function whyUnservable(config: ClusterConfig, facts: EligibilityFacts): string | undefined {
+  const { claim } = facts;
   const failure = claim.problem ?? claim.unreadableSources ?? claim.lookupBackoff?.failure;
   if (failure) return failure.message;
   if (claim.paused) return "berth.dev/paused is set on it.";
-  const reasons = [...objections(config, { claim, ...place })];
+  const reasons = [...objections(config, facts)];
   if (reasons.some(([, reason]) => reason === undefined)) return undefined;
-  return `no load balancer configuration would take it (${reasons
-    .map((pair) => pair.join(": "))
-    .slice(0, 3)
-    .join("; ")}).`;
+  const listed = reasons.slice(0, 3).map((pair) => pair.join(": "));
+  return `no load balancer configuration would take it (${listed.join("; ")}).`;
+}
+
+/** For a dry run: the replacement, without the node ports and cluster IPs that the live Service still has. */
+export function withoutAllocated(live: Service, { metadata, spec }: Manifest): Manifest {
+  const free = (port: number | undefined): number | undefined =>
+    nodePortsOf(live.spec).some((allocated) => allocated === port) ? undefined : port;
+  const keepsAddress = !isHeadless(spec) && clusterIpsOf(spec).some((one) => clusterIpsOf(live.spec).includes(one));
+  return {
+    metadata,
+    spec: {
+      ...spec,
+      ...(keepsAddress && { clusterIP: undefined, clusterIPs: undefined }),
+      healthCheckNodePort: free(spec.healthCheckNodePort),
+      ports: spec.ports?.map((port) => ({ ...port, nodePort: free(port.nodePort) })),
+    },
+  };
 }

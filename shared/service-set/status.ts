@@ -1,11 +1,12 @@
 // A ServiceSet's status and Events.
 import { type KubernetesEvent, transitionTime } from "../kubernetes/objects.ts";
 import { LINE_STATES, type ServiceSet, type SetMember, type SetStatus } from "../kubernetes/service-set.ts";
+import { warningEvent } from "../service/events.ts";
 import type { SetBackoff } from "../state/service-set.ts";
 import { equal } from "../util/data.ts";
 import { clip } from "../util/text.ts";
 
-const MAX_MESSAGE = 600;
+export const MAX_MEMBER_MESSAGE = 600;
 
 function describeMember({ name, message }: SetMember): string {
   return `Service ${name}: ${message}`;
@@ -39,25 +40,17 @@ export function setStatusOf(set: ServiceSet, errors: readonly string[], members:
 }
 
 /** A Warning Event for each problem that the status does not show yet. */
-export function setEventsOf(
-  set: ServiceSet,
-  errors: readonly string[],
-  members: readonly SetMember[],
-): KubernetesEvent[] {
+export function setEventsOf(set: ServiceSet, errors: readonly string[], members: SetMember[]): KubernetesEvent[] {
+  const isProblem = ({ state, message }: SetMember): boolean =>
+    !!message && !["Pending", "Recreating", "Terminating"].includes(state);
   const isNew = ({ name, state, message }: SetMember): boolean =>
     !set.status?.services?.some((old) => equal([old.name, old.state, old.message], [name, state, message]));
-  const problems = members
-    .filter(
-      (member) => member.message && !["Pending", "Recreating", "Terminating"].includes(member.state) && isNew(member),
-    )
-    .map((member) => ({
-      reason: member.state === "Ready" ? "DuplicateName" : member.state,
-      message: describeMember(member),
-    }));
+  const problems = members.filter((member) => isProblem(member) && isNew(member));
   const fresh = set.status?.observedGeneration === set.metadata.generation ? [] : errors;
-  return [...fresh.map((message) => ({ reason: "RenderError", message })), ...problems]
-    .slice(0, 5)
-    .map((event) => ({ type: "Warning", ...event }));
+  return [
+    ...fresh.map((message) => warningEvent("RenderError", message)),
+    ...problems.map((one) => warningEvent(one.state === "Ready" ? "DuplicateName" : one.state, describeMember(one))),
+  ].slice(0, 5);
 }
 
 /** Only a 422 has stable text. Others may have ids and times, so `previous` is reused to keep status unchanged. */
@@ -68,5 +61,5 @@ export function refusalText(what: string, code: number, answer: string, previous
     return `${culprit} failed during ${what}. Berth keeps trying; its log has the answer.`;
   }
   if (code !== 422 && previous?.code === code) return previous.failure.message;
-  return clip(`The API server refused ${what}: ${answer.replace(/\.$/, "")}.`, MAX_MESSAGE);
+  return clip(`The API server refused ${what}: ${answer.replace(/\.$/, "")}.`, MAX_MEMBER_MESSAGE);
 }

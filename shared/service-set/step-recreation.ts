@@ -1,23 +1,26 @@
 // Recreating a Service: check the replacement, record the recreation and its hold, delete, and later end the hold.
-import { selectsNamespaces } from "../config/config.ts";
-import type { Service } from "../kubernetes/objects.ts";
+import { type Service, splitName } from "../kubernetes/objects.ts";
 import type { Manifest } from "../kubernetes/service-set.ts";
-import type { Run } from "../ports.ts";
-import { readRecord } from "../runner/records.ts";
+import { readNamespaces } from "../placement/step.ts";
+import type { Run, Step } from "../ports.ts";
+import { readDocument, readRecord } from "../runner/records.ts";
 import { blankClaim, needsLoadBalancer } from "../service/claim.ts";
 import { isServed } from "../service/read-service.ts";
 import { reviseClaim } from "../service/step-pins.ts";
+import { mergeRecord } from "../state/codec/service-row.ts";
 import { assignmentOf, type Hold, type ServiceRecord } from "../state/records.ts";
+import type { Change } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
-import { withoutAllocated } from "./manifest.ts";
+import { equal } from "../util/data.ts";
 import { desiredManifest, isDeleting, recreationPhaseOf, type SetFacts, type SetWrite } from "./plan.ts";
-import { asCreated, nodePortOutOfRange, whyUnservable } from "./replacement.ts";
-import type { SetSession } from "./step-session.ts";
+import { asCreated, nodePortOutOfRange, whyUnservable, withoutAllocated } from "./replacement.ts";
+import { announce, type SetSession } from "./step-session.ts";
 
 type Recreate = Extract<SetWrite, { do: "recreate" }>;
 
 /** How long the `service` step has to hand the held resources to the successor. */
 const HANDOVER_MS = 600_000;
+const FIRST_GAP_MS = 2000;
 
 /** False while Berth serves the Service but has no record of it, so that there is nothing to put a hold on. */
 export async function canBeHeld(session: SetSession, live: Service): Promise<boolean> {
@@ -44,18 +47,11 @@ export async function checkReplacement(session: SetSession, { live, manifest }: 
   return undefined;
 }
 
-async function checkServable(
-  run: Run,
-  service: Service,
-  record: ServiceRecord | undefined,
-): Promise<string | undefined> {
-  const { config, cluster, clock } = run;
-  const claim = await reviseClaim(run, blankClaim(service, clock.now(), record?.claim.prefix), service, record);
-  const namespaces = selectsNamespaces(config) ? await cluster.listNamespaces() : [];
-  const namespaceLabels = namespaces.find(({ metadata }) => metadata.name === service.metadata.namespace)?.metadata
-    .labels;
+async function checkServable(run: Run, service: Service, record?: ServiceRecord): Promise<string | undefined> {
+  const claim = await reviseClaim(run, blankClaim(service, run.clock.now(), record?.claim.prefix), service, record);
+  const namespaceLabels = (await readNamespaces(run))?.get(service.metadata.namespace ?? "") ?? {};
   const current = record && assignmentOf(record)?.configuration;
-  return whyUnservable(claim, config, { namespaceLabels: namespaceLabels ?? {}, current });
+  return whyUnservable(run.config, { claim, namespaceLabels, current });
 }
 
 /** Nothing is held for a successor that Berth will not serve. */
@@ -63,13 +59,24 @@ function holdFor({ config }: Run, uid: string, successor: Manifest | undefined):
   return successor === undefined || isServed(successor, config) ? { uid } : undefined;
 }
 
+/** The change, if any, that sets `hold` on the record of the Service that is being recreated. */
+async function holdChanges(session: SetSession, service: string, uid: string, hold?: Hold): Promise<Change[]> {
+  const key = session.keyOf(service);
+  const record = await readRecord(session.run, key);
+  if (record === undefined) return [];
+  // A different UID means that the successor has taken over the record, so the hold is cleared.
+  const desired = record.claim.uid === uid ? hold : undefined;
+  if (equal(record.hold, desired)) return [];
+  session.run.wake(task("service", key));
+  return [mergeRecord(key, { hold: desired })];
+}
+
 export async function beginRecreation(session: SetSession, { live, manifest, fields }: Recreate): Promise<void> {
   const { run } = session;
   const { name, uid } = live.metadata;
-  const changes = await session.holdChanges(name, uid, holdFor(run, uid, manifest));
+  const changes = await holdChanges(session, name, uid, holdFor(run, uid, manifest));
   const recreation = { service: name, uid, fields, type: live.spec.type, askedAt: run.clock.now() };
-  session.state = { ...session.state, recreation };
-  await session.save(changes, true);
+  await session.save({ recreation }, changes, true);
   await run.cluster.sets.delete(live);
   run.wake(task("confirmDeletion", run.name), task("service", session.keyOf(name)));
 }
@@ -79,9 +86,7 @@ export async function endRecreation(session: SetSession, successor: Service | un
   if (state.recreation === undefined) return;
   const { service, uid } = state.recreation;
   const hold = needsLoadBalancer(successor, run.config) ? { uid, until: run.clock.now() + HANDOVER_MS } : undefined;
-  const changes = await session.holdChanges(service, uid, hold);
-  session.state = { ...state, recreation: undefined };
-  await session.save(changes);
+  await session.save({ recreation: undefined }, await holdChanges(session, service, uid, hold));
 }
 
 /** Brings the recorded recreation and its hold into line with what is there now. */
@@ -93,15 +98,27 @@ export async function followRecreation(session: SetSession, facts: SetFacts): Pr
   const phase = recreationPhaseOf(facts, state, state.recreation);
   await session.verify();
   if (phase === "underWay") {
-    await session.save(
-      await session.holdChanges(service, uid, holdFor(run, uid, desiredManifest(facts, state, service))),
-    );
+    const hold = holdFor(run, uid, desiredManifest(facts, state, service));
+    await session.save({}, await holdChanges(session, service, uid, hold));
     if (live && isDeleting(live)) run.wake(task("confirmDeletion", run.name));
     return;
   }
   // A delete that timed out, or that a slow worker has yet to send, must not land once the hold is gone.
   if (live && phase === "withdrawn") facts.live.set(service, await run.cluster.sets.fence(live));
   await endRecreation(session, phase === "replaced" ? live : undefined);
-  const message = `Service ${service} has been recreated.`;
-  if (phase === "replaced") await session.recordEvents(facts.set, { type: "Normal", reason: "Recreated", message });
+  if (phase === "replaced") await announce(run, facts, "Recreated", `Service ${service} has been recreated.`);
 }
+
+/** Waits until the old Service is gone, and writes nothing. Named after the set, which recreates one at a time. */
+export const confirmDeletionStep: Step = async (run) => {
+  const { recreation } = (await readDocument(run, "set", run.name)) ?? {};
+  if (recreation === undefined) return undefined;
+  const live = await run.cluster.getService(`${splitName(run.name).namespace}/${recreation.service}`);
+  if (live?.metadata.uid !== recreation.uid || !isDeleting(live)) {
+    run.wake(task("serviceSet", run.name));
+    return undefined;
+  }
+  // Waiting as long as the deletion has taken so far doubles the gaps without storing a count.
+  const now = run.clock.now();
+  return now + Math.min(Math.max(now - recreation.askedAt, FIRST_GAP_MS), run.timing.backoffMaxSeconds * 1000);
+};

@@ -1,17 +1,13 @@
 // One run of `serviceSet`: its SetState, and the checks that precede a write.
-import { type KubernetesEvent, splitName } from "../kubernetes/objects.ts";
-import type { ServiceSet } from "../kubernetes/service-set.ts";
-import { ClusterError, type Run } from "../ports.ts";
-import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
+import { splitName } from "../kubernetes/objects.ts";
+import type { Run } from "../ports.ts";
+import { isRegistered, readDocument, verifyCluster } from "../runner/records.ts";
+import { recordEvents } from "../service/step.ts";
 import { documentFrom, putDocument } from "../state/codec/documents.ts";
-import { mergeRecord } from "../state/codec/service-row.ts";
-import type { Hold } from "../state/records.ts";
 import { type Change, type Row, rowKey } from "../state/rows.ts";
 import type { SetState } from "../state/service-set.ts";
-import { task } from "../state/tasks.ts";
 import { equal } from "../util/data.ts";
-import { messageOf } from "../util/text.ts";
-import { blankSetState } from "./plan.ts";
+import { blankSetState, type SetFacts } from "./plan.ts";
 
 export class SetSession {
   readonly run: Run;
@@ -41,8 +37,9 @@ export class SetSession {
     return this.#verified;
   }
 
-  /** Stores the state together with `also`. `checkLease` writes even if nothing changed, to fail on a lost lease. */
-  async save(also: Change[] = [], checkLease = false): Promise<void> {
+  /** Stores `change` and `also`. `checkLease` writes even if nothing changed, to fail on a lost lease. */
+  async save(change: Partial<SetState>, also: Change[] = [], checkLease = false): Promise<void> {
+    this.state = { ...this.state, ...change };
     const { run, state } = this;
     const empty = equal(state, blankSetState(state.uid));
     const changed = this.#stored ? !equal(state, this.#stored.state) : !empty;
@@ -55,29 +52,8 @@ export class SetSession {
       this.#stored = undefined;
     }
   }
+}
 
-  /** The change, if any, that sets `hold` on the Service's record. */
-  async holdChanges(service: string, uid: string, hold: Hold | undefined): Promise<Change[]> {
-    const key = this.keyOf(service);
-    const record = await readRecord(this.run, key);
-    if (record === undefined) return [];
-    // A different UID means that the successor has taken over the record, so the hold is cleared.
-    const desired = record.claim.uid === uid ? hold : undefined;
-    if (equal(record.hold, desired)) return [];
-    this.run.wake(task("service", key));
-    return [mergeRecord(key, { hold: desired })];
-  }
-
-  async recordEvents({ metadata }: ServiceSet, ...events: KubernetesEvent[]): Promise<void> {
-    const { log, cluster } = this.run;
-    for (const event of events) {
-      log[event.type === "Warning" ? "warn" : "info"]({ reason: event.reason }, event.message);
-      try {
-        await cluster.recordEvent("ServiceSet", metadata, event);
-      } catch (error) {
-        if (!(error instanceof ClusterError)) throw error;
-        log.info({ error: messageOf(error) }, "an Event was refused");
-      }
-    }
-  }
+export function announce(run: Run, { set }: SetFacts, reason: string, message: string): Promise<void> {
+  return recordEvents(run, "ServiceSet", set, [{ type: "Normal", reason, message }]);
 }

@@ -1,10 +1,11 @@
 // The sole writer of a ServiceSet's status, of the specs of the Services that it declares, and of their holds.
 import { refusal } from "../azure/failure.ts";
 import { type Service, splitName } from "../kubernetes/objects.ts";
-import type { Manifest, MemberState, MemberStatus, ServiceSet, SetMember } from "../kubernetes/service-set.ts";
+import type { Manifest, MemberState, SetMember } from "../kubernetes/service-set.ts";
 import { ClusterError, Conflict, type Step } from "../ports.ts";
 import { backOff, repairAgain } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
+import { recordEvents } from "../service/step.ts";
 import { rowKey } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import { earliest, equal, own } from "../util/data.ts";
@@ -24,14 +25,11 @@ import {
   type SetWrite,
   withoutExpired,
 } from "./plan.ts";
-import { refusalText, setEventsOf, setStatusOf } from "./status.ts";
+import { MAX_MEMBER_MESSAGE, refusalText, setEventsOf, setStatusOf } from "./status.ts";
 import { beginRecreation, canBeHeld, checkReplacement, endRecreation, followRecreation } from "./step-recreation.ts";
-import { SetSession } from "./step-session.ts";
+import { announce, SetSession } from "./step-session.ts";
 
-type MemberOutcome = Omit<NoWrite, "do">;
-
-/** `overridden`: the API server accepted the write, but admission control changed what it stored. */
-type WriteResult = { kind: "done"; status: MemberStatus | undefined } | { kind: "overridden"; message: string };
+type Outcome = Omit<NoWrite, "do">;
 
 const RECORD_WAIT_MS = 5000;
 
@@ -47,7 +45,12 @@ export const serviceSetStep: Step = async (run) => {
     throw error;
   });
   const set = found && !isDeleting(found) ? found : undefined;
-  if (session.state.uid !== set?.metadata.uid) await resetState(session, set);
+  if (session.state.uid !== set?.metadata.uid) {
+    // The set is new, gone or replaced. Kubernetes' garbage collector deletes the old set's Services.
+    if (session.state.recreation) await session.verify();
+    await endRecreation(session, undefined);
+    await session.save(blankSetState(set?.metadata.uid ?? ""));
+  }
   return set && reconcile(session, setFactsOf(set, services, run.config), deadline);
 };
 
@@ -59,14 +62,6 @@ async function readServices(session: SetSession): Promise<Service[]> {
   if (recreation === undefined) return listed;
   const live = await cluster.getService(session.keyOf(recreation.service));
   return [...listed.filter(({ metadata }) => metadata.name !== recreation.service), ...(live ? [live] : [])];
-}
-
-/** For a set that is new, gone or replaced. Kubernetes' garbage collector deletes the old set's Services. */
-async function resetState(session: SetSession, set: ServiceSet | undefined): Promise<void> {
-  if (session.state.recreation) await session.verify();
-  await endRecreation(session, undefined);
-  session.state = blankSetState(set?.metadata.uid ?? "");
-  await session.save();
 }
 
 async function reconcile(session: SetSession, facts: SetFacts, deadline: number): Promise<number | undefined> {
@@ -83,25 +78,19 @@ async function reconcile(session: SetSession, facts: SetFacts, deadline: number)
     members.push(...setMembersOf(facts, name, status));
     times.push(until);
   }
-  session.state = withoutExpired(facts, session.state, clock.now(), timing);
-  await session.save();
+  await session.save(withoutExpired(facts, session.state, clock.now(), timing));
 
   const { set, errors } = facts;
   const status = setStatusOf(set, errors, members, clock.now());
   if (!equal(status, set.status)) {
     await session.verify();
-    await session.recordEvents(set, ...setEventsOf(set, errors, members));
+    await recordEvents(session.run, "ServiceSet", set, setEventsOf(set, errors, members));
     await session.run.cluster.sets.writeStatus(set, status);
   }
   return earliest(times);
 }
 
-async function attemptWrite(
-  session: SetSession,
-  facts: SetFacts,
-  name: string,
-  write: SetWrite,
-): Promise<MemberOutcome> {
+async function attemptWrite(session: SetSession, facts: SetFacts, name: string, write: SetWrite): Promise<Outcome> {
   const { run } = session;
   const verified = await session.verify();
   const deletes = write.do === "prune" || write.do === "recreate";
@@ -112,10 +101,9 @@ async function attemptWrite(
 
   const inputs = setAttemptOf(facts, write);
   const last = own(session.state.backoffs, name);
-  const fail = async (state: MemberState, message: string, code?: number): Promise<MemberOutcome> => {
+  const fail = async (state: MemberState, message: string, code?: number): Promise<Outcome> => {
     const backoff = { ...backOff(last, refusal("InvalidSpec", message), inputs, momentOf(run)), state, code };
-    session.state = { ...session.state, backoffs: { ...session.state.backoffs, [name]: backoff } };
-    await session.save();
+    await session.save({ backoffs: { ...session.state.backoffs, [name]: backoff } });
     return { status: { state, message }, until: backoff.notBefore };
   };
 
@@ -124,11 +112,11 @@ async function attemptWrite(
     const problem = write.do === "recreate" ? await checkReplacement(session, write) : undefined;
     if (problem !== undefined) {
       const message = `It is left alone, as its replacement would not work: ${problem}`;
-      return await fail("ReplacementInvalid", clip(message, 600));
+      return await fail("ReplacementInvalid", clip(message, MAX_MEMBER_MESSAGE));
     }
     inDryRun = false;
-    const result = await perform(session, facts, name, write);
-    return result.kind === "overridden" ? await fail("WriteFailed", result.message) : result;
+    const outcome = await perform(session, facts, name, write);
+    return outcome.status?.state === "WriteFailed" ? await fail("WriteFailed", outcome.status.message!) : outcome;
   } catch (error) {
     if (!(error instanceof ClusterError)) throw error;
     run.log.warn({ service: name, status: error.status, error: error.message }, "a write to a Service failed");
@@ -140,11 +128,11 @@ async function attemptWrite(
   }
 }
 
-async function perform(session: SetSession, facts: SetFacts, name: string, write: SetWrite): Promise<WriteResult> {
+async function perform(session: SetSession, facts: SetFacts, name: string, write: SetWrite): Promise<Outcome> {
   const { run } = session;
   const { sets } = run.cluster;
   const recordEvent = (reason: string, text: string): Promise<void> =>
-    session.recordEvents(facts.set, { type: "Normal", reason, message: `Service ${name} ${text}.` });
+    announce(run, facts, reason, `Service ${name} ${text}.`);
   const deleted = (live: Service): Service => ({ ...live, metadata: { ...live.metadata, deletionTimestamp: "" } });
 
   switch (write.do) {
@@ -164,28 +152,28 @@ async function perform(session: SetSession, facts: SetFacts, name: string, write
       const updated = await sets.update(write.live, write.manifest);
       if (write.drift) {
         const repair = repairAgain(own(session.state.repairs, name), write.drift, momentOf(run));
-        session.state = { ...session.state, repairs: { ...session.state.repairs, [name]: repair } };
-        await session.save();
+        await session.save({ repairs: { ...session.state.repairs, [name]: repair } });
       }
       const outcome = checkStored(session, facts, updated, write.manifest);
-      if (write.drift && outcome.kind === "done") await recordEvent("Restored", `has had ${write.drift.what} put back`);
+      if (write.drift && outcome.status?.state === "Ready")
+        await recordEvent("Restored", `has had ${write.drift.what} put back`);
       return outcome;
     }
     case "recreate":
       await beginRecreation(session, write);
       facts.live.set(name, deleted(write.live));
       await recordEvent("Recreating", `is being recreated to change ${write.fields.join(", ")}`);
-      return { kind: "done", status: awaitingDeletion(facts, write.live, write.fields) };
+      return { status: awaitingDeletion(facts, write.live, write.fields) };
     case "prune":
       await sets.delete(write.live);
       facts.live.set(name, deleted(write.live));
       await recordEvent("Pruned", "is no longer declared, and has been deleted");
-      return { kind: "done", status: undefined };
+      return { status: undefined };
   }
 }
 
-/** Updates `facts` with the Service as the API server stored it, and checks it against the manifest. */
-function checkStored(session: SetSession, facts: SetFacts, stored: Service, manifest: Manifest): WriteResult {
+/** Updates `facts` with the Service as the API server stored it, which admission control may have changed. */
+function checkStored(session: SetSession, facts: SetFacts, stored: Service, manifest: Manifest): Outcome {
   const { name } = stored.metadata;
   facts.live.set(name, stored);
   // The relay would wake the `service` step too, but later.
@@ -194,9 +182,9 @@ function checkStored(session: SetSession, facts: SetFacts, stored: Service, mani
   const overridden = differences(stored, manifest).join(", ");
   if (overridden !== "") {
     const message = `The cluster's admission control overrides ${overridden}. Leave that out of the set.`;
-    return { kind: "overridden", message };
+    return { status: { state: "WriteFailed", message } };
   }
   const declared = facts.services.get(name);
   const message = declared?.kind === "valid" ? declared.warning : undefined;
-  return { kind: "done", status: { state: "Ready", message } };
+  return { status: { state: "Ready", message } };
 }

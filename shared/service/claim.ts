@@ -8,12 +8,22 @@ import type { ClusterConfig } from "../config/config.ts";
 import { ingressOf, LOAD_BALANCER_CLASS, type Service } from "../kubernetes/objects.ts";
 import { keysOf, type Labels } from "../kubernetes/selector.ts";
 import { narrowAccess } from "../rollout/access.ts";
+import type { Backoff } from "../state/backoff.ts";
 import { appliedStatesOf, type Claim, occupies, type ServiceRecord } from "../state/records.ts";
 import type { Intent, PublicIpSpec } from "../state/specs.ts";
 import { equal, fingerprint, memoize } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
-import type { FindAddress } from "./read-address.ts";
-import { isServed, readService } from "./read-service.ts";
+import { isServed, readService, type ServiceSource } from "./read-service.ts";
+
+/** What the `service` step decides from. */
+export interface ServiceFacts {
+  record: ServiceRecord | undefined;
+  service: Service | undefined;
+  config: ClusterConfig;
+  now: number;
+}
+
+export type RecordedFacts = ServiceFacts & { record: ServiceRecord };
 
 export function needsLoadBalancer(
   service: Service | undefined,
@@ -58,12 +68,7 @@ export function isBeingRecreated({ claim, hold }: ServiceRecord, now: number): b
 }
 
 /** Decides which Service the claim belongs to, and its state. Returns the same object if neither changes. */
-export function advanceClaim(
-  record: ServiceRecord | undefined,
-  service: Service | undefined,
-  config: ClusterConfig,
-  now: number,
-): Claim | undefined {
+export function advanceClaim({ record, service, config, now }: ServiceFacts): Claim | undefined {
   const toServe = needsLoadBalancer(service, config) ? service : undefined;
   if (record === undefined || isVacated(record)) return toServe ? blankClaim(toServe, now) : record?.claim;
   const { claim } = record;
@@ -141,22 +146,13 @@ export function retryRequestOf(claim: Claim, service: Service, now: number): Pic
   return { retry, retryRequestedAt: requested ? Math.max(now, claim.retryRequestedAt + 1) : claim.retryRequestedAt };
 }
 
-export interface ClaimSource {
-  service: Service;
-  config: ClusterConfig;
-  record: ServiceRecord | undefined;
-  find: FindAddress;
-  now: number;
-}
+type ClaimSource = ServiceFacts & ServiceSource;
 
 /** Reads the Service's spec into its claim. If the edit is invalid or paused, the last valid intent stays in force. */
-export function revise(
-  claim: Claim,
-  { service, config, record, find, now }: ClaimSource,
-  lookupBackoff?: Claim["lookupBackoff"],
-): Claim {
+export function revise(claim: Claim, source: ClaimSource, lookupBackoff?: Backoff): Claim {
+  const { service, config, record, now } = source;
   const reader = new AnnotationReader(service);
-  const reading = readService(service, config, claim.prefix, find);
+  const reading = readService(source, claim.prefix);
   const inputs = inputsOf(service, config);
   const retainSeconds = reader.get(ANNOTATIONS.retain) ?? (reader.errors.size > 0 ? claim.retainSeconds : undefined);
   const base: Claim = {

@@ -1,4 +1,4 @@
-// The Events that a Service should have, and which of them have yet to be recorded.
+// The Events that a Service should have, and how those that were recorded are remembered.
 import type { Failure } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { KubernetesEvent } from "../kubernetes/objects.ts";
@@ -13,13 +13,13 @@ import { progressOf } from "./progress.ts";
 import type { DesiredStatus } from "./status.ts";
 
 /** An Event is recorded once for each `occasion`. The fields' names are part of the fingerprints in `Report.events`. */
-export type DesiredEvent = KubernetesEvent & { occasion: unknown };
+type DesiredEvent = KubernetesEvent & { occasion: unknown };
 
 export function failureEvent({ message }: Failure, occasion: unknown): DesiredEvent {
   return warningEvent("SyncLoadBalancerFailed", message, occasion);
 }
 
-function warningEvent(reason: string, message: string, occasion: unknown): DesiredEvent {
+export function warningEvent(reason: string, message: string, occasion?: unknown): DesiredEvent {
   return { type: "Warning", reason, message, occasion };
 }
 
@@ -55,10 +55,6 @@ export function repairEvents(record: ServiceRecord): DesiredEvent[] {
       return [warningEvent("RepairedLoadBalancer", message, applied.repair.at)];
     }),
   );
-}
-
-export function unrecordedEvents(events: readonly DesiredEvent[], report: Report | undefined): DesiredEvent[] {
-  return events.filter((event) => !report?.events.includes(fingerprint(event)));
 }
 
 /** The fingerprints to store once `events` are recorded. */

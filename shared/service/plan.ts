@@ -1,14 +1,21 @@
 // What the `service` step has to do once the claim is up to date.
-import type { ClusterConfig } from "../config/config.ts";
 import { ingressOf, type KubernetesEvent, type Service, type ServicePatch } from "../kubernetes/objects.ts";
-import { appliedStatesOf, type Report, type ServiceRecord } from "../state/records.ts";
-import { equal } from "../util/data.ts";
-import { advanceClaim, hasFinalizer, inputsOf, isBeingRecreated, isVacated, needsLoadBalancer } from "./claim.ts";
-import { eventFingerprints, outcomeEvents, repairEvents, unrecordedEvents, warningEvents } from "./events.ts";
+import { appliedStatesOf, type Report } from "../state/records.ts";
+import { equal, fingerprint } from "../util/data.ts";
+import {
+  advanceClaim,
+  hasFinalizer,
+  inputsOf,
+  isBeingRecreated,
+  isVacated,
+  needsLoadBalancer,
+  type RecordedFacts,
+} from "./claim.ts";
+import { eventFingerprints, outcomeEvents, repairEvents, warningEvents } from "./events.ts";
 import { progressOf } from "./progress.ts";
 import { desiredStatusOf, QUIET_MS, statusWith } from "./status.ts";
 
-export interface ServicePlan {
+interface ServicePlan {
   /** Nothing is left in Azure, so the record is to be deleted. */
   forget: boolean;
   patch: ServicePatch | undefined;
@@ -22,18 +29,14 @@ const DELETED: KubernetesEvent = {
   message: "The Service's load balancer rules are removed.",
 };
 
-export function planService(
-  record: ServiceRecord,
-  service: Service | undefined,
-  config: ClusterConfig,
-  now: number,
-): ServicePlan {
+export function planService(facts: RecordedFacts): ServicePlan {
+  const { record, service, config, now } = facts;
   const forget = record.claim.state === "gone" && appliedStatesOf(record).length === 0;
   const idle = { forget, patch: undefined, events: [], report: record.report };
   if (service === undefined) return idle;
   const isOwner = service.metadata.uid === record.claim.uid;
-  const releasing = !needsLoadBalancer(service, config) && (!isOwner || isReleasable(record, config, now));
-  if (!releasing) return planStatus(record, service, config, now);
+  const releasing = !needsLoadBalancer(service, config) && (!isOwner || isReleasable(facts));
+  if (!releasing) return planStatus(facts, service);
   if (!hasFinalizer(service, config)) return idle;
 
   const finalizers = service.metadata.finalizers?.filter((one) => one !== config.finalizer);
@@ -45,22 +48,23 @@ export function planService(
 }
 
 /** Whether the finalizer may be removed from the Service that the claim was made for. */
-function isReleasable(record: ServiceRecord, config: ClusterConfig, now: number): boolean {
+function isReleasable({ record, config, now }: RecordedFacts): boolean {
   if (record.claim.state === "gone") return isVacated(record);
   if (isBeingRecreated(record, now)) return true;
   return record.claim.state === "held" && progressOf(record, config).waitingFor.length === 0;
 }
 
-function planStatus(record: ServiceRecord, service: Service, config: ClusterConfig, now: number): ServicePlan {
+function planStatus(facts: RecordedFacts, service: Service): ServicePlan {
+  const { record, config, now } = facts;
   const { claim, report: before } = record;
   const active = service.metadata.uid === claim.uid && claim.state === "active";
-  const desired = desiredStatusOf(record, service, config, now);
+  const desired = desiredStatusOf(facts, service);
   const { readiness } = desired;
   const desiredEvents = [
     ...(active ? [...warningEvents(record, config), ...repairEvents(record)] : []),
     ...outcomeEvents(record, config, desired),
   ];
-  const events = unrecordedEvents(desiredEvents, before);
+  const events = desiredEvents.filter((event) => !before?.events.includes(fingerprint(event)));
   // Most deletions end within QUIET_MS, so the condition of a Service that was Ready is left alone until then.
   const quiet = readiness?.reason === "Deleting" && before?.served !== undefined && now - claim.changedAt < QUIET_MS;
   if (quiet && !active) return { forget: false, patch: undefined, events, report: before };
@@ -76,18 +80,14 @@ function planStatus(record: ServiceRecord, service: Service, config: ClusterConf
 }
 
 /** Whether running the `service` step on this Service, as listed, would do anything. */
-export function needsServiceStep(
-  record: ServiceRecord,
-  service: Service | undefined,
-  config: ClusterConfig,
-  now: number,
-): boolean {
+export function needsServiceStep(facts: RecordedFacts): boolean {
+  const { record, service, config, now } = facts;
   const { claim } = record;
-  if (advanceClaim(record, service, config, now) !== claim) return true;
+  if (advanceClaim(facts) !== claim) return true;
   if (claim.state === "active" && needsLoadBalancer(service, config)) {
     const stale = claim.inputs !== inputsOf(service, config) || (claim.lookupBackoff?.notBefore ?? Infinity) <= now;
     if (stale || !hasFinalizer(service, config)) return true;
   }
-  const { forget, patch, events, report } = planService(record, service, config, now);
+  const { forget, patch, events, report } = planService(facts);
   return forget || patch !== undefined || events.length > 0 || !equal(report, record.report);
 }

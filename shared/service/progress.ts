@@ -64,12 +64,8 @@ function claimTrouble(record: ServiceRecord): Trouble | undefined {
   if (lookupBackoff !== undefined) return { task: task("service", record.name), ...lookupBackoff };
   const { refusal, moveBackoff } = assignmentOf(record) ?? {};
   if (refusal === undefined || awaitsPlacement(record)) return undefined;
-  return {
-    task: task("placement"),
-    failure: refusal,
-    attempts: moveBackoff?.attempts ?? 0,
-    notBefore: moveBackoff?.notBefore,
-  };
+  const { attempts = 0, notBefore } = moveBackoff ?? {};
+  return { task: task("placement"), failure: refusal, attempts, notBefore };
 }
 
 function writerTrouble(writer: Task, item: BatchItem): Trouble | undefined {

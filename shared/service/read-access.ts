@@ -7,23 +7,13 @@ import { sortedSet } from "../util/data.ts";
 import { quote } from "../util/text.ts";
 import { readRange } from "../util/values.ts";
 
-const MAX_RANGES = 2000;
-const MAX_SERVICE_TAGS = 50;
+const RANGES = { limit: 2000, read: readRange };
+const SERVICE_TAGS = { limit: 50, read: (text: string) => (/^[a-z][\w.-]{0,99}$/i.test(text) ? text : undefined) };
 
-export interface AccessReading {
-  access: Access;
-  /** Values that are neither a CIDR nor a service tag, each with the field that it came from. */
-  unreadable: string[];
-}
-
-export function readAccess(service: Service, reader: AnnotationReader): AccessReading {
+/** `unreadable` has the values that are neither a CIDR nor a service tag, each with the field that it came from. */
+export function readAccess(service: Service, reader: AnnotationReader): { access: Access; unreadable: string[] } {
   const unreadable: string[] = [];
-  const readAll = (
-    field: string,
-    values: string[] | undefined,
-    limit: number,
-    read: (text: string) => string | undefined,
-  ): string[] => {
+  const readAll = (field: string, values: string[] | undefined, { limit, read }: typeof RANGES): string[] => {
     if (values !== undefined && values.length > limit) {
       reader.errors.add(`${field} has ${values.length} entries; the limit is ${limit}`);
       return [];
@@ -35,16 +25,13 @@ export function readAccess(service: Service, reader: AnnotationReader): AccessRe
     });
   };
 
-  const inSpec = readAll("spec.loadBalancerSourceRanges", service.spec.loadBalancerSourceRanges, MAX_RANGES, readRange);
+  const inSpec = readAll("spec.loadBalancerSourceRanges", service.spec.loadBalancerSourceRanges, RANGES);
   const annotated = [ANNOTATIONS.ranges, ANNOTATIONS.sourceRanges].flatMap((annotation) =>
-    readAll(annotation.key, reader.get(annotation), MAX_RANGES, readRange),
+    readAll(annotation.key, reader.get(annotation), RANGES),
   );
-  const tags = readAll(
-    ANNOTATIONS.serviceTags.key,
-    unlessBlank(reader.get(ANNOTATIONS.serviceTags)),
-    MAX_SERVICE_TAGS,
-    readTag,
-  );
+  const tagList = reader.get(ANNOTATIONS.serviceTags);
+  const isBlank = tagList?.join(",") === "";
+  const tags = isBlank ? [] : readAll(ANNOTATIONS.serviceTags.key, tagList, SERVICE_TAGS);
   if (inSpec.length > 0 && annotated.length > 0) {
     reader.errors.add("spec.loadBalancerSourceRanges and a source range annotation are both set; keep one");
   }
@@ -53,12 +40,4 @@ export function readAccess(service: Service, reader: AnnotationReader): AccessRe
   const deny = (reader.get(ANNOTATIONS.denyAll) === true && ranges.length > 0) || unreadable.length > 0;
   const open = ranges.length + tags.length + unreadable.length === 0;
   return { access: { open, ranges, tags: sortedSet(tags), deny }, unreadable };
-}
-
-function unlessBlank(values: string[] | undefined): string[] | undefined {
-  return values?.join(",") === "" ? undefined : values;
-}
-
-function readTag(text: string): string | undefined {
-  return /^[a-z][\w.-]{0,99}$/i.test(text) ? text : undefined;
 }

@@ -1,21 +1,22 @@
 // A Service's ports as load-balancing rules and probes, for one IP family.
 import { type AnnotationReader, keyOf } from "../annotations/reader.ts";
 import { ANNOTATIONS, PORT_ANNOTATIONS } from "../annotations/table.ts";
-import { type NameParts, ruleName } from "../azure/names.ts";
+import { allNodesPoolName, clusterPoolName, localPoolName, type NameParts, ruleName } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import type { Service, ServicePort } from "../kubernetes/objects.ts";
+import { nameOf, type Service, type ServicePort } from "../kubernetes/objects.ts";
 import { type Probe, type Rule, sharedProbeOf } from "../state/specs.ts";
 import { quote, sameName } from "../util/text.ts";
+import type { Family } from "../util/values.ts";
 
-export interface RuleContext {
+/** What is being read: one Service, for one of its IP families. */
+export interface FamilyContext {
   service: Service;
   config: ClusterConfig;
   reader: AnnotationReader;
+  family: Family;
   names: NameParts;
-  pool: string;
+  internal: boolean;
   haPorts: boolean;
-  /** Azure has no floating IP for internal IPv6. */
-  canFloat: boolean;
 }
 
 const PROTOCOLS = { TCP: "Tcp", UDP: "Udp", SCTP: "All" } as const;
@@ -24,7 +25,7 @@ export function protocolOf(port: ServicePort): string {
   return PROTOCOLS[port.protocol ?? "TCP"];
 }
 
-export function readRules(context: RuleContext): { rules: Rule[]; probes: Probe[] } {
+export function readRules(context: FamilyContext): { rules: Rule[]; probes: Probe[] } {
   const { service, reader, haPorts } = context;
   const ports = service.spec.ports ?? [];
   const built = haPorts
@@ -33,44 +34,52 @@ export function readRules(context: RuleContext): { rules: Rule[]; probes: Probe[
   return { rules: built.map(({ rule }) => rule), probes: built.flatMap(({ probe }) => probe ?? []) };
 }
 
-function portRule(context: RuleContext, port: ServicePort): { rule: Rule; probe: Probe | undefined } {
-  const { reader, canFloat } = context;
+function portRule(context: FamilyContext, port: ServicePort): { rule: Rule; probe: Probe | undefined } {
+  const { reader } = context;
   const probe = reader.get(PORT_ANNOTATIONS.noProbe, port.port) ? undefined : chooseProbe(context, port);
-  const enableFloatingIP = !reader.get(ANNOTATIONS.noFloatingIp) && canFloat;
+  const enableFloatingIP = !reader.get(ANNOTATIONS.noFloatingIp) && canFloat(context);
   const backendPort = enableFloatingIP ? port.port : nodePortOf(context, port, "traffic without floating IP");
   const protocol = protocolOf(port);
-  const common = commonSettings(context, port, probe);
-  const enableTcpReset = common.enableTcpReset && protocol === "Tcp";
-  return {
-    rule: { ...common, protocol, frontendPort: port.port, backendPort, enableFloatingIP, enableTcpReset },
-    probe,
-  };
+  const base = allPortsRule(context, port, probe);
+  const enableTcpReset = base.enableTcpReset && protocol === "Tcp";
+  return { rule: { ...base, protocol, frontendPort: port.port, backendPort, enableFloatingIP, enableTcpReset }, probe };
 }
 
-function haRule(context: RuleContext, first: ServicePort): { rule: Rule; probe: Probe | undefined } {
+function haRule(context: FamilyContext, first: ServicePort): { rule: Rule; probe: Probe | undefined } {
   const tcp = context.service.spec.ports?.find((port) => protocolOf(port) === "Tcp");
   const probe = sharedProbe(context) ?? localProbe(context) ?? (tcp && portProbe(context, tcp));
-  const all = { protocol: "All", frontendPort: 0, backendPort: 0, enableFloatingIP: context.canFloat };
-  return { rule: { ...commonSettings(context, first, probe), ...all }, probe };
+  return { rule: allPortsRule(context, first, probe), probe };
 }
 
-function commonSettings(
-  { service, config, reader, names, pool }: RuleContext,
-  port: ServicePort,
-  probe: Probe | undefined,
-): Omit<Rule, "protocol" | "frontendPort" | "backendPort" | "enableFloatingIP"> {
+function allPortsRule(context: FamilyContext, namedAfter: ServicePort, probe: Probe | undefined): Rule {
+  const { service, config, reader, names } = context;
   return {
-    name: ruleName(names, port.protocol ?? "TCP", port.port),
-    pool,
+    name: ruleName(names, namedAfter.protocol ?? "TCP", namedAfter.port),
+    pool: poolOf(context),
     probe: probe?.name,
     enableTcpReset: !reader.get(ANNOTATIONS.noTcpReset),
     disableOutboundSnat: config.azure.disableOutboundSNAT,
     idleTimeoutInMinutes: reader.get(ANNOTATIONS.idleTimeout) ?? 4,
     loadDistribution: service.spec.sessionAffinity === "ClientIP" ? "SourceIP" : "Default",
+    protocol: "All",
+    frontendPort: 0,
+    backendPort: 0,
+    enableFloatingIP: canFloat(context),
   };
 }
 
-function chooseProbe(context: RuleContext, port: ServicePort): Probe | undefined {
+/** Azure has no floating IP for internal IPv6. */
+function canFloat({ internal, family }: FamilyContext): boolean {
+  return !(internal && family === "IPv6");
+}
+
+function poolOf({ service, config, names, family }: FamilyContext): string {
+  if (!config.multiple || !isLocal(service)) return clusterPoolName(config, family);
+  if (config.localPools === "allNodes") return allNodesPoolName(config, family);
+  return localPoolName(config, nameOf(service), names.prefix, family);
+}
+
+function chooseProbe(context: FamilyContext, port: ServicePort): Probe | undefined {
   const tcp = protocolOf(port) === "Tcp";
   const redirected = tcp && context.reader.get(PORT_ANNOTATIONS.probePort, port.port) !== undefined;
   return (
@@ -80,29 +89,24 @@ function chooseProbe(context: RuleContext, port: ServicePort): Probe | undefined
   );
 }
 
-export function isLocal(service: Service): boolean {
+function isLocal(service: Service): boolean {
   return service.spec.externalTrafficPolicy === "Local";
 }
 
-function sharedProbe({ service, config }: RuleContext): Probe | undefined {
+function sharedProbe({ service, config }: FamilyContext): Probe | undefined {
   return isLocal(service) ? undefined : sharedProbeOf(config);
 }
 
-function localProbe(context: RuleContext): Probe | undefined {
+function localProbe(context: FamilyContext): Probe | undefined {
   const { service, reader, names } = context;
   if (!isLocal(service)) return undefined;
   const port = service.spec.healthCheckNodePort ?? 0;
   if (port === 0) reader.errors.add("spec.healthCheckNodePort is needed when externalTrafficPolicy is Local");
-  return {
-    name: ruleName(names, "TCP", port),
-    protocol: "Http",
-    port,
-    requestPath: "/healthz",
-    ...probeTiming(reader, port),
-  };
+  const name = ruleName(names, "TCP", port);
+  return { name, protocol: "Http", port, requestPath: "/healthz", ...probeTiming(reader, port) };
 }
 
-function portProbe(context: RuleContext, port: ServicePort): Probe {
+function portProbe(context: FamilyContext, port: ServicePort): Probe {
   const { reader, names } = context;
   const path = reader.get(PORT_ANNOTATIONS.probePath, port.port) ?? reader.get(ANNOTATIONS.probePath);
   const chosen =
@@ -120,13 +124,13 @@ function portProbe(context: RuleContext, port: ServicePort): Probe {
 }
 
 /** Many gateways answer 404 on `/`, so in `beside` mode `appProtocol` alone does not choose HTTP. */
-function impliedProtocol({ config }: RuleContext, port: ServicePort, path: string | undefined): string | undefined {
+function impliedProtocol({ config }: FamilyContext, port: ServicePort, path: string | undefined): string | undefined {
   const declared = port.appProtocol?.trim().toLowerCase();
   const guess = config.mode === "beside" && path === undefined && (declared === "http" || declared === "https");
   return guess ? undefined : declared;
 }
 
-function probedPort(context: RuleContext, port: ServicePort): number {
+function probedPort(context: FamilyContext, port: ServicePort): number {
   const { service, reader } = context;
   const text = reader.get(PORT_ANNOTATIONS.probePort, port.port);
   if (text === undefined) return nodePortOf(context, port, "its probe");
@@ -144,7 +148,7 @@ function probedPort(context: RuleContext, port: ServicePort): number {
   return number ?? 0;
 }
 
-function nodePortOf({ reader }: RuleContext, port: ServicePort, purpose: string): number {
+function nodePortOf({ reader }: FamilyContext, port: ServicePort, purpose: string): number {
   if (!port.nodePort) {
     reader.errors.add(
       `port ${port.port} has no node port for ${purpose}; set spec.allocateLoadBalancerNodePorts to true, or use floating IP with externalTrafficPolicy Local`,

@@ -4,19 +4,30 @@ import { AnnotationReader } from "../annotations/reader.ts";
 import { ANNOTATIONS } from "../annotations/table.ts";
 import { type Failure, invalid } from "../azure/failure.ts";
 import { groupOfRef, lastName, refOf, subnetId } from "../azure/ids.ts";
-import { allNodesPoolName, clusterPoolName, frontendName, localPoolName } from "../azure/names.ts";
+import { frontendName, publicIpName } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { LOAD_BALANCER_CLASS, nameOf, type Service, splitName } from "../kubernetes/objects.ts";
-import type { Access, Frontend, Intent, Probe, PublicIpSpec } from "../state/specs.ts";
+import type { Access, Intent, PublicIpSpec } from "../state/specs.ts";
 import { listSome, quote, sameName } from "../util/text.ts";
-import type { Family } from "../util/values.ts";
+import { type Family, isPrivate } from "../util/values.ts";
 import { readAccess } from "./read-access.ts";
-import { type FindAddress, readPublicIpSpec } from "./read-address.ts";
-import { isLocal, protocolOf, readRules } from "./read-rules.ts";
+import { type FamilyContext, protocolOf, readRules } from "./read-rules.ts";
 
 const MAX_PORTS = 300;
 
-export type ServiceReading = ({ kind: "valid"; intent: Intent } | { kind: "invalid"; problem: Failure }) & {
+/** A public IP known only by its address. Azure must be asked for its name. */
+export interface PublicIpLookup {
+  group: string;
+  address: string;
+}
+
+export interface ServiceSource {
+  service: Service;
+  config: ClusterConfig;
+  find: (lookup: PublicIpLookup) => string;
+}
+
+type ServiceReading = ({ kind: "valid"; intent: Intent } | { kind: "invalid"; problem: Failure }) & {
   /** Set when some source cannot be read. `access` has the readable ones, and applies even to an invalid Service. */
   unreadable: { access: Access; message: string } | undefined;
   /** Lower-case names from the configurations annotation. */
@@ -30,12 +41,8 @@ export function isServed({ spec }: Pick<Service, "spec">, config: ClusterConfig)
   return spec.type === "LoadBalancer" && ours;
 }
 
-export function readService(
-  service: Service,
-  config: ClusterConfig,
-  prefix: string,
-  find: FindAddress,
-): ServiceReading {
+export function readService(source: ServiceSource, prefix: string): ServiceReading {
+  const { service, config } = source;
   const reader = new AnnotationReader(service);
   reader.warnOfUnknownKeys();
   // Read here only so that a malformed value makes the Service invalid.
@@ -59,7 +66,7 @@ export function readService(
     reader.warn(
       `${ANNOTATIONS.configurations.key} names ${listSome(unknown.map(quote))}, but there is no such configuration.`,
     );
-  const intent = ports > MAX_PORTS ? undefined : readIntent({ service, config, reader, prefix, find }, access);
+  const intent = ports > MAX_PORTS ? undefined : readIntent(source, reader, prefix, access);
   const message = `${listSome(unreadable, 3)} cannot be read and admits nobody. Write a CIDR without host bits, or a service tag's name.`;
   const common = {
     unreadable: unreadable.length > 0 ? { access, message } : undefined,
@@ -68,8 +75,9 @@ export function readService(
   };
   if (intent === undefined || reader.errors.size > 0)
     return { ...common, kind: "invalid", problem: invalidSpec([...reader.errors]) };
-  const problem = policyViolation(service, intent, config);
-  return problem ? { ...common, kind: "invalid", problem } : { ...common, kind: "valid", intent };
+  const violation = policyViolation(service, intent, config);
+  if (violation) return { ...common, kind: "invalid", problem: invalid("PolicyViolation", violation) };
+  return { ...common, kind: "valid", intent };
 }
 
 function invalidSpec(errors: readonly string[]): Failure {
@@ -77,16 +85,8 @@ function invalidSpec(errors: readonly string[]): Failure {
   return invalid("InvalidSpec", `${errors.slice(0, 5).join("; ")}${more}.`);
 }
 
-interface IntentContext {
-  service: Service;
-  config: ClusterConfig;
-  reader: AnnotationReader;
-  prefix: string;
-  find: FindAddress;
-}
-
-function readIntent(context: IntentContext, access: Access): Intent {
-  const { service, reader } = context;
+function readIntent(source: ServiceSource, reader: AnnotationReader, prefix: string, access: Access): Intent {
+  const { service, config, find } = source;
   const ports = service.spec.ports ?? [];
   const internal = reader.get(ANNOTATIONS.internal) === true;
   const haPorts = internal && reader.get(ANNOTATIONS.haPorts) === true;
@@ -100,9 +100,17 @@ function readIntent(context: IntentContext, access: Access): Intent {
       "HA ports on IPv6 forward every port to the nodes themselves, which no deny rule can close; remove one of the three",
     );
   }
-  const perFamily = families.map((family) =>
-    readFamily(context, family, { internal, haPorts, dualStack: families.length > 1 }),
-  );
+  const subnet = internal ? reader.get(ANNOTATIONS.subnet) : undefined;
+  const perFamily = families.map((family) => {
+    const names = { prefix, subnet, suffix: families.length > 1 && family === "IPv6" ? "-IPv6" : "" };
+    const context = { service, config, reader, family, names, internal, haPorts };
+    const { rules, probes } = readRules(context);
+    const address = internal ? undefined : readPublicIpSpec(context, find);
+    const origin = address
+      ? { publicIp: address.ref }
+      : { subnet: subnetId(config.azure, subnet ?? config.azure.subnetName), pinned: readPin(service, reader, family) };
+    return { frontend: { name: frontendName(names), family, ...origin, rules }, probes, address };
+  });
   const probes = new Map(perFamily.flatMap((one) => one.probes).map((probe) => [probe.name, probe]));
   return {
     side: internal ? "internal" : "public",
@@ -114,32 +122,35 @@ function readIntent(context: IntentContext, access: Access): Intent {
   };
 }
 
-function readFamily(
-  context: IntentContext,
-  family: Family,
-  { internal, haPorts, dualStack }: { internal: boolean; haPorts: boolean; dualStack: boolean },
-): { frontend: Frontend; probes: Probe[]; address: PublicIpSpec | undefined } {
-  const { service, config, reader, prefix } = context;
-  const subnet = internal ? reader.get(ANNOTATIONS.subnet) : undefined;
-  const names = { prefix, subnet, suffix: dualStack && family === "IPv6" ? "-IPv6" : "" };
-  const canFloat = !(internal && family === "IPv6");
-  const pool = poolOf(context, family);
-  const { rules, probes } = readRules({ service, config, reader, names, pool, haPorts, canFloat });
-  const address = internal ? undefined : readPublicIpSpec({ ...context, names }, family);
-  const source = internal
-    ? { subnet: subnetId(config.azure, subnet ?? config.azure.subnetName), pinned: readPin(service, reader, family) }
-    : { publicIp: address?.ref };
-  return { frontend: { name: frontendName(names), family, ...source, rules }, probes, address };
+function readPublicIpSpec(context: FamilyContext, find: ServiceSource["find"]): PublicIpSpec {
+  const { service, config, reader, family, names } = context;
+  const ofFamily = (v4: typeof ANNOTATIONS.pipName, v6: typeof ANNOTATIONS.pipName): string | undefined =>
+    family === "IPv4" ? reader.get(v4) : (reader.get(v6) ?? (names.suffix === "" ? reader.get(v4) : undefined));
+  const group = reader.get(ANNOTATIONS.group) ?? config.azure.resourceGroup;
+  const name = ofFamily(ANNOTATIONS.pipName, ANNOTATIONS.pipNameV6);
+  const ipPrefix = ofFamily(ANNOTATIONS.prefix, ANNOTATIONS.prefixV6);
+  const settings = {
+    family,
+    dnsLabel: reader.get(ANNOTATIONS.dnsLabel),
+    tags: reader.get(ANNOTATIONS.tags),
+    ipTags: reader.get(ANNOTATIONS.ipTags),
+  };
+  if (name !== undefined) return { ...settings, ref: `${group}/${name}`, generated: false };
+
+  const address = ipPrefix === undefined ? readPin(service, reader, family) : undefined;
+  if (address === undefined) {
+    const generatedName = publicIpName(config.clusterName, names, ipPrefix && lastName(ipPrefix));
+    return { ...settings, ref: `${group}/${generatedName}`, generated: true, ipPrefix };
+  }
+  if (isPrivate(address)) {
+    reader.errors.add(
+      `the pinned address ${address} is private; set ${ANNOTATIONS.internal.key} to "true", or pin a public IP's address`,
+    );
+  }
+  return { ...settings, ref: `${group}/${find({ group, address })}`, generated: false };
 }
 
-function poolOf({ service, config, prefix }: IntentContext, family: Family): string {
-  if (!config.multiple || !isLocal(service)) return clusterPoolName(config, family);
-  return config.localPools === "allNodes"
-    ? allNodesPoolName(config, family)
-    : localPoolName(config, nameOf(service), prefix, family);
-}
-
-function policyViolation(service: Service, intent: Intent, { policy, azure }: ClusterConfig): Failure | undefined {
+function policyViolation(service: Service, intent: Intent, { policy, azure }: ClusterConfig): string | undefined {
   const { namespace } = splitName(nameOf(service));
   const outside = (values: string[], allowed: string[] | undefined, usual: string): string | undefined =>
     allowed && values.find((value) => ![usual, ...allowed].some((one) => sameName(one, value)));
@@ -147,25 +158,13 @@ function policyViolation(service: Service, intent: Intent, { policy, azure }: Cl
     .flatMap(({ ref, ipPrefix }) => (ipPrefix === undefined ? [ref] : [ref, refOf(ipPrefix)]))
     .map(groupOfRef);
   const group = outside(groups, policy.addressResourceGroups, azure.resourceGroup);
-  const subnet = outside(
-    intent.loadBalancer.frontends.flatMap((frontend) => frontend.subnet ?? []).map(lastName),
-    policy.subnets,
-    azure.subnetName,
-  );
+  const subnets = intent.loadBalancer.frontends.flatMap((frontend) => frontend.subnet ?? []).map(lastName);
+  const subnet = outside(subnets, policy.subnets, azure.subnetName);
   const isPublic = intent.side === "public" || intent.additional.length > 0;
 
-  if (isPublic && policy.publicNamespaces?.includes(namespace) === false) {
-    return invalid(
-      "PolicyViolation",
-      `Namespace ${namespace} may not have public addresses. Make the Service internal, or add the namespace to policy.publicNamespaces.`,
-    );
-  }
+  if (isPublic && policy.publicNamespaces?.includes(namespace) === false)
+    return `Namespace ${namespace} may not have public addresses. Make the Service internal, or add the namespace to policy.publicNamespaces.`;
   if (group !== undefined)
-    return invalid(
-      "PolicyViolation",
-      `Resource group ${group} is not in policy.addressResourceGroups. Use one that is, or add it.`,
-    );
-  return subnet === undefined
-    ? undefined
-    : invalid("PolicyViolation", `Subnet ${subnet} is not in policy.subnets. Use one that is, or add it.`);
+    return `Resource group ${group} is not in policy.addressResourceGroups. Use one that is, or add it.`;
+  return subnet === undefined ? undefined : `Subnet ${subnet} is not in policy.subnets. Use one that is, or add it.`;
 }

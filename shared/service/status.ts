@@ -14,13 +14,14 @@ import { admitsNobody } from "../rollout/security-rules.ts";
 import { isServing, targetOf } from "../rollout/target.ts";
 import { appliedSecurityRules, appliedStatesOf, type ServiceRecord } from "../state/records.ts";
 import { equal, fingerprint } from "../util/data.ts";
+import type { RecordedFacts } from "./claim.ts";
 import { progressOf } from "./progress.ts";
 
 /** How long a creation or deletion goes unreported. Most finish sooner, which saves a status write. */
 export const QUIET_MS = 15_000;
 export const PAUSED = "The spec waits until the berth.dev/paused annotation is removed.";
 
-export interface Readiness {
+interface Readiness {
   reason: Reason;
   message: string;
 }
@@ -39,12 +40,7 @@ export interface DesiredStatus {
   failure?: Failure;
 }
 
-export function desiredStatusOf(
-  record: ServiceRecord,
-  service: Service,
-  config: ClusterConfig,
-  now: number,
-): DesiredStatus {
+export function desiredStatusOf({ record, config, now }: RecordedFacts, service: Service): DesiredStatus {
   const { claim } = record;
   const { trouble, waitingFor, balancer, addresses } = progressOf(record, config);
   const isOwner = claim.uid === service.metadata.uid;
@@ -101,7 +97,7 @@ function appliedAddresses(record: ServiceRecord): string[] {
 }
 
 /** What to do with the Ready condition: set it to this, leave it, or take it off. */
-export type ConditionChange = Readiness | "keep" | "remove";
+type ConditionChange = Readiness | "keep" | "remove";
 
 function conditionAfter(live: Condition | undefined, change: ConditionChange, now: number): Condition | undefined {
   if (change === "keep") return live;

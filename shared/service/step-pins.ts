@@ -12,14 +12,9 @@ import type { Claim, ServiceRecord } from "../state/records.ts";
 import { sameName } from "../util/text.ts";
 import { readAddress } from "../util/values.ts";
 import { inputsOf, retryRequestOf, revise } from "./claim.ts";
-import type { PublicIpLookup } from "./read-address.ts";
+import type { PublicIpLookup } from "./read-service.ts";
 
-export async function reviseClaim(
-  run: Run,
-  claim: Claim,
-  service: Service,
-  record: ServiceRecord | undefined,
-): Promise<Claim> {
+export async function reviseClaim(run: Run, claim: Claim, service: Service, record?: ServiceRecord): Promise<Claim> {
   const { config } = run;
   const now = run.clock.now();
   const attempt = {
@@ -63,20 +58,12 @@ async function lookUpName(run: Run, { group, address }: PublicIpLookup): Promise
   try {
     const ips = await run.cloud.list<PublicIp>(publicIpsId(run.config.azure, group));
     const found = ips.find(({ properties }) => readAddress(properties.ipAddress ?? "") === address);
-    return (
-      found?.name ??
-      refusal(
-        "AddressNotFound",
-        `No public IP in resource group ${group} has the address ${address}. Correct the pinned address, or azure-load-balancer-resource-group.`,
-      )
-    );
+    const message = `No public IP in resource group ${group} has the address ${address}. Correct the pinned address, or azure-load-balancer-resource-group.`;
+    return found?.name ?? refusal("AddressNotFound", message);
   } catch (error) {
     const fault = faultOf(error);
-    const failure = failureOf(
-      fault,
-      `the public IPs of resource group ${group}`,
-      httpStatusOf(fault) === 403 ? "rejected" : undefined,
-    );
+    const kind = httpStatusOf(fault) === 403 ? "rejected" : undefined;
+    const failure = failureOf(fault, `the public IPs of resource group ${group}`, kind);
     run.log.warn({ azure: failure.azure && flatFault(failure.azure) }, failure.message);
     return failure;
   }

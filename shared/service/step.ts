@@ -2,8 +2,8 @@
 import { ingressOf, type KubernetesEvent, type Service } from "../kubernetes/objects.ts";
 import { ClusterError, type Run, type Step } from "../ports.ts";
 import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
+import type { Backoff } from "../state/backoff.ts";
 import { insertRecord, mergeRecord, recordKey } from "../state/codec/service-row.ts";
-import type { Registration } from "../state/documents.ts";
 import { blankRecord, type Claim, type ServiceRecord } from "../state/records.ts";
 import { task } from "../state/tasks.ts";
 import { earliest, equal } from "../util/data.ts";
@@ -26,19 +26,15 @@ export const serviceStep: Step = async (run) => {
     return undefined;
   }
 
-  let claim = advanceClaim(record, live, config, clock.now());
+  let claim = advanceClaim({ record, service: live, config, now: clock.now() });
   const alive = claim?.state === "active" && needsLoadBalancer(live, config);
   if (claim && live && alive) claim = await reviseClaim(run, claim, live, record);
   const lacksFinalizer = alive && !hasFinalizer(live, config);
   if (record === undefined || lacksFinalizer || !equal(claim, record.claim)) {
     const registration = await readDocument(run, "registration");
-    if (
-      !isRegistered(run, registration) ||
-      claim === undefined ||
-      (record === undefined && live && mayHaveResources(live, config))
-    ) {
-      return awaitAdoption(run, live, registration);
-    }
+    const needsAdoption = record === undefined && live && mayHaveResources(live, config);
+    if (!isRegistered(run, registration) || claim === undefined || needsAdoption)
+      return awaitAdoption(run, live, registration?.backoff);
     await verifyCluster(run, registration);
     // The finalizer comes first, so that nothing is made in Azure for a Service that could be deleted without cleanup.
     if (live && lacksFinalizer)
@@ -48,12 +44,7 @@ export const serviceStep: Step = async (run) => {
   return report(run, record, live);
 };
 
-async function awaitAdoption(
-  run: Run,
-  live: Service | undefined,
-  registration: Registration | undefined,
-): Promise<undefined> {
-  const { backoff } = registration ?? {};
+async function awaitAdoption(run: Run, live: Service | undefined, backoff: Backoff | undefined): Promise<undefined> {
   if (backoff === undefined) run.wake(task("adopt"));
   // Adoption is failing. A Service that has an address keeps its status; only one without is told why it waits.
   if (backoff === undefined || !needsLoadBalancer(live, run.config) || ingressOf(live).length > 0) return;
@@ -61,7 +52,7 @@ async function awaitAdoption(
   const status = statusWith(live, [], { reason, message }, run.clock.now());
   if (status === undefined) return;
   await run.cluster.patchService(live, { status });
-  await recordEvents(run, live, [failureEvent(backoff.failure, 0)]);
+  await recordEvents(run, "Service", live, [failureEvent(backoff.failure, 0)]);
 }
 
 async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Claim): Promise<ServiceRecord> {
@@ -80,12 +71,12 @@ async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Cl
 
 async function report(run: Run, record: ServiceRecord, live: Service | undefined): Promise<number | undefined> {
   const { config, cluster, clock } = run;
-  const { forget, patch, events, report: next } = planService(record, live, config, clock.now());
+  const { forget, patch, events, report: next } = planService({ record, service: live, config, now: clock.now() });
   if (forget && record.etag === "") return clock.now();
   // The removal is conditional, so that it fails if a writer has just recorded something for the Service.
   if (forget) await run.remove(recordKey(record.name), record.etag);
   if (live && patch) await cluster.patchService(live, patch);
-  if (live) await recordEvents(run, live, events);
+  if (live) await recordEvents(run, "Service", live, events);
   if (!forget && !equal(next, record.report)) {
     await run.commit([mergeRecord(record.name, { report: next })]);
     // Once a flip's new address is in status, the old side may be removed.
@@ -96,18 +87,21 @@ async function report(run: Run, record: ServiceRecord, live: Service | undefined
   return earliest(waits.filter((time) => time !== undefined && time > clock.now()));
 }
 
-async function recordEvents(
+export async function recordEvents(
   { cluster, log }: Run,
-  { metadata }: Service,
+  kind: "Service" | "ServiceSet",
+  { metadata }: Pick<Service, "metadata">,
   events: readonly KubernetesEvent[],
 ): Promise<void> {
   for (const { type, reason, message } of events) {
     log[type === "Warning" ? "warn" : "info"]({ reason }, message);
     try {
-      await cluster.recordEvent("Service", metadata, { type, reason, message });
+      await cluster.recordEvent(kind, metadata, { type, reason, message });
     } catch (error) {
+      if (!(error instanceof ClusterError)) throw error;
       // A terminating namespace takes no new Events, and must not hold up its Services' deletion.
-      if (!(error instanceof ClusterError) || error.status < 400 || error.status >= 429) throw error;
+      const refused = error.status >= 400 && error.status < 429;
+      if (kind === "Service" && !refused) throw error;
       log.info({ error: messageOf(error) }, "an Event was refused");
     }
   }

@@ -105,9 +105,9 @@ test("no move unless the place is ineligible, no configuration over capacity, an
           Object.entries(teams).map(([name, team]): [string, any] => [name, team ? { team } : {}]),
         );
         const before = new Map([...state.services].map(([name, { assignment }]) => [name, assignment?.configuration]));
-        for (const [name, assignment] of place(state, config, namespaces, moment).assignments)
+        for (const [name, assignment] of place({ state, config, namespaces, moment }).assignments)
           state.services.set(name, { ...state.services.get(name), assignment });
-        expect(place(state, config, namespaces, moment).assignments).toEqual(new Map());
+        expect(place({ state, config, namespaces, moment }).assignments).toEqual(new Map());
 
         const used = new Map<string, number>();
         for (const [name, { assignment }] of state.services) {

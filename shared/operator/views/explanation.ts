@@ -90,7 +90,7 @@ function candidatesFor(record: ServiceRecord, namespaceLabels: Labels, facts: Vi
   const capacity = new Capacity(config, state);
   const current = assignmentOf(record)?.configuration;
   const found = objections(config, { claim: record.claim, namespaceLabels, current });
-  const change = record.claim.intent ? [{ record, spec: record.claim.intent.loadBalancer }] : [];
+  const change = record.claim.intent ? [{ record, intent: record.claim.intent }] : [];
   return config.configurations.map(({ name, maxRules }) => {
     const full = capacity.overflow(name, change);
     const objection = found.get(name) ?? (full && `its rules do not fit in ${full}`);

@@ -3,7 +3,7 @@ import { vnetId } from "../../azure/ids.ts";
 import { sharedPoolKind, sideOf } from "../../azure/names.ts";
 import type { ArmPool, ArmPoolMember } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { knowsNoNode, membersOf } from "../../nodes/pool-members.ts";
+import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
 import type { Backends } from "../../state/documents.ts";
 import { fingerprint } from "../../util/data.ts";
 import { readAddress } from "../../util/values.ts";

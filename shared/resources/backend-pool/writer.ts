@@ -2,7 +2,7 @@
 import { balancerId } from "../../azure/ids.ts";
 import { sharedPoolKind } from "../../azure/names.ts";
 import { type ArmPool, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
-import { membersOf } from "../../nodes/pool-members.ts";
+import { membersOf } from "../../nodes/backends.ts";
 import { isServing } from "../../rollout/target.ts";
 import { ownedNames } from "../../state/owned-parts.ts";
 import { type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";

@@ -4,7 +4,7 @@ import { type Failure, refusal } from "../../azure/failure.ts";
 import { allNodesPoolName, sharedPoolKind } from "../../azure/names.ts";
 import { mergeTags, type SecurityGroup } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { knowsNoNode, membersOf } from "../../nodes/pool-members.ts";
+import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
 import type { Backends } from "../../state/documents.ts";
 import { DENY_EXCEPTION, includesParts, mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
