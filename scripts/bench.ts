@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command, Option } from "commander";
 import { nodeManifest } from "../sandbox/stack/nodes.ts";
-import { storageQueue } from "../shared/adapters/queue.ts";
+import { storageQueue } from "../shared/adapters/storage.ts";
 import { task } from "../shared/state/tasks.ts";
 import { type Bar, chart } from "./bench/chart.ts";
 import { AZURE, configText, type Measure, type Rig, until, withRig, WRITE_MS } from "./bench/rig.ts";

@@ -10,16 +10,14 @@ import { clusterAdmin } from "./adapters/kubernetes-admin.ts";
 import { kubernetesCluster } from "./adapters/kubernetes.ts";
 import { createLog } from "./adapters/log.ts";
 import { MemoryStore } from "./adapters/memory-store.ts";
-import { queueClient, storageQueue } from "./adapters/queue.ts";
-import { storageAdmin } from "./adapters/storage-admin.ts";
-import { type Settings, storageAccess } from "./adapters/storage.ts";
+import { queueClient, type Settings, storageAccess, storageAdmin, storageQueue } from "./adapters/storage.ts";
 import { tableClient, tableStore } from "./adapters/table.ts";
 import { type ClusterConfig, type Config, parseConfig } from "./config/config.ts";
 import { decodeText } from "./config/document.ts";
 import { type Controller, createController } from "./controller/controller.ts";
 import { STEPS } from "./controller/steps.ts";
+import { answerStatus, type StatusRequest, type StatusResponse } from "./operator/commands/inspect.ts";
 import type { Operator, OperatorClients, Storage } from "./operator/commands/operator.ts";
-import { answerStatus, type StatusRequest, type StatusResponse } from "./operator/commands/status-response.ts";
 import type { Clock } from "./ports.ts";
 
 export { invocations } from "./adapters/log.ts";
@@ -76,16 +74,9 @@ export function createApp(settings: Settings): App {
   for (const { name, ignoredKeys } of config.clusters) {
     if (ignoredKeys.length > 0) log.info({ cluster: name, keys: ignoredKeys }, "these azure keys are ignored");
   }
-  const controller = createController({
-    config,
-    clusters: operator.clusters,
-    store: storage.store,
-    queue: storage.queue,
-    clock: systemClock,
-    random: Math.random,
-    log,
-    steps: STEPS,
-    clientId: settings.AZURE_CLIENT_ID,
-  });
+  const { store, queue } = storage;
+  const { clusters, clock } = operator;
+  const parts = { store, queue, clock, random: Math.random, log, steps: STEPS };
+  const controller = createController({ ...parts, config, clusters, clientId: settings.AZURE_CLIENT_ID });
   return { ...controller, onStatus: (request) => answerStatus(operator, request) };
 }

@@ -33,6 +33,16 @@ export interface Log {
 /** A conditional write lost its race, in the table or in the cluster. Read again and retry. */
 export class Conflict extends Error {}
 
+export async function retryOnConflict<T>(attempt: (tries: number) => Promise<T>, maxTries = Infinity): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await attempt(tries);
+    } catch (error) {
+      if (!(error instanceof Conflict) || tries === maxTries) throw error;
+    }
+  }
+}
+
 export const MAX_CHANGES = 100;
 
 export interface Store {

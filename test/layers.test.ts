@@ -8,7 +8,7 @@ const LAYERS = `util kubernetes config azure annotations state ports.ts runner r
 
 /** The files that may do I/O: steps, the driver, the runner and its triggers, adapters and commands. */
 const DOES_IO =
-  /\/step(-[\w-]+)?\.ts$|^shared\/(writer\/driver|runner\/(?!backoff)|controller\/(controller|steps)|adapters\/|operator\/(commands\/|ports)|ports\.ts|app\.ts)/;
+  /\/step(-[\w-]+)?\.ts$|^shared\/(writer\/driver|runner\/(?!backoff)|controller\/(controller|steps)|adapters\/|operator\/commands\/|ports\.ts|app\.ts)/;
 
 const sources = new Map(
   ["shared", "functions", "cli", "sandbox", "scripts", "test"]

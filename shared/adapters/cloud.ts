@@ -1,5 +1,5 @@
 // ARM's protocol: conditions, pages, asynchronous operations and errors.
-import { type AzureFault, CloudError } from "../azure/failure.ts";
+import { CloudError } from "../azure/failure.ts";
 import type { Operation, Resource } from "../azure/resources.ts";
 import type { AzureConfig } from "../config/config.ts";
 import type { Clock, Cloud } from "../ports.ts";
@@ -26,22 +26,19 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     `${endpoint}${id.split("/").map(encodeURIComponent).join("/")}?api-version=${version}`;
   let zones: Promise<string[]> | undefined;
 
-  async function request(
-    method: ArmRequest["method"],
-    url: string,
-    headers: ArmRequest["headers"] = {},
-    body?: object,
-  ): Promise<ArmResponse> {
+  async function request(sent: ArmRequest): Promise<ArmResponse> {
     // Links come from responses and from the table, and the token goes to the configured endpoint alone.
-    if (URL.parse(url)?.origin !== new URL(endpoint).origin) {
+    if (URL.parse(sent.url)?.origin !== new URL(endpoint).origin) {
       throw badGateway("ForeignLink", `A link leads away from ${endpoint}, and is not followed.`);
     }
     try {
-      return await transport({ method, url, headers, body });
+      return await transport(sent);
     } catch (error) {
       throw new CloudError({ type: "noAnswer", code: "NoAnswer", text: messageOf(error) });
     }
   }
+
+  const get = (url: string): Promise<ArmResponse> => request({ method: "GET", url, headers: {} });
 
   function errorOf({ status, headers, body }: ArmResponse): CloudError {
     const error = isRecord(body) && isRecord(body.error) ? (body.error as ArmErrorBody) : {};
@@ -50,20 +47,19 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       : [];
     // The real cause of a 429 may be named only in the details.
     const busy = details.some((detail) => detail.startsWith("RetryableErrorDueToAnotherOperation"));
-    const fault: AzureFault = {
+    return new CloudError({
       type: "response",
       status,
       code: busy ? "RetryableErrorDueToAnotherOperation" : String(error.code ?? `Http${status}`),
       text: [error.message ?? `HTTP ${status}`, ...details].join(" "),
       requestId: headers["x-ms-request-id"] ?? headers["x-ms-correlation-request-id"],
       retryAt: retryAt(headers["retry-after"], clock.now()),
-    };
-    return new CloudError(fault);
+    });
   }
 
   /** Undefined only if ARM itself says that the resource is absent. Any other 404, such as a proxy's, throws. */
   async function read(url: string): Promise<Record<string, unknown> | undefined> {
-    const response = await request("GET", url);
+    const response = await get(url);
     if (response.status === 200 && isRecord(response.body)) return response.body;
     const error = errorOf(response);
     if (response.status === 404 && error.fault.code.endsWith("NotFound") && error.fault.code !== "SubscriptionNotFound")
@@ -78,20 +74,18 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
   }
 
   async function lookUpZones(): Promise<string[]> {
-    const response = await request(
-      "GET",
-      urlOf(`/subscriptions/${azure.subscriptionId}/providers/Microsoft.Compute`, PROVIDERS_API),
-    );
+    const provider = `/subscriptions/${azure.subscriptionId}/providers/Microsoft.Compute`;
+    const response = await get(urlOf(provider, PROVIDERS_API));
     // An identity that is scoped to resource groups may not read this. The `zones` setting is for that.
     if ([400, 403, 404, 501].includes(response.status)) return [];
     if (response.status !== 200) throw errorOf(response);
     const machines = (response.body as Provider).resourceTypes?.find(({ resourceType }) =>
       sameName(resourceType, "virtualMachines"),
     );
-    return sortedSet(
-      machines?.zoneMappings?.find(({ location }) => sameName(location?.replaceAll(" ", ""), azure.location))?.zones ??
-        [],
+    const here = machines?.zoneMappings?.find(({ location }) =>
+      sameName(location?.replaceAll(" ", ""), azure.location),
     );
+    return sortedSet(here?.zones ?? []);
   }
 
   return {
@@ -110,8 +104,9 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     },
 
     async write(id, body, etag) {
+      const method = body === undefined ? "DELETE" : "PUT";
       const condition: Record<string, string> = etag === undefined ? { "if-none-match": "*" } : { "if-match": etag };
-      const response = await request(body === undefined ? "DELETE" : "PUT", urlOf(id), condition, body);
+      const response = await request({ method, url: urlOf(id), headers: condition, body });
       const { status, headers } = response;
       if (status >= 300 && !(status === 404 && body === undefined)) throw errorOf(response);
       const left = headers[`x-ms-ratelimit-remaining-subscription-${body === undefined ? "deletes" : "writes"}`];
@@ -124,7 +119,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     },
 
     async poll(operation) {
-      const response = await request("GET", operation.url);
+      const response = await get(operation.url);
       if (response.status >= 300) throw errorOf(response);
       const state = operationStateOf(operation, response);
       if (state === "succeeded") return undefined;

@@ -1,6 +1,7 @@
 // Rows as Table entities, within the limits that Azure enforces and Azurite does not.
 import { brotliCompressSync, brotliDecompressSync, constants } from "node:zlib";
 import { type Fields, FORMAT_VERSION } from "../state/rows.ts";
+import { sum } from "../util/data.ts";
 
 export type Properties = Record<string, string | number>;
 
@@ -33,10 +34,7 @@ export function encodeFields(key: string, fields: Fields): Properties {
 
 /** As Azure counts it: UTF-16, with some overhead for each property and for the keys. */
 export function sizeOf(properties: Readonly<Properties>): number {
-  return Object.entries(properties).reduce(
-    (total, [name, value]) => total + 12 + 2 * (name.length + String(value).length),
-    2048,
-  );
+  return 2048 + sum(Object.entries(properties).map(([name, value]) => 12 + 2 * (name.length + String(value).length)));
 }
 
 export function decodeFields(key: string, properties: Readonly<Record<string, unknown>>): Fields {

@@ -37,12 +37,8 @@ export function kubeTransport(
     "https:": new https.Agent({ keepAlive: true, maxSockets: 16 }),
   };
 
-  async function exchange({
-    method,
-    path,
-    contentType = "application/json",
-    body,
-  }: KubeRequest): ReturnType<KubeTransport> {
+  async function exchange(request: KubeRequest): ReturnType<KubeTransport> {
+    const { method, path, contentType = "application/json", body } = request;
     kubeconfig ??= await loadKubeconfig(config, settings);
     const url = new URL(`${kubeconfig.getCurrentCluster()?.server.replace(/\/$/, "")}${path}`);
     const signal = AbortSignal.timeout(TIMEOUT_MS);
@@ -66,12 +62,10 @@ export function kubeTransport(
       (url.protocol === "https:" ? https : http).request(url, options, resolve).on("error", reject).end(payload);
     });
     const content = await text(response);
-    const answer = (response.statusCode ?? 0) < 300 ? content : withoutToken(content, options.headers);
+    const status = response.statusCode ?? 0;
+    const answer = status < 300 ? content : withoutToken(content, options.headers);
     const isJson = response.headers["content-type"]?.includes("json") === true;
-    return {
-      status: response.statusCode ?? 0,
-      body: isJson ? JSON.parse(answer) : { message: answer.slice(0, 200).trim() },
-    };
+    return { status, body: isJson ? JSON.parse(answer) : { message: answer.slice(0, 200).trim() } };
   }
 
   return (request) =>

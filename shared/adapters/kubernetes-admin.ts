@@ -1,10 +1,10 @@
 // The requests that only an operator makes.
 import { type Metadata, nameOf } from "../kubernetes/objects.ts";
 import { SET_API_VERSION } from "../kubernetes/service-set.ts";
-import type { ClusterAdmin } from "../operator/ports.ts";
+import type { ClusterAdmin } from "../operator/commands/operator.ts";
 import { sum } from "../util/data.ts";
 import type { KubeTransport } from "./kube-transport.ts";
-import { KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { KubeApi, objectPath, servicePath } from "./kubernetes-api.ts";
 
 interface Event {
   metadata: Metadata;
@@ -26,13 +26,9 @@ export function clusterAdmin(transport: KubeTransport): ClusterAdmin {
 
   return {
     async annotate(service, key, value) {
-      await api.call({
-        method: "PATCH",
-        // The relay ignores writes by Berth's own field manager, and it must report this one.
-        path: `${objectPath("/api/v1", "services", nameOf(service))}?fieldManager=berth-operator`,
-        contentType: MERGE_PATCH,
-        body: { metadata: { uid: service.metadata.uid, annotations: { [key]: value } } },
-      });
+      const metadata = { uid: service.metadata.uid, annotations: { [key]: value } };
+      // The relay ignores writes by Berth's own field manager, and it must report this one.
+      await api.patch(`${servicePath(service)}?fieldManager=berth-operator`, { metadata });
     },
 
     async countEvents({ metadata: { namespace = "default", uid } }, reason) {

@@ -1,14 +1,16 @@
-import { type Metadata, splitName } from "../kubernetes/objects.ts";
+import { type Metadata, nameOf, splitName } from "../kubernetes/objects.ts";
 import { ClusterError, Conflict } from "../ports.ts";
 import { isRecord } from "../util/data.ts";
 import { clip } from "../util/text.ts";
 import type { KubeRequest, KubeTransport } from "./kube-transport.ts";
 
-export const MERGE_PATCH = "application/merge-patch+json";
-
 export function objectPath(api: string, plural: string, qualified: string): string {
   const { namespace, name } = splitName(qualified);
   return `${api}/namespaces/${encodeURIComponent(namespace)}/${plural}${name && `/${encodeURIComponent(name)}`}`;
+}
+
+export function servicePath(service: { metadata: Pick<Metadata, "name" | "namespace"> }): string {
+  return objectPath("/api/v1", "services", nameOf(service));
 }
 
 /** Typed requests to the API server. An error status becomes a ClusterError. */
@@ -23,6 +25,14 @@ export class KubeApi {
     const { status, body } = await this.#transport(request);
     if (status >= 200 && status < 300) return body as T;
     throw errorFrom(status, body);
+  }
+
+  get<T>(path: string): Promise<T> {
+    return this.call({ method: "GET", path });
+  }
+
+  patch<T>(path: string, body: object, contentType = "application/merge-patch+json"): Promise<T> {
+    return this.call({ method: "PATCH", path, contentType, body });
   }
 
   /** Undefined only for the API server's own NotFound for this object. Any other 404, such as a proxy's, throws. */
@@ -43,10 +53,7 @@ export class KubeApi {
     const items: T[] = [];
     for (let next: string | undefined = ""; next !== undefined;) {
       const search: URLSearchParams = new URLSearchParams({ ...query, limit: "500", ...(next && { continue: next }) });
-      const page = await this.call<{ items: T[]; metadata: { continue?: string } }>({
-        method: "GET",
-        path: `${path}?${search.toString()}`,
-      });
+      const page = await this.get<{ items: T[]; metadata: { continue?: string } }>(`${path}?${search.toString()}`);
       for (const item of page.items)
         items.push(slim({ ...item, metadata: { ...item.metadata, managedFields: undefined } }));
       next = page.metadata.continue || undefined;
@@ -62,8 +69,6 @@ export function asConflict(error: unknown, what = "object"): never {
 }
 
 function errorFrom(status: number, body: unknown): ClusterError {
-  return new ClusterError(
-    status,
-    clip(isRecord(body) && typeof body.message === "string" ? body.message : `HTTP ${status}`, 2000),
-  );
+  const message = isRecord(body) && typeof body.message === "string" ? body.message : `HTTP ${status}`;
+  return new ClusterError(status, clip(message, 2000));
 }

@@ -2,16 +2,12 @@ import { APPLIED, fenced, portsToRestore } from "../kubernetes/apply.ts";
 import { FIELD_MANAGER, nameOf, type Service } from "../kubernetes/objects.ts";
 import { type Manifest, type ServiceSet, SET_API_VERSION, type TemplatePort } from "../kubernetes/service-set.ts";
 import { ClusterError, Conflict, type SetApi } from "../ports.ts";
-import { asConflict, type KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { asConflict, type KubeApi, objectPath, servicePath } from "./kubernetes-api.ts";
 
 const SETS = `/apis/${SET_API_VERSION}`;
 const MANAGER = "berth-serviceset";
 /** No Service has this version, so an apply that names it can create one but never change one. */
 const NO_VERSION = "1";
-
-function pathOf(service: Manifest): string {
-  return objectPath("/api/v1", "services", nameOf(service));
-}
 
 /** Resolves to `value` if the API server answers with one of these statuses. */
 function onStatus<T>(statuses: number[], value: T): (error: unknown) => T {
@@ -42,21 +38,17 @@ function foreignPortsOf(live: Service): (port: TemplatePort) => boolean {
 }
 
 export function kubernetesSets(api: KubeApi): SetApi {
-  const apply = (manifest: Manifest, precondition: object): Promise<Service> =>
-    api.call({
-      method: "PATCH",
-      path: `${pathOf(manifest)}?fieldManager=${MANAGER}&force=true`,
-      contentType: "application/apply-patch+yaml",
-      body: { apiVersion: "v1", kind: "Service", ...manifest, metadata: { ...manifest.metadata, ...precondition } },
-    });
+  function apply(manifest: Manifest, precondition: object): Promise<Service> {
+    const metadata = { ...manifest.metadata, ...precondition };
+    const body = { apiVersion: "v1", kind: "Service", ...manifest, metadata };
+    const path = `${servicePath(manifest)}?fieldManager=${MANAGER}&force=true`;
+    return api.patch(path, body, "application/apply-patch+yaml");
+  }
 
-  const patch = (live: Service, metadata: object, spec?: object): Promise<Service> =>
-    api.call({
-      method: "PATCH",
-      path: `${pathOf(live)}?fieldManager=${MANAGER}`,
-      contentType: MERGE_PATCH,
-      body: { metadata: { ...metadata, resourceVersion: live.metadata.resourceVersion }, spec },
-    });
+  function patch(live: Service, metadata: object, spec?: object): Promise<Service> {
+    const body = { metadata: { ...metadata, resourceVersion: live.metadata.resourceVersion }, spec };
+    return api.patch(`${servicePath(live)}?fieldManager=${MANAGER}`, body);
+  }
 
   /** Server-side apply never removes a field that a merge patch owns, even one by the same field manager. */
   async function dropPatchOwnership(live: Service): Promise<Service> {
@@ -67,7 +59,7 @@ export function kubernetesSets(api: KubeApi): SetApi {
 
   async function update(listed: Service, manifest: Manifest): Promise<Service> {
     // A list leaves out managedFields.
-    let live = await api.call<Service>({ method: "GET", path: pathOf(listed) });
+    let live = await api.get<Service>(servicePath(listed));
     if (live.metadata.resourceVersion !== listed.metadata.resourceVersion) throw new Conflict("the Service changed");
     live = await dropPatchOwnership(live);
     const ports = portsToRestore(live, manifest, foreignPortsOf(live));
@@ -93,7 +85,7 @@ export function kubernetesSets(api: KubeApi): SetApi {
     async delete(live) {
       const { uid, resourceVersion } = live.metadata;
       const preconditions = new URLSearchParams({ uid, resourceVersion }).toString();
-      await api.call({ method: "DELETE", path: `${pathOf(live)}?${preconditions}` }).catch(asConflict);
+      await api.call({ method: "DELETE", path: `${servicePath(live)}?${preconditions}` }).catch(asConflict);
     },
 
     fence: (live) => patch(live, { annotations: fenced(live) }).catch(asConflict),
@@ -101,7 +93,7 @@ export function kubernetesSets(api: KubeApi): SetApi {
     async writeStatus(set, status) {
       const path = `${objectPath(SETS, "servicesets", nameOf(set))}/status?fieldManager=${FIELD_MANAGER}`;
       const body = { metadata: { resourceVersion: set.metadata.resourceVersion }, status };
-      await api.call({ method: "PATCH", path, contentType: MERGE_PATCH, body }).catch(asConflict);
+      await api.patch(path, body).catch(asConflict);
     },
   };
 }

@@ -1,7 +1,6 @@
 import {
   type EndpointSlice,
   FIELD_MANAGER,
-  nameOf,
   type Namespace,
   type Node,
   type Service,
@@ -13,7 +12,7 @@ import { SET_API_VERSION } from "../kubernetes/service-set.ts";
 import { type Clock, type Cluster, ClusterError } from "../ports.ts";
 import { chunks, fingerprint, sortedSet } from "../util/data.ts";
 import type { KubeTransport } from "./kube-transport.ts";
-import { asConflict, KubeApi, MERGE_PATCH, objectPath } from "./kubernetes-api.ts";
+import { asConflict, KubeApi, objectPath, servicePath } from "./kubernetes-api.ts";
 import { kubernetesSets } from "./kubernetes-sets.ts";
 import { sharedReads } from "./shared-read.ts";
 
@@ -25,7 +24,7 @@ export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "
   const share = sharedReads<Namespace>();
   return {
     sets: kubernetesSets(api),
-    identity: async () => (await share(SYSTEM, () => api.call({ method: "GET", path: SYSTEM }))).metadata.uid,
+    identity: async () => (await share(SYSTEM, () => api.get(SYSTEM))).metadata.uid,
     getService: (name) => api.find<Service>(objectPath("/api/v1", "services", name)),
     listServices: () => api.list<Service>("/api/v1/services"),
     // A Node's status lists its images, which would be most of the memory.
@@ -45,11 +44,9 @@ export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "
     // The status subresource takes finalizers too, so Berth needs no right to edit a Service's spec.
     async patchService(service, { finalizers, status }) {
       const { uid, resourceVersion } = service.metadata;
-      const path = `${objectPath("/api/v1", "services", nameOf(service))}/status?fieldManager=${FIELD_MANAGER}`;
+      const path = `${servicePath(service)}/status?fieldManager=${FIELD_MANAGER}`;
       const body = { metadata: { uid, resourceVersion, finalizers }, status };
-      return api
-        .call<Service>({ method: "PATCH", path, contentType: MERGE_PATCH, body })
-        .catch((error: unknown) => asConflict(error, "Service"));
+      return api.patch<Service>(path, body).catch((error: unknown) => asConflict(error, "Service"));
     },
 
     async recordEvent(kind, { name, namespace = "default", uid }, event) {
@@ -69,13 +66,8 @@ export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "
       } catch (error) {
         if (!(error instanceof ClusterError) || error.status !== 409) throw error;
         const path = objectPath("/api/v1", "events", `${namespace}/${eventName}`);
-        const { count = 1 } = await api.call<{ count?: number }>({ method: "GET", path });
-        await api.call({
-          method: "PATCH",
-          path,
-          contentType: MERGE_PATCH,
-          body: { count: count + 1, lastTimestamp: time },
-        });
+        const { count = 1 } = await api.get<{ count?: number }>(path);
+        await api.patch(path, { count: count + 1, lastTimestamp: time });
       }
     },
   };

@@ -2,6 +2,7 @@ import { closest, distance } from "fastest-levenshtein";
 import type { Service } from "../kubernetes/objects.ts";
 import { own } from "../util/data.ts";
 import { quote, sameName } from "../util/text.ts";
+import { type Family, familyOf, readAddress } from "../util/values.ts";
 import { type Annotation, ANNOTATIONS, AZURE_PREFIX, MISTAKEN, PORT_ANNOTATIONS, RETIRED } from "./table.ts";
 
 const MAX_ANNOTATION_LENGTH = 64 * 1024;
@@ -74,4 +75,14 @@ function adviceOn(key: string): string | undefined {
   const near = distance(bare(key), nearest) <= bare(key).length / 3;
   const meant = own(MISTAKEN, bare(key))?.key ?? (near ? known.find((one) => bare(one) === nearest) : undefined);
   return meant === undefined ? "Berth does not know it." : `did you mean ${meant}?`;
+}
+
+/** The address that a Service pins, by annotation or in its spec. */
+export function readPin(service: Service, reader: AnnotationReader, family: Family): string | undefined {
+  const annotated = reader.get(family === "IPv4" ? ANNOTATIONS.ipv4 : ANNOTATIONS.ipv6);
+  const text = service.spec.loadBalancerIP?.trim() ?? "";
+  if (annotated !== undefined || text === "") return annotated;
+  const address = readAddress(text);
+  if (address === undefined) reader.errors.add(`spec.loadBalancerIP is ${quote(text)}, but must be one address`);
+  return address !== undefined && familyOf(address) === family ? address : undefined;
 }

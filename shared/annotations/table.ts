@@ -13,7 +13,7 @@ import {
 
 export const AZURE_PREFIX = "service.beta.kubernetes.io/";
 
-export interface Syntax<T> {
+interface Syntax<T> {
   /** Completes "must be …". */
   expects: string;
   /** Gets trimmed text. Undefined means unreadable. */

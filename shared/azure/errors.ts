@@ -10,7 +10,9 @@ const DOWN =
 
 const ABOUT_THE_REQUEST = /^(LinkedAuthorizationFailed|RequestDisallowedByPolicy)/i;
 
-export function failureKindOf(fault: AzureFault): Exclude<FailureKind, "invalid"> {
+export type AzureFailureKind = Exclude<FailureKind, "invalid">;
+
+export function failureKindOf(fault: AzureFault): AzureFailureKind {
   const { code } = fault;
   const status = httpStatusOf(fault);
   if (status === 429) return /AnotherOperation|^RetryableError$/i.test(code) ? "contended" : "throttled";
@@ -77,8 +79,6 @@ export function failureOf(fault: AzureFault, resource: string, kind = failureKin
     }
   }
 }
-
-export type AzureFailureKind = Exclude<FailureKind, "invalid">;
 
 /** For a resource that Services share: its missing resource group is the configuration's fault, and no Service's. */
 export function missingGroupIsOutage({ code }: AzureFault): AzureFailureKind | undefined {

@@ -6,7 +6,7 @@ export interface Reference {
   id: string;
 }
 
-export interface Child<P> {
+interface Child<P> {
   name: string;
   etag?: string;
   zones?: string[];

@@ -34,12 +34,7 @@ export interface ClusterConfig {
   /** Whether `multipleStandardLoadBalancerConfigurations` is in use, even with one configuration. */
   multiple: boolean;
   configurations: Configuration[];
-  policy: {
-    publicNamespaces?: string[] | undefined;
-    addressResourceGroups?: string[] | undefined;
-    subnets?: string[] | undefined;
-    shareAcrossNamespaces: boolean;
-  };
+  policy: ClusterBlock["policy"] & { shareAcrossNamespaces: boolean };
   kubernetes: KubernetesAccess;
   azure: AzureConfig;
   /** The keys of `azure` that Berth does not use. Their values are not kept, since they may be credentials. */
@@ -144,7 +139,8 @@ function resolveAzure(azure: ClusterBlock["azure"], instead: boolean): AzureConf
     port: azure.clusterServiceSharedLoadBalancerHealthProbePort || 10256,
     path: azure.clusterServiceSharedLoadBalancerHealthProbePath,
   };
-  const listedTags = Object.entries(readPairs(azure.tags).pairs);
+  const inMap = (key: string): boolean => Object.keys(azure.tagsMap).some((other) => sameName(key, other));
+  const listedTags = Object.entries(readPairs(azure.tags).pairs).filter(([key]) => !inMap(key));
   return {
     subscriptionId: (azure.networkResourceSubscriptionID ?? azure.subscriptionId).toLowerCase(),
     resourceManagerEndpoint: (endpointOf(azure) ?? "").replace(/\/+$/, ""),
@@ -163,21 +159,14 @@ function resolveAzure(azure: ClusterBlock["azure"], instead: boolean): AzureConf
     disableOutboundSNAT: azure.disableOutboundSNAT ?? !instead,
     mutableIpTags: azure.enableIPTagMutationForExistingPublicIP,
     sharedProbe: azure.clusterServiceLoadBalancerHealthProbeMode === "shared" ? sharedProbe : undefined,
-    tags: {
-      ...Object.fromEntries(
-        listedTags.filter(([key]) => !Object.keys(azure.tagsMap).some((other) => sameName(key, other))),
-      ),
-      ...azure.tagsMap,
-    },
+    tags: { ...Object.fromEntries(listedTags), ...azure.tagsMap },
     systemTags:
       azure.systemTags === undefined ? undefined : splitList(azure.systemTags).filter((prefix) => prefix !== ""),
   };
 }
 
-function endpointOf({
-  resourceManagerEndpoint,
-  cloud = "AzurePublicCloud",
-}: ClusterBlock["azure"]): string | undefined {
+function endpointOf(azure: ClusterBlock["azure"]): string | undefined {
+  const { resourceManagerEndpoint, cloud = "AzurePublicCloud" } = azure;
   return resourceManagerEndpoint ?? Object.entries(CLOUDS).find(([name]) => sameName(name, cloud))?.[1];
 }
 

@@ -43,12 +43,8 @@ function anyCase<T extends z.ZodObject>(schema: T): z.ZodType<z.output<T>> {
       if (member === null || member === "") continue;
       const key = known.get(written.toLowerCase()) ?? written;
       if (respelt.has(key) && !equal(respelt.get(key), member)) {
-        context.issues.push({
-          code: "custom",
-          path: [key],
-          input: undefined,
-          message: "is given twice, in different letter case",
-        });
+        const message = "is given twice, in different letter case";
+        context.issues.push({ code: "custom", path: [key], input: undefined, message });
       }
       respelt.set(key, member);
     }

@@ -9,7 +9,7 @@ import { type Message, parseMessage, task } from "../state/tasks.ts";
 import { messageOf } from "../util/text.ts";
 import { UnreadableEvent, type Wake, wakesForAzureEvent, wakesForClusterEvent } from "./events.ts";
 
-export interface ControllerParts extends Omit<RunnerParts, "timing"> {
+interface ControllerParts extends Omit<RunnerParts, "timing"> {
   config: Config;
   clusters: readonly ClusterClients[];
   /** Azure events from this caller are echoes of Berth's own writes. */
@@ -30,18 +30,16 @@ export function createController(given: ControllerParts): Controller {
   const { config, queue, log, store, clock } = given;
   const parts = { ...given, timing: config.timing };
   const clusters = new Map(
-    given.clusters.map((clients) => [
-      clients.config.name,
-      { ...clients, cloud: throttled(clients.cloud, clients.config.azure.subscriptionId, parts) },
-    ]),
+    given.clusters.map((plain) => {
+      const { name, azure } = plain.config;
+      const clients = { ...plain, cloud: throttled(plain.cloud, azure.subscriptionId, parts) };
+      return [name, { clients, host: new HostState(clock), send: outbox(queue, clock, name) }];
+    }),
   );
-
-  const hostStates = new Map([...clusters.keys()].map((cluster) => [cluster, new HostState(clock)]));
-  const outboxes = new Map([...clusters.keys()].map((cluster) => [cluster, outbox(queue, clock, cluster)]));
 
   async function onEvent(read: () => Wake[]): Promise<void> {
     try {
-      await Promise.all(read().map(async ({ cluster, tasks }) => outboxes.get(cluster)?.(tasks)));
+      await Promise.all(read().map(async ({ cluster, tasks }) => clusters.get(cluster)?.send(tasks)));
     } catch (error) {
       // Event Grid would retry a failure for a day, and this event will be no more readable then.
       if (!(error instanceof UnreadableEvent)) throw error;
@@ -66,9 +64,9 @@ export function createController(given: ControllerParts): Controller {
     async onMessage(body) {
       const message = parseOrWarn(body);
       const { cluster } = message;
-      const clients = clusters.get(cluster);
-      if (clients === undefined) return log.warn({ cluster }, "dropped a message for a cluster that is not configured");
-      await handleMessage(parts, clients, message, hostStates.get(cluster));
+      const known = clusters.get(cluster);
+      if (known === undefined) return log.warn({ cluster }, "dropped a message for a cluster that is not configured");
+      await handleMessage(parts, known.clients, message, known.host);
     },
 
     // A message each, so that one cluster that cannot be reached delays no other.

@@ -1,5 +1,5 @@
 // A task's row: who is running it, and when it is next due. A task that is idle has no row.
-import { type Clock, Conflict, MAX_CHANGES, type Store } from "../ports.ts";
+import { type Clock, Conflict, MAX_CHANGES, retryOnConflict, type Store } from "../ports.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
 import { type Change, replaceValue, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
 import { isTask, type Task } from "../state/tasks.ts";
@@ -15,12 +15,11 @@ interface TaskState {
   errors?: number | undefined;
 }
 
-const TIME = NUMBER.optional();
 const STORED_TASK = storedObject<TaskState>({
   owner: TEXT.optional(),
-  leaseUntil: TIME,
-  dueAt: TIME,
-  remindAt: TIME,
+  leaseUntil: NUMBER.optional(),
+  dueAt: NUMBER.optional(),
+  remindAt: NUMBER.optional(),
   errors: NUMBER.optional(),
 });
 
@@ -65,8 +64,9 @@ type Acquired =
 export async function acquire(leases: LeaseStore, task: Task, owner: string, ifDue: boolean): Promise<Acquired> {
   const { store, clock, partition, leaseMs } = leases;
   const key = taskKey(task);
-  // A Service's task nearly always has no row, so trying the insert first saves a read.
-  for (let blind = !ifDue && task.step === "service"; ; blind = false) {
+  return retryOnConflict<Acquired>(async (tries) => {
+    // A Service's task nearly always has no row, so trying the insert first saves a read.
+    const blind = tries === 1 && !ifDue && task.step === "service";
     const row = blind ? undefined : await store.get(partition, key);
     const state = taskStateFrom(row);
     const now = clock.now();
@@ -80,13 +80,9 @@ export async function acquire(leases: LeaseStore, task: Task, owner: string, ifD
     const next: TaskState = held
       ? { ...state, dueAt: now }
       : { owner, leaseUntil: now + leaseMs, errors: state.errors, remindAt: ifDue ? undefined : state.remindAt };
-    try {
-      const [etag = ""] = await store.write(partition, [replaceValue(key, row, encodeValue(STORED_TASK, next))]);
-      return held ? { kind: "held", leaseUntil } : { kind: "acquired", lease: new Lease(leases, key, next, etag) };
-    } catch (error) {
-      if (!(error instanceof Conflict)) throw error;
-    }
-  }
+    const [etag = ""] = await store.write(partition, [replaceValue(key, row, encodeValue(STORED_TASK, next))]);
+    return held ? { kind: "held", leaseUntil } : { kind: "acquired", lease: new Lease(leases, key, next, etag) };
+  });
 }
 
 export class Lease {
@@ -132,9 +128,8 @@ export class Lease {
         return undefined;
       }
       const pending = remindAt !== undefined && remindAt > clock.now() ? remindAt : undefined;
-      await store.write(partition, [
-        this.#replace({ dueAt, remindAt: woken === undefined ? dueAt : pending, errors: errors || undefined }),
-      ]);
+      const next = { dueAt, remindAt: woken === undefined ? dueAt : pending, errors: errors || undefined };
+      await store.write(partition, [this.#replace(next)]);
       return dueAt === pending ? undefined : dueAt;
     });
   }

@@ -1,5 +1,5 @@
 // The latest messages from the poison queue, kept where an operator can see them.
-import { Conflict, type Store } from "../ports.ts";
+import { retryOnConflict, type Store } from "../ports.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
 import { replaceValue, type Row } from "../state/rows.ts";
 import { parseMessage } from "../state/tasks.ts";
@@ -43,15 +43,10 @@ export async function listParked(store: Store): Promise<Parked[]> {
 }
 
 export async function park(store: Store, parked: Parked): Promise<void> {
-  for (;;) {
+  await retryOnConflict(async () => {
     const row = await store.get(PARTITION, KEY);
     const earlier = parkedIn(row).filter(({ id }) => id !== parked.id);
     const value = encodeValue(STORED_PARKED, [parked, ...earlier].slice(0, KEPT));
-    try {
-      await store.write(PARTITION, [replaceValue(KEY, row, value)]);
-      return;
-    } catch (error) {
-      if (!(error instanceof Conflict)) throw error;
-    }
-  }
+    await store.write(PARTITION, [replaceValue(KEY, row, value)]);
+  });
 }

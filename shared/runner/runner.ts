@@ -71,12 +71,7 @@ class MessageHandler {
     this.#parts = parts;
     this.#clients = clients;
     this.#host = host;
-    this.#leases = {
-      store: parts.store,
-      clock: parts.clock,
-      partition: clients.config.name,
-      leaseMs: parts.timing.leaseSeconds * 1000,
-    };
+    this.#leases = { ...parts, partition: clients.config.name, leaseMs: parts.timing.leaseSeconds * 1000 };
     this.#inlineUntil = parts.clock.now() + INLINE_MS;
   }
 
@@ -171,13 +166,11 @@ class MessageHandler {
   #delayAfterError(error: unknown, errors: number, log: Log): number {
     const raced = (error instanceof Conflict || error instanceof LeaseLost) && errors <= 5;
     const delay = raced ? Math.round(errors * 100 * this.#parts.random()) : delayAfter(errors, this.#parts);
+    const isBug = error instanceof TypeError || error instanceof RangeError;
+    const stack = isBug ? error.stack : undefined;
     if (raced) log.debug({ error: messageOf(error) }, "lost a race");
     else if (error instanceof Halted) log.error({}, error.message);
-    else
-      log.error(
-        { error: messageOf(error), stack: isBug(error) ? error.stack : undefined, attempts: errors, retryInMs: delay },
-        "step failed",
-      );
+    else log.error({ error: messageOf(error), stack, attempts: errors, retryInMs: delay }, "step failed");
     return delay;
   }
 
@@ -215,8 +208,4 @@ class MessageHandler {
   #logFor({ step, name }: Task): Log {
     return this.#parts.log.child({ cluster: this.#leases.partition, step, key: name || undefined });
   }
-}
-
-function isBug(error: unknown): error is Error {
-  return error instanceof TypeError || error instanceof RangeError;
 }

@@ -1,7 +1,7 @@
 // One 429 stops every worker on that subscription, on every host, until Azure's wait is over.
 import { failureKindOf } from "../azure/errors.ts";
 import { type AzureFault, CloudError } from "../azure/failure.ts";
-import { type Cloud, Conflict } from "../ports.ts";
+import { type Cloud, retryOnConflict } from "../ports.ts";
 import { STORED_FAULT } from "../state/codec/failures.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject } from "../state/codec/fields.ts";
 import { replaceValue, type Row } from "../state/rows.ts";
@@ -60,18 +60,13 @@ export function throttled(cloud: Cloud, subscription: string, parts: ThrottlePar
       fault: { ...fault, text: fault.text.slice(0, 1000) },
     };
     known = throttle;
-    for (;;) {
+    const value = encodeValue(STORED_THROTTLE, throttle);
+    await retryOnConflict(async () => {
       const row = await store.get(THROTTLE_PARTITION, subscription);
-      if ((throttleFrom(row)?.until ?? 0) >= throttle.until) return throttle.until;
-      try {
-        await store.write(THROTTLE_PARTITION, [
-          replaceValue(subscription, row, encodeValue(STORED_THROTTLE, throttle)),
-        ]);
-        return throttle.until;
-      } catch (error) {
-        if (!(error instanceof Conflict)) throw error;
-      }
-    }
+      if ((throttleFrom(row)?.until ?? 0) >= throttle.until) return;
+      await store.write(THROTTLE_PARTITION, [replaceValue(subscription, row, value)]);
+    });
+    return throttle.until;
   }
 
   return {

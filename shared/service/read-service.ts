@@ -1,6 +1,5 @@
 // From a Service as its user wrote it to an intent, or to the reason why there is none.
-import { readPin } from "../annotations/pin.ts";
-import { AnnotationReader } from "../annotations/reader.ts";
+import { AnnotationReader, readPin } from "../annotations/reader.ts";
 import { ANNOTATIONS } from "../annotations/table.ts";
 import { type Failure, invalid } from "../azure/failure.ts";
 import { groupOfRef, lastName, refOf, subnetId } from "../azure/ids.ts";

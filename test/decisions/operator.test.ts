@@ -39,7 +39,7 @@ test("a recreation under way is listed", () => {
   const recreation = { service: "front", uid: "1", fields: ["clusterIP"], type: undefined, askedAt: 0 };
   const { key, fields } = putDocument("set", { uid: "2", recreation, backoffs: {}, repairs: {} }, "foo/events");
   const facts = { config: clusters[0]!, state: stateFrom([{ key, fields, etag: "" }]), now: 0 };
-  expect(clusterView(facts, timing, []).recreations).toMatchObject([
+  expect(clusterView({ ...facts, timing }, []).recreations).toMatchObject([
     { service: "foo/front", set: "foo/events", message: expect.stringContaining("clusterIP") },
   ]);
 });

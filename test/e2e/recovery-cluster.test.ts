@@ -4,7 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { storageQueue } from "../../shared/adapters/queue.ts";
+import { storageQueue } from "../../shared/adapters/storage.ts";
 import { task } from "../../shared/state/tasks.ts";
 import { serve, service } from "../support/services.ts";
 import { CLUSTER, eventually, sharedStack } from "../support/stack.ts";

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { startAzurite } from "../../sandbox/stack/azurite.ts";
 import { createStorage } from "../../sandbox/stack/storage.ts";
-import { storageQueue } from "../../shared/adapters/queue.ts";
+import { storageQueue } from "../../shared/adapters/storage.ts";
 import { tableStore } from "../../shared/adapters/table.ts";
 import { LeaseLost } from "../../shared/runner/lease.ts";
 import { handleMessage } from "../../shared/runner/runner.ts";

@@ -9,7 +9,7 @@ import { auditLogOf } from "../../sandbox/stack/control-plane.ts";
 import { parseLogLine, type ParsedLogLine } from "../../sandbox/stack/log-lines.ts";
 import { defaultNodes, nodeManifest, type NodeSpec } from "../../sandbox/stack/nodes.ts";
 import { startStack } from "../../sandbox/stack/stack.ts";
-import { storageQueue } from "../../shared/adapters/queue.ts";
+import { storageQueue } from "../../shared/adapters/storage.ts";
 import { tableStore } from "../../shared/adapters/table.ts";
 import { stateFrom } from "../../shared/state/codec/state.ts";
 import { RUNNER_ROWS, STATE_ROWS } from "../../shared/state/rows.ts";

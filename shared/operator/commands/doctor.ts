@@ -25,8 +25,9 @@ import {
 } from "../views/checks.ts";
 import { appView, describeApp } from "../views/cluster.ts";
 import { timeOf } from "../views/words.ts";
-import { type Operator, type OperatorClients, readRecords } from "./operator.ts";
+import { type Operator, type OperatorClients, readFacts } from "./operator.ts";
 
+const APP_FIX = "Use the configuration and the release that the records were made with.";
 const AZURE_FIX =
   "Sign in with `az login`. You need Reader there, and the app's identity the role that infra/ gives it.";
 
@@ -47,8 +48,9 @@ export async function diagnose(operator: Operator, user: string | undefined): Pr
   const clusters = await Promise.all(
     operator.clusters.map(async (clients) => {
       const [inCluster, inAzure] = await Promise.all([checkCluster(operator, clients, user), checkAzure(clients)]);
-      const app = storage.result === "ok" ? await checkApp(operator, clients) : { app: skipped("needs storage") };
-      const findings = { configuration: judgeConfiguration(clients.config), ...app, ...inCluster, ...inAzure };
+      const app =
+        storage.result === "ok" ? await attempt(() => checkApp(operator, clients), APP_FIX) : skipped("needs storage");
+      const findings = { configuration: judgeConfiguration(clients.config), app, ...inCluster, ...inAzure };
       return Object.entries(findings).map(([check, finding]) => ({ cluster: clients.config.name, check, ...finding }));
     }),
   );
@@ -63,21 +65,18 @@ async function checkStorage({ storage }: Operator): Promise<Finding> {
   return failed(`There is no ${missing.join(" and no ")}.`, "Deploy the templates in infra/, or correct --storage.");
 }
 
-async function checkApp(operator: Operator, clients: OperatorClients): Promise<Record<string, Finding>> {
-  const app = await attempt(async () => {
-    const { heartbeat, registration } = await readRecords(operator, clients);
-    const uid = await clients.cluster.identity().catch(() => undefined);
-    if (registration?.identity !== undefined) checkIdentity(registration.identity, clients.config, uid);
-    const now = operator.clock.now();
-    const view = appView(heartbeat, operator.timing, now);
-    const detail = describeApp(view, timeOf(now));
-    if (view.state === "running") return ok(detail);
-    if (registration?.backoff !== undefined)
-      return failed(registration.backoff.failure.message, "Give the app's identity its role on the resource groups.");
-    if (view.state === "troubled") return failed(detail, "Mend the app's own access to the cluster.");
-    return (view.state === "unseen" ? warning : failed)(detail, "Deploy or start the function app, and read its log.");
-  }, "Use the configuration and the release that the records were made with.");
-  return { app };
+async function checkApp(operator: Operator, clients: OperatorClients): Promise<Finding> {
+  const { heartbeat, registration } = (await readFacts(operator, clients)).state;
+  const uid = await clients.cluster.identity().catch(() => undefined);
+  if (registration?.identity !== undefined) checkIdentity(registration.identity, clients.config, uid);
+  const now = operator.clock.now();
+  const view = appView(heartbeat, operator.timing, now);
+  const detail = describeApp(view, timeOf(now));
+  if (view.state === "running") return ok(detail);
+  if (registration?.backoff !== undefined)
+    return failed(registration.backoff.failure.message, "Give the app's identity its role on the resource groups.");
+  if (view.state === "troubled") return failed(detail, "Mend the app's own access to the cluster.");
+  return (view.state === "unseen" ? warning : failed)(detail, "Deploy or start the function app, and read its log.");
 }
 
 async function checkCluster(

@@ -8,11 +8,12 @@ import { stateFrom } from "../../state/codec/state.ts";
 import { STATE_ROWS } from "../../state/rows.ts";
 import { POISON_QUEUE, TABLE } from "../../state/storage-names.ts";
 import { messageOf } from "../../util/text.ts";
+import { PAGE_POLICY, renderPage } from "../page/page.ts";
 import { clusterView, type ClusterView, type StatusView } from "../views/cluster.ts";
 import { explain, type Explanation } from "../views/explanation.ts";
 import { lookupOf, NOT_LOOKED_UP } from "../views/service.ts";
 import { timeOf } from "../views/words.ts";
-import { type Operator, promptly, readRecords, requireStorage } from "./operator.ts";
+import { type Operator, readFacts, type Storage } from "./operator.ts";
 
 export async function readStatus(operator: Operator): Promise<StatusView> {
   const storage = requireStorage(operator);
@@ -36,8 +37,8 @@ async function readCluster(operator: Operator, { config, cluster }: ClusterClien
   const rows = await requireStorage(operator)
     .store.list(config.name, STATE_ROWS)
     .catch(without("The records cannot be read"));
-  const facts = { config, state: stateFrom(rows ?? []), now: operator.clock.now() };
-  return clusterView(facts, operator.timing, rows && listed, unread);
+  const facts = { config, timing: operator.timing, state: stateFrom(rows ?? []), now: operator.clock.now() };
+  return clusterView(facts, rows && listed, unread);
 }
 
 export async function readExplanation(operator: Operator, clients: ClusterClients, name: string): Promise<Explanation> {
@@ -46,11 +47,62 @@ export async function readExplanation(operator: Operator, clients: ClusterClient
     promptly(clients.cluster.getService(name)).then(lookupOf, () => NOT_LOOKED_UP),
     promptly(labelsOf(clients, splitName(name).namespace)).catch(() => undefined),
   ]);
-  const facts = { config: clients.config, state: await readRecords(operator, clients), now: operator.clock.now() };
-  return explain(facts, operator.timing, { name, live, namespaceLabels });
+  return explain(await readFacts(operator, clients), name, live, namespaceLabels);
 }
 
 async function labelsOf({ config, cluster }: ClusterClients, namespace: string): Promise<Labels> {
   const namespaces = selectsNamespaces(config) ? await cluster.listNamespaces() : [];
   return namespaces.find(({ metadata }) => metadata.name === namespace)?.metadata.labels ?? {};
+}
+
+export interface StatusRequest {
+  format: string | null;
+  accept: string | null;
+}
+
+export interface StatusResponse {
+  status: number;
+  headers: Record<string, string>;
+  body: string;
+}
+
+function respond(status: number, type: string, body: string): StatusResponse {
+  const headers = {
+    "content-type": `${type}; charset=utf-8`,
+    "content-security-policy": PAGE_POLICY,
+    "x-content-type-options": "nosniff",
+    // The page's URL holds the function key, which must not reach another server.
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-store",
+  };
+  return { status, headers, body };
+}
+
+/** What the `status` function answers. */
+export async function answerStatus(operator: Operator, { format, accept }: StatusRequest): Promise<StatusResponse> {
+  const asksForJson = /application\/json/i.test(accept ?? "") && !/text\/html/i.test(accept ?? "");
+  const chosen = format ?? (asksForJson ? "json" : "html");
+  if (chosen !== "json" && chosen !== "html") return respond(400, "text/plain", "format must be json or html.\n");
+  try {
+    const view = await readStatus(operator);
+    return chosen === "json"
+      ? respond(200, "application/json", JSON.stringify(view))
+      : respond(200, "text/html", renderPage(view));
+  } catch (error) {
+    return respond(503, "text/plain", `Berth's storage cannot be read: ${messageOf(error)}\n`);
+  }
+}
+
+function requireStorage({ storage }: Operator): Storage {
+  if (storage !== undefined) return storage;
+  throw new Error("This command reads Berth's table. Name its storage account with --storage.");
+}
+
+/** A view should not wait for a cluster that hangs. */
+function promptly<T>(answer: Promise<T>, ms = 8000): Promise<T> {
+  const signal = AbortSignal.timeout(ms);
+  return new Promise((resolve, reject) => {
+    signal.addEventListener("abort", () => reject(new Error(`The cluster gave no answer in ${ms / 1000} seconds.`)));
+    answer.then(resolve, reject);
+  });
 }

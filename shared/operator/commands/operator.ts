@@ -1,10 +1,30 @@
 // What the operator's commands and the status page work with.
 import type { Timing } from "../../config/schema.ts";
+import type { Right, Rival, Service } from "../../kubernetes/objects.ts";
 import type { Clock, ClusterClients, Queue, Store } from "../../ports.ts";
 import { stateFrom } from "../../state/codec/state.ts";
-import type { State } from "../../state/documents.ts";
 import { type Row, RUNNER_ROWS, STATE_ROWS } from "../../state/rows.ts";
-import type { ClusterAdmin, StorageAdmin } from "../ports.ts";
+import type { ViewFacts } from "../views/service.ts";
+
+/** What the commands need of a cluster, beyond what the steps do. */
+export interface ClusterAdmin {
+  annotate(service: Service, key: string, value: string): Promise<void>;
+  /** How often an Event with this reason has been recorded on the Service. */
+  countEvents(service: Service, reason: string): Promise<number>;
+  /** Undefined if the API server does not say. */
+  whoAmI(): Promise<string | undefined>;
+  /** Whether `user`, or else the caller, has this right. */
+  may(right: Right, user: string | undefined): Promise<boolean>;
+  hasServiceSets(): Promise<boolean>;
+  /** The signs of the cluster's own service controller. */
+  rival(): Promise<Rival>;
+}
+
+export interface StorageAdmin {
+  hasTable(): Promise<boolean>;
+  /** Undefined if the queue does not exist. */
+  queueLength(queue: string): Promise<number | undefined>;
+}
 
 export type Storage = StorageAdmin & { store: Store; queue: Queue };
 
@@ -19,18 +39,14 @@ export interface Operator {
   scratch(): Store;
 }
 
-export function requireStorage({ storage }: Operator): Storage {
-  if (storage !== undefined) return storage;
-  throw new Error("This command reads Berth's table. Name its storage account with --storage.");
-}
-
 /** Empty without storage, or without a table in it. */
 export async function readRows({ storage }: Operator, { config }: ClusterClients, range = STATE_ROWS): Promise<Row[]> {
   return storage !== undefined && (await storage.hasTable()) ? storage.store.list(config.name, range) : [];
 }
 
-export async function readRecords(operator: Operator, clients: ClusterClients): Promise<State> {
-  return stateFrom(await readRows(operator, clients));
+export async function readFacts(operator: Operator, clients: ClusterClients): Promise<ViewFacts> {
+  const state = stateFrom(await readRows(operator, clients));
+  return { config: clients.config, timing: operator.timing, state, now: operator.clock.now() };
 }
 
 /** The registration goes first: without it an absent record says nothing, so a removal that stops half way is safe. */
@@ -39,13 +55,4 @@ export async function forgetCluster(operator: Operator, clients: ClusterClients)
   const isFirst = ({ key }: Row): number => Number(key === "registration");
   for (const { key, etag } of rows.toSorted((a, b) => isFirst(b) - isFirst(a)))
     await operator.storage?.store.remove(clients.config.name, key, etag);
-}
-
-/** A view should not wait for a cluster that hangs. */
-export function promptly<T>(answer: Promise<T>, ms = 8000): Promise<T> {
-  const signal = AbortSignal.timeout(ms);
-  return new Promise((resolve, reject) => {
-    signal.addEventListener("abort", () => reject(new Error(`The cluster gave no answer in ${ms / 1000} seconds.`)));
-    answer.then(resolve, reject);
-  });
 }

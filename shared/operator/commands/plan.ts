@@ -2,17 +2,16 @@
 import type { Failure } from "../../azure/failure.ts";
 import type { Timing } from "../../config/schema.ts";
 import { STEPS } from "../../controller/steps.ts";
-import { nameOf, type Service } from "../../kubernetes/objects.ts";
+import { nameOf } from "../../kubernetes/objects.ts";
 import type { ClusterClients, Log, Run, Store } from "../../ports.ts";
 import { stateFrom } from "../../state/codec/state.ts";
-import type { State } from "../../state/documents.ts";
 import { type Row, STATE_ROWS } from "../../state/rows.ts";
 import { describeTask, task, type Task } from "../../state/tasks.ts";
-import { forecast, type Forecast, type Snapshot } from "../views/forecast.ts";
+import { forecast, type Forecast } from "../views/forecast.ts";
 import { type ServiceManifest, withManifests } from "../views/manifests.ts";
+import type { ViewFacts } from "../views/service.ts";
 import { type Operator, readRows } from "./operator.ts";
-import { ShadowCloud } from "./shadow-cloud.ts";
-import { shadowCluster } from "./shadow-cluster.ts";
+import { ShadowCloud, shadowCluster } from "./shadows.ts";
 
 /** What is due later than this is a retry or the end of a hold, and no part of the plan. */
 const HORIZON_MS = 1500;
@@ -36,30 +35,26 @@ export async function plan(
 
   // What Azure holds is matched with the Services as they are, before any manifest changes them.
   await rehearsal.run(task("adopt"));
-  const snapshot = async (list: Iterable<Service>): Promise<Snapshot> => ({
-    state: await rehearsal.state(),
-    services: [...list],
-  });
-  const start = await snapshot(live);
+  const start = { ...(await rehearsal.facts()), services: live };
   for (const service of withManifests(live, manifests)) services.set(nameOf(service), service);
   await rehearsal.settle(task("sweep"));
   await rehearsal.settle(task("sweep"), task("drift"));
-  const end = await snapshot(services.values());
+  const end = { ...(await rehearsal.facts()), services: [...services.values()] };
 
   const basis = stateFrom(rows).registration?.identity === undefined ? "azure" : "records";
-  return forecast({ config, now: rehearsal.now }, basis, [start, end], cloud.revisions);
+  return forecast(basis, start, end, cloud.revisions);
 }
 
 /** Runs one step at a time, on a clock that jumps. */
 class Rehearsal {
-  now: number;
+  #now: number;
   readonly #clients: ClusterClients;
   readonly #store: Store;
   readonly #timing: Timing;
   readonly #due = new Map<string, { task: Task; at: number }>();
 
   constructor(clients: ClusterClients, operator: Operator) {
-    this.now = operator.clock.now();
+    this.#now = operator.clock.now();
     this.#clients = clients;
     this.#store = operator.scratch();
     // What fails here would fail again, so no retry falls within the horizon.
@@ -77,28 +72,26 @@ class Rehearsal {
   }
 
   /** Throws if a step could not read what it needed, since the plan would then be a guess. */
-  async state(): Promise<State> {
-    const state = stateFrom(await this.#store.list(this.#clients.config.name, STATE_ROWS));
+  async facts(): Promise<ViewFacts> {
+    const { config } = this.#clients;
+    const state = stateFrom(await this.#store.list(config.name, STATE_ROWS));
     if (state.heartbeat?.trouble !== undefined) throw new Error(state.heartbeat.trouble);
     const writers = Object.values(state.writers).flatMap((states) => [...states.values()]);
     const lookups = [...state.services.values()].map(({ claim }) => claim.lookupBackoff);
-    const waits = [
-      state.registration?.backoff,
-      state.driftReport?.backoff,
-      ...writers.map(({ readBackoff }) => readBackoff),
-    ];
-    const blind = [...waits, ...lookups].find((wait) => wait && wait.notBefore > 0 && isOutage(wait.failure));
-    if (blind?.failure.azure === undefined) return state;
+    const reads = writers.map(({ readBackoff }) => readBackoff);
+    const waits = [state.registration?.backoff, state.driftReport?.backoff, ...reads, ...lookups];
+    const blind = waits.find((wait) => wait && wait.notBefore > 0 && isOutage(wait.failure));
+    if (blind?.failure.azure === undefined) return { config, timing: this.#timing, state, now: this.#now };
     throw new Error(`Azure cannot be read: ${blind.failure.azure.code}: ${blind.failure.azure.text}`);
   }
 
   async settle(...tasks: Task[]): Promise<void> {
-    for (const first of tasks) this.#wake(first, this.now);
+    for (const first of tasks) this.#wake(first, this.#now);
     for (let runs = 0; this.#due.size > 0; runs++) {
       if (runs === MAX_RUNS) throw new Error("The plan does not settle.");
       const next = [...this.#due.values()].reduce((first, other) => (other.at < first.at ? other : first));
       this.#due.delete(describeTask(next.task));
-      this.now = Math.max(this.now, next.at);
+      this.#now = Math.max(this.#now, next.at);
       await this.run(next.task);
     }
   }
@@ -110,7 +103,7 @@ class Rehearsal {
       ...this.#clients,
       ...current,
       timing: this.#timing,
-      clock: { now: () => this.now, sleep: async () => {} },
+      clock: { now: () => this.#now, sleep: async () => {} },
       random: () => 0,
       log: SILENT,
       get: (key) => store.get(partition, key),
@@ -121,11 +114,11 @@ class Rehearsal {
         return etags;
       },
       remove: (key, etag) => store.remove(partition, key, etag),
-      wake: (...tasks) => tasks.forEach((next) => this.#wake(next, this.now)),
+      wake: (...tasks) => tasks.forEach((next) => this.#wake(next, this.#now)),
       overdue: async () => [],
     };
     const againAt = await STEPS[current.step](run);
-    if (againAt !== undefined && againAt <= this.now + HORIZON_MS) this.#wake(current, againAt);
+    if (againAt !== undefined && againAt <= this.#now + HORIZON_MS) this.#wake(current, againAt);
   }
 
   #wake(next: Task, at: number): void {

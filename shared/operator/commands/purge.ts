@@ -14,7 +14,7 @@ import { checkIdentity } from "../../state/identity.ts";
 import { listSome, messageOf } from "../../util/text.ts";
 import { listFirstReadable } from "../../writer/driver-reads.ts";
 import { planPurge, type PurgePlan } from "../views/purge-plan.ts";
-import { forgetCluster, type Operator, readRecords } from "./operator.ts";
+import { forgetCluster, type Operator, readFacts } from "./operator.ts";
 import { requireStoppedApp } from "./release.ts";
 
 export interface Purge extends PurgePlan {
@@ -40,13 +40,13 @@ const OPERATION_MS = 20 * 60_000;
 export async function planPurgeOf(operator: Operator, clients: ClusterClients, scope: PurgeScope): Promise<Purge> {
   const { config } = clients;
   const { orphans: orphansOnly = false, gone = false } = scope;
-  const earlier = await readRecords(operator, clients);
+  const { state: earlier } = await readFacts(operator, clients);
   if (earlier.registration?.identity) checkIdentity(earlier.registration.identity, config);
   const inventory = await takeInventory(clients.cloud, { config, state: earlier, purpose: { type: "purge" } });
   const lists = KINDS.map((kind) => listFirstReadable(clients.cloud, kind.purge?.related?.(config) ?? []));
   const related = (await Promise.all(lists)).flat();
 
-  const state = await readRecords(operator, clients);
+  const { state } = await readFacts(operator, clients);
   const { services, evidence } = await (orphansOnly ? lookAtLive(clients, state) : lookAtGone(clients, state, gone));
   const records = [...state.services.values()];
   const plan = planPurge({ config, inventory, records, services, related, orphansOnly });
@@ -144,11 +144,8 @@ async function insist<T>({ clock }: Operator, revision: Revision, request: () =>
     } catch (error) {
       const fault = faultOf(error);
       if (httpStatusOf(fault) === 412) throw changed(revision);
-      if (
-        tries === MAX_TRIES ||
-        fault.type === "operationFailed" ||
-        !["throttled", "contended"].includes(failureKindOf(fault))
-      )
+      const isBrief = fault.type !== "operationFailed" && ["throttled", "contended"].includes(failureKindOf(fault));
+      if (!isBrief || tries === MAX_TRIES)
         throw new Error(`Azure did not change ${lastName(revision.id)}: ${messageOf(error)}`);
       await clock.sleep(fault.retryAt === undefined ? 1000 * tries : Math.max(0, fault.retryAt - clock.now()));
     }

@@ -9,7 +9,7 @@ import { whyNotServed } from "../views/explanation.ts";
 import { outcomeByRecord, outcomeByStatus, type RetryOutcome } from "../views/retry-outcome.ts";
 import { lookupOf } from "../views/service.ts";
 import { timeOf } from "../views/words.ts";
-import { type Operator, type OperatorClients, readRecords } from "./operator.ts";
+import { type Operator, type OperatorClients, readFacts } from "./operator.ts";
 
 const POLL_MS = 500;
 const FAILURE_EVENT = "SyncLoadBalancerFailed";
@@ -27,7 +27,7 @@ export async function retry(
     throw new Error(whyNotServed(name, lookupOf(live), config));
   };
   const service = await served();
-  const before = await readRecords(operator, clients).catch((error: unknown) => {
+  const before = await readFacts(operator, clients).catch((error: unknown) => {
     tell(`The table cannot be read, so only the Service is watched: ${messageOf(error)}`);
   });
   const storage = before && operator.storage;
@@ -43,7 +43,7 @@ export async function retry(
   const look = async (): Promise<RetryOutcome> => {
     const live = await served();
     if (!storage) return outcomeByStatus(live, (await admin.countEvents(live, FAILURE_EVENT)) > failures);
-    const facts = { config, state: await readRecords(operator, clients), now: clock.now() };
+    const facts = await readFacts(operator, clients);
     const outcome = outcomeByRecord(facts, live, value);
     const app = appView(facts.state.heartbeat, operator.timing, facts.now);
     const stuck = outcome.result === "waiting" && app.state !== "running";

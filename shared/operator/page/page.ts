@@ -126,17 +126,8 @@ function serviceTable({ name, services }: ClusterView, now: string): Html {
 function serviceRows(cluster: string, service: ServiceView, now: string): Html {
   const { state, balancer, addresses, rules, since, message, failure, heldUntil, warnings } = service;
   const { namespace, name } = splitName(service.name);
-  const text = [
-    cluster,
-    service.name,
-    state,
-    balancer,
-    ...addresses,
-    message,
-    failure?.reason,
-    failure?.azure?.code,
-    ...warnings,
-  ];
+  const causes = [message, failure?.reason, failure?.azure?.code, ...warnings];
+  const text = [cluster, service.name, state, balancer, ...addresses, ...causes];
   const expiry = heldUntil && ` The hold ends ${dueIn(heldUntil, now)}.`;
   const note = failure ? failureNote(failure, now) : message && html`<span class="faint">${message}${expiry}</span>`;
   return html`<tbody class="${state}" data-text="${text.join(" ").toLowerCase()}">

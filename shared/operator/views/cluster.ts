@@ -62,7 +62,7 @@ export interface ConfigurationView {
   nodes: number;
 }
 
-export interface RecreationView {
+interface RecreationView {
   service: string;
   set: string;
   since: string;
@@ -102,11 +102,10 @@ export function countByState(services: readonly ServiceView[]): [ServiceState, n
 /** `listed` is undefined when the cluster did not answer. */
 export function clusterView(
   facts: ViewFacts,
-  timing: Timing,
   listed: readonly Service[] | undefined,
   unread: string[] = [],
 ): ClusterView {
-  const { config, state, now } = facts;
+  const { config, timing, state, now } = facts;
   const live = listed && new Map(listed.map((service) => [nameOf(service), service]));
   const unrecorded = listed?.filter(
     (service) => !state.services.has(nameOf(service)) && needsLoadBalancer(service, config),
@@ -145,16 +144,12 @@ function configurationViews({ config, state }: ViewFacts, services: readonly Ser
 }
 
 function recreationViews({ sets }: State): RecreationView[] {
-  return [...sets].flatMap(([set, { recreation }]) =>
-    recreation === undefined
-      ? []
-      : {
-          service: `${splitName(set).namespace}/${recreation.service}`,
-          set,
-          since: timeOf(recreation.askedAt),
-          message: `It changes ${recreation.fields.join(", ")}, and the replacement follows once the old one is gone.`,
-        },
-  );
+  return [...sets].flatMap(([set, { recreation }]) => {
+    if (recreation === undefined) return [];
+    const service = `${splitName(set).namespace}/${recreation.service}`;
+    const message = `It changes ${recreation.fields.join(", ")}, and the replacement follows once the old one is gone.`;
+    return { service, set, since: timeOf(recreation.askedAt), message };
+  });
 }
 
 function resourceFailures(state: State): FailureView[] {

@@ -1,6 +1,5 @@
 // Everything that is known about one Service, and what to do about it.
 import type { ClusterConfig } from "../../config/config.ts";
-import type { Timing } from "../../config/schema.ts";
 import { LOAD_BALANCER_CLASS, nameOf, splitName } from "../../kubernetes/objects.ts";
 import type { Labels } from "../../kubernetes/selector.ts";
 import { Capacity } from "../../placement/capacity.ts";
@@ -30,40 +29,27 @@ export interface Explanation extends ServiceView {
   advice: string | undefined;
 }
 
-export interface ExplainedService {
-  name: string;
-  live: ServiceLookup;
-  namespaceLabels: Labels | undefined;
-}
-
 /** Throws, with the reason, for a Service that Berth does not serve. */
-export function explain(
-  facts: ViewFacts,
-  timing: Timing,
-  { name, live, namespaceLabels }: ExplainedService,
-): Explanation {
-  const { config, state, now } = facts;
+export function explain(facts: ViewFacts, name: string, live: ServiceLookup, namespaceLabels?: Labels): Explanation {
+  const { config, timing, state, now } = facts;
   const record = state.services.get(name);
   const served = live.type === "found" && needsLoadBalancer(live.service, config) ? live.service : undefined;
   const view = record ? serviceView(record, live, facts) : served && unrecordedView(served, facts);
   if (view === undefined)
     throw new Error(whyNotServed(name, live, config) + (live.type === "found" ? "" : namesakes(name, state)));
   const app = appView(state.heartbeat, timing, now);
+  const phase = record && phaseOf(record, config, addressLocksOf(state.services));
   return {
     at: timeOf(now),
     cluster: config.name,
     ...view,
     app,
-    phase: record && phaseView(phaseOf(record, config, addressLocksOf(state.services))),
+    phase: phase && { name: phase.name, waitsFor: "target" in phase ? phase.waitsFor : undefined },
     why: record && assignmentOf(record)?.why,
     candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, facts) : [],
     resources: record ? KINDS.flatMap(({ describe }) => describe.applied?.(record) ?? []) : [],
     advice: adviceFor(view, app),
   };
-}
-
-function phaseView(phase: Phase): Explanation["phase"] {
-  return { name: phase.name, waitsFor: "target" in phase ? phase.waitsFor : undefined };
 }
 
 export function whyNotServed(name: string, live: ServiceLookup, config: ClusterConfig): string {

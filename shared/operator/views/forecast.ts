@@ -1,7 +1,6 @@
 // The result of `berth plan`: a cluster's Services and resources, before and after the steps have run on copies of them.
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { Revision } from "../../resources/kind.ts";
-import type { State } from "../../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { equal, sortedSet } from "../../util/data.ts";
 import { actionBetween, changesOf, type ResourceChange, shown } from "./changes.ts";
@@ -34,8 +33,7 @@ export interface Forecast {
   orphans: string[];
 }
 
-export interface Snapshot {
-  state: State;
+export interface Snapshot extends ViewFacts {
   services: readonly Service[];
 }
 
@@ -49,24 +47,19 @@ function balancerOf(record: ServiceRecord | undefined): string | undefined {
   return held.find((name) => name.startsWith(configuration)) ?? held[0];
 }
 
-function placesOf({ state, services }: Snapshot, facts: ViewFacts): Map<string, ServicePlace> {
+function placesOf(snapshot: Snapshot): Map<string, ServicePlace> {
+  const { state, services } = snapshot;
   const live = new Map(services.map((service) => [nameOf(service), ingressOf(service)]));
   const places = [...state.services.values()].map((record) => {
     const published = record.claim.state === "active" ? live.get(record.name) : undefined;
-    const addresses = published ?? serviceView(record, NOT_LOOKED_UP, { ...facts, state }).addresses;
+    const addresses = published ?? serviceView(record, NOT_LOOKED_UP, snapshot).addresses;
     return [record.name, { balancer: balancerOf(record), addresses: addresses.toSorted().map(shown) }] as const;
   });
   return new Map(places);
 }
 
-export function forecast(
-  facts: Omit<ViewFacts, "state">,
-  basis: Forecast["basis"],
-  [start, end]: [Snapshot, Snapshot],
-  revisions: readonly Revision[],
-): Forecast {
-  const last = { ...facts, state: end.state };
-  const [was, is] = [placesOf(start, last), placesOf(end, last)];
+export function forecast(basis: Forecast["basis"], start: Snapshot, end: Snapshot, revisions: Revision[]): Forecast {
+  const [was, is] = [placesOf(start), placesOf(end)];
   const nowhere: ServicePlace = { balancer: undefined, addresses: [] };
   const ifPlaced = (place: ServicePlace): ServicePlace | undefined => (equal(place, nowhere) ? undefined : place);
   const all = sortedSet([...was.keys(), ...is.keys()]).map((name): ServiceForecast => {
@@ -75,19 +68,18 @@ export function forecast(
     return { name, action, before, after, loses: before.addresses.filter((one) => !after.addresses.includes(one)) };
   });
   const services = all.filter(({ before, after }) => !equal(before, after));
-  const failures = (state: State): Forecast["refused"] =>
-    [...state.services.values()].flatMap((record) => {
-      const { failure } = serviceView(record, NOT_LOOKED_UP, { ...facts, state });
+  const failures = (snapshot: Snapshot): Forecast["refused"] =>
+    [...snapshot.state.services.values()].flatMap((record) => {
+      const { failure } = serviceView(record, NOT_LOOKED_UP, snapshot);
       return failure ? { name: record.name, reason: failure.reason, message: failure.message } : [];
     });
-  const refused = failures(end.state);
   return {
-    cluster: facts.config.name,
+    cluster: end.config.name,
     basis,
     services,
     unchanged: all.filter(({ before, after }) => equal(before, after) && after.balancer !== undefined).length,
-    refused,
-    failingNow: failures(start.state)
+    refused: failures(end),
+    failingNow: failures(start)
       .filter(({ reason }) => reason === "AzureRejected")
       .map(({ name, message }) => ({ name, message })),
     resources: changesOf(revisions),

@@ -10,7 +10,7 @@ import { appliedStatesOf, blankRecord, type ServiceRecord } from "../../state/re
 import { readAddress } from "../../util/values.ts";
 import { changesOf } from "./changes.ts";
 
-export interface PurgeFacts extends Omit<RemovalScope, "spared" | "tombstone"> {
+interface PurgeFacts extends Omit<RemovalScope, "spared" | "tombstone"> {
   /** The Services that the cluster has now. Nothing of theirs is ever removed. */
   services: readonly Service[];
 }

@@ -1,6 +1,7 @@
 // One Service as an operator sees it: from its record and, where the cluster answers, the Service itself.
 import type { Failure } from "../../azure/failure.ts";
 import type { ClusterConfig } from "../../config/config.ts";
+import type { Timing } from "../../config/schema.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import { kindOfStep } from "../../resources/index.ts";
 import { inputsOf, isBeingRecreated, needsLoadBalancer } from "../../service/claim.ts";
@@ -46,6 +47,7 @@ export interface ServiceView {
 
 export interface ViewFacts {
   config: ClusterConfig;
+  timing: Timing;
   state: State;
   now: number;
 }

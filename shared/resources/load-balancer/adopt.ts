@@ -1,6 +1,5 @@
 // Recognises a Service's frontends and rules, and from them which configuration it lives on.
-import { readPin } from "../../annotations/pin.ts";
-import { AnnotationReader } from "../../annotations/reader.ts";
+import { AnnotationReader, readPin } from "../../annotations/reader.ts";
 import { ANNOTATIONS } from "../../annotations/table.ts";
 import { refersTo } from "../../azure/ids.ts";
 import { configurationOf, prefixIn, sideOf } from "../../azure/names.ts";

@@ -1,7 +1,8 @@
-// Azure as it would become. Each resource is read once, and writes change only the copy.
+// Azure and the cluster as they would become. Each resource is read once, and writes change only the copy.
 import { lastName } from "../../azure/ids.ts";
 import { type Resource, stateOf } from "../../azure/resources.ts";
-import type { Cloud, Receipt } from "../../ports.ts";
+import { nameOf, type Service } from "../../kubernetes/objects.ts";
+import type { Cloud, Cluster, Receipt } from "../../ports.ts";
 import { kindOfId } from "../../resources/index.ts";
 import type { Revision } from "../../resources/kind.ts";
 import { startsWithName } from "../../util/text.ts";
@@ -82,4 +83,46 @@ export class ShadowCloud implements Cloud {
     const properties = { ...filled.properties, provisioningState: "Succeeded" };
     return { ...filled, id: filled.id ?? id, name: lastName(id), etag: `shadow-${++this.#serial}`, properties };
   }
+}
+
+type ClusterReads = Pick<Cluster, "identity" | "listNodes" | "listNamespaces" | "listEndpointSlices">;
+
+function once<T>(read: () => Promise<T>): () => Promise<T> {
+  let answer: Promise<T> | undefined;
+  return () => (answer ??= read());
+}
+
+function refuse(): never {
+  throw new Error("A plan does not run ServiceSets.");
+}
+
+export function shadowCluster(source: ClusterReads, services: Map<string, Service>): Cluster {
+  return {
+    identity: once(() => source.identity()),
+    listNodes: once(() => source.listNodes()),
+    listNamespaces: once(() => source.listNamespaces()),
+    listEndpointSlices: (names) => source.listEndpointSlices(names),
+    getService: async (name) => services.get(name),
+    listServices: async () => [...services.values()],
+    recordEvent: async () => {},
+
+    async patchService(service, { finalizers = service.metadata.finalizers, status = service.status }) {
+      const patched = { ...service, metadata: { ...service.metadata, finalizers }, status };
+      if (service.metadata.deletionTimestamp !== undefined && !finalizers?.length) services.delete(nameOf(service));
+      else services.set(nameOf(service), patched);
+      return patched;
+    },
+
+    sets: {
+      get: async () => undefined,
+      list: async () => [],
+      listServices: refuse,
+      create: refuse,
+      update: refuse,
+      dryRun: refuse,
+      fence: refuse,
+      delete: refuse,
+      writeStatus: refuse,
+    },
+  };
 }
