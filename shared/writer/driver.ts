@@ -93,8 +93,9 @@ async function readAndDecide(
   try {
     const wasPolling = writer.state.status.type === "polling";
     // One list can show a whole wave's writes complete, which saves polling each of their operations.
-    const listed = wasPolling && writer.kind.schedule.type === "waves" ? await read(writer) : undefined;
-    const isDone = listed !== undefined && showsWriteDone(writer, await lookUp(run, state, writer, listed));
+    const readsFirst = wasPolling && writer.kind.schedule.type === "waves";
+    const listed = readsFirst ? await read(writer) : undefined;
+    const isDone = readsFirst && showsWriteDone(writer, await lookUp(run, state, writer, listed));
     writer = isDone ? afterAccepted(writer, undefined) : await poll(run, writer);
     if (writer.state.status.type === "polling") return { type: "wait", writer };
     const readAfresh = (): Promise<Resource | undefined> =>
