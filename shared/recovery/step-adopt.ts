@@ -1,16 +1,12 @@
 // Makes records for Services that Azure may already serve. Nothing is placed until its first run is complete.
-import { failureOf } from "../azure/errors.ts";
 import { faultOf, httpStatusOf } from "../azure/failure.ts";
 import { prefixOf } from "../azure/names.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { Run, Step } from "../ports.ts";
 import { KINDS } from "../resources/index.ts";
-import { backOff } from "../runner/backoff.ts";
-import { momentOf } from "../runner/records.ts";
 import { mayHaveResources } from "../service/claim.ts";
 import { isServed } from "../service/read-service.ts";
 import { putDocument } from "../state/codec/documents.ts";
-import { flatFault } from "../state/codec/failures.ts";
 import { insertRecord } from "../state/codec/service-row.ts";
 import { stateFrom } from "../state/codec/state.ts";
 import type { State } from "../state/documents.ts";
@@ -18,7 +14,7 @@ import { checkIdentity, identityOf } from "../state/identity.ts";
 import { type Change, STATE_ROWS } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import { rebuildRecords } from "./adoption.ts";
-import { takeInventory } from "./step-inventory.ts";
+import { backOffInventory, takeInventory } from "./step-inventory.ts";
 
 export const adoptStep: Step = async (run) => {
   const { config, cluster, clock } = run;
@@ -45,13 +41,8 @@ export const adoptStep: Step = async (run) => {
       putDocument("registration", { identity: identity ?? identityOf(config, clusterUid) }),
     ]);
   } catch (error) {
-    const failure = failureOf(
-      faultOf(error),
-      `resource group ${config.azure.resourceGroup}`,
-      httpStatusOf(faultOf(error)) === 429 ? "throttled" : "unavailable",
-    );
-    const next = backOff(backoff, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
-    run.log.warn({ attempts: next.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
+    const fault = faultOf(error);
+    const next = backOffInventory(run, backoff, fault, httpStatusOf(fault) === 429 ? "throttled" : "unavailable");
     await run.commit([putDocument("registration", { identity, backoff: next })]);
     return next.notBefore;
   }

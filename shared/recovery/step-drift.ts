@@ -1,14 +1,14 @@
 // Lists Azure to find resources that someone else has changed, and orphans. It changes nothing there.
-import { failureOf } from "../azure/errors.ts";
 import { faultOf } from "../azure/failure.ts";
 import type { Step } from "../ports.ts";
-import { backOff } from "../runner/backoff.ts";
-import { momentOf, readState } from "../runner/records.ts";
+import { KINDS } from "../resources/index.ts";
+import type { InventoryFacts } from "../resources/kind.ts";
+import { readState } from "../runner/records.ts";
 import { putDocument } from "../state/codec/documents.ts";
-import { flatFault } from "../state/codec/failures.ts";
+import type { State } from "../state/documents.ts";
+import { task } from "../state/tasks.ts";
 import { equal } from "../util/data.ts";
-import { findChanged, findOrphans } from "./drift.ts";
-import { takeInventory } from "./step-inventory.ts";
+import { backOffInventory, takeInventory } from "./step-inventory.ts";
 
 const MAX_ORPHANS = 500;
 
@@ -29,17 +29,22 @@ export const driftStep: Step = async (run) => {
     const orphans = findOrphans(facts, after)
       .filter((orphan) => earlier.has(orphan))
       .slice(0, MAX_ORPHANS);
-    const changed = findChanged(facts, after);
-    await run.commit([putDocument("driftReport", { at: clock.now(), changed: changed.keys, orphans })]);
+    const found = KINDS.map(({ drift, writer }) => ({ writer, keys: drift?.changed?.(facts, after) ?? [] }));
+    const changed = found.flatMap(({ keys }) => keys);
+    await run.commit([putDocument("driftReport", { at: clock.now(), changed, orphans })]);
     if (orphans.length > 0 && !equal(orphans, driftReport.orphans))
       run.log.warn({ count: orphans.length, orphans: orphans.slice(0, 20) }, "orphans found");
-    run.wake(...changed.tasks);
+    run.wake(...found.flatMap(({ writer, keys }) => (writer && keys.length > 0 ? task(writer.step) : [])));
     return undefined;
   } catch (error) {
-    const failure = failureOf(faultOf(error), `resource group ${config.azure.resourceGroup}`);
-    const backoff = backOff(driftReport.backoff, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
-    run.log.warn({ attempts: backoff.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
+    const backoff = backOffInventory(run, driftReport.backoff, faultOf(error));
     await run.commit([putDocument("driftReport", { ...driftReport, backoff })]);
     return backoff.notBefore;
   }
 };
+
+/** Describes what bears Berth's names or tags but is on no record, with the kinds in alphabetical order. */
+function findOrphans(facts: InventoryFacts, { services }: State): string[] {
+  const kinds = KINDS.toSorted((a, b) => a.noun.localeCompare(b.noun, "en"));
+  return kinds.flatMap(({ drift }) => drift?.orphans(facts, [...services.values()]) ?? []);
+}

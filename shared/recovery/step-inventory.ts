@@ -1,20 +1,23 @@
 // Reads all that Azure holds for a cluster, in as many requests as there are pages.
-import { faultOf, httpStatusOf } from "../azure/failure.ts";
+import { type AzureFailureKind, failureOf } from "../azure/errors.ts";
+import { type AzureFault, faultOf, httpStatusOf } from "../azure/failure.ts";
 import type { Resource } from "../azure/resources.ts";
-import type { Cloud } from "../ports.ts";
+import type { Cloud, Run } from "../ports.ts";
 import { KINDS_IN_REMOVAL_ORDER } from "../resources/index.ts";
-import type { Inventory, InventoryScope } from "../resources/inventory.ts";
+import type { Inventory, InventoryScope } from "../resources/kind.ts";
+import { backOff } from "../runner/backoff.ts";
+import { momentOf } from "../runner/records.ts";
+import type { Backoff } from "../state/backoff.ts";
+import { flatFault } from "../state/codec/failures.ts";
 
 export async function takeInventory(cloud: Cloud, scope: InventoryScope): Promise<Inventory> {
   const inventory: Inventory = { resources: new Map(), read: new Set() };
-  for (const { armType, inventory: facet } of KINDS_IN_REMOVAL_ORDER) {
-    if (facet === undefined) continue;
+  for (const { armType, inventory: readsFor } of KINDS_IN_REMOVAL_ORDER) {
     const selected: [string, Resource][] = [];
-    for (const read of facet.reads(scope, inventory)) {
+    for (const read of readsFor?.(scope, inventory) ?? []) {
       try {
         const found = read.request === "list" ? await cloud.list(read.id) : [await cloud.get(read.id)];
-        const existing = found.filter((live) => live !== undefined);
-        selected.push(...facet.select(existing, read, scope));
+        selected.push(...read.select(found.filter((live) => live !== undefined)));
         inventory.read.add(read.id);
       } catch (error) {
         if (!read.mayBeRefused || ![400, 403].includes(httpStatusOf(faultOf(error)) ?? 0)) throw error;
@@ -23,4 +26,17 @@ export async function takeInventory(cloud: Cloud, scope: InventoryScope): Promis
     inventory.resources.set(armType, new Map(selected));
   }
   return inventory;
+}
+
+/** Logs a failure to take the inventory, and says when to try again. */
+export function backOffInventory(
+  run: Run,
+  previous: Backoff | undefined,
+  fault: AzureFault,
+  kind?: AzureFailureKind,
+): Backoff {
+  const failure = failureOf(fault, `resource group ${run.config.azure.resourceGroup}`, kind);
+  const backoff = backOff(previous, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
+  run.log.warn({ attempts: backoff.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
+  return backoff;
 }

@@ -1,6 +1,5 @@
 // The one list of resource kinds. A new kind is a new folder and a line here.
 import { sameName } from "../util/text.ts";
-import type { KindWriter } from "../writer/kind.ts";
 import { backendPoolKind } from "./backend-pool/kind.ts";
 import type { ResourceKind } from "./kind.ts";
 import { loadBalancerKind } from "./load-balancer/kind.ts";
@@ -12,11 +11,7 @@ export const KINDS: readonly ResourceKind[] = [publicIpKind, loadBalancerKind, b
 
 export const KINDS_IN_REMOVAL_ORDER = KINDS.toSorted((a, b) => a.removalOrder - b.removalOrder);
 
-/** Each kind's writer, joined by that of the kind which it contains. */
-export const WRITERS: readonly KindWriter[] = KINDS.flatMap(({ armType, writer }) => {
-  const child = KINDS.find(({ parentType }) => parentType === armType)?.childWriter;
-  return writer === undefined ? [] : [{ ...writer, child }];
-});
+export const WRITERS = KINDS.flatMap(({ writer }) => writer ?? []);
 
 export function kindOfId(id: string): ResourceKind | undefined {
   const type = id.split("/").at(-2);

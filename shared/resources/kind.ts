@@ -7,8 +7,7 @@ import type { ServiceRecord } from "../state/records.ts";
 import type { Change } from "../state/rows.ts";
 import type { Task } from "../state/tasks.ts";
 import type { Family } from "../util/values.ts";
-import type { ChildWriter, KindWriter } from "../writer/kind.ts";
-import type { Inventory, InventoryRead, InventoryScope } from "./inventory.ts";
+import type { KindWriter, Observation } from "../writer/kind.ts";
 
 export interface ResourceKind {
   /** Such as `load balancer`. */
@@ -19,24 +18,41 @@ export interface ResourceKind {
   parentType?: string;
   /** Azure will not delete what another resource refers to, so kinds with lower numbers are removed first. */
   removalOrder: number;
-  /** How the driver writes it. A child resource has a `childWriter` instead, and is written in its parent's step. */
+  /** How the driver writes it. A child resource has none: it is the `child` of its parent's writer. */
   writer?: KindWriter;
-  childWriter?: ChildWriter;
-  inventory?: InventoryFacet;
+  /** Kinds are read in removal order, so `earlier` has the resources that may refer to this kind. */
+  inventory?(scope: InventoryScope, earlier: Inventory): InventoryRead[];
   adoption?: AdoptionFacet;
-  drift?: DriftFacet;
+  drift?: {
+    /** Describes each part that bears Berth's names or tags, but is on none of the records. */
+    orphans(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
+    /** The keys of resources that differ from their records. A kind whose step rereads them all has no need of it. */
+    changed?(facts: InventoryFacts, state: State): string[];
+  };
   purge?: PurgeFacet;
-  shadow?: ShadowFacet;
-  describe: DescribeFacet;
+  /** What Azure does with a write, for `berth plan` to imitate. */
+  shadow?: {
+    /** The resource with the values that Azure would choose. */
+    fillIn?(sent: Resource, earlier: Resource | undefined, newAddress: (family?: Family) => string): Resource;
+    /** For a child resource: its parent after the write. */
+    putInParent?(sent: Resource, parent: Resource): Resource;
+    /** The other resources that Azure would change as a result of this write. */
+    sideEffects?(written: Revision, all: readonly Revision[]): Revision[];
+  };
+  describe: {
+    /** The resource's own settings, for `plan` and `purge`. */
+    settings?(live: Resource): Omit<PartSummary, "what">;
+    /** Its parts, for `plan` and `purge`. A child resource is given its parent, and describes itself as a part of it. */
+    parts?(live: Resource): PartSummary[];
+    /** What Azure holds for one Service, for `explain`. */
+    applied?(record: ServiceRecord): string[];
+    /** Names the resource under this key of a Service's record, for its Events. */
+    name?(record: ServiceRecord, key: string): string;
+    /** Completes "Waiting for …", given the name in its step's task. */
+    awaited?(name: string): string;
+  };
   /** The tasks to wake when Azure reports a change to the resource with this id, which may be of any kind. */
   tasksForEvent?(id: string, config: ClusterConfig): Task[];
-}
-
-export interface InventoryFacet {
-  /** Kinds are read in removal order, so `earlier` has the resources that may refer to this kind. */
-  reads(scope: InventoryScope, earlier: Inventory): InventoryRead[];
-  /** The results of one read that concern this cluster, under the keys that records use for them. */
-  select(found: Resource[], read: InventoryRead, scope: InventoryScope): [string, Resource][];
 }
 
 export interface AdoptionFacet {
@@ -50,47 +66,43 @@ export interface AdoptionFacet {
   documents?(facts: InventoryFacts, records: readonly ServiceRecord[], nodes: readonly Node[]): Change[];
 }
 
-export interface DriftFacet {
-  /** Describes each part that bears Berth's names or tags, but is on none of the records. */
-  orphans(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
-  /** The keys of resources that differ from their records. A kind whose step rereads them all has no need of it. */
-  changed?(facts: InventoryFacts, state: State): string[];
-}
-
 export interface PurgeFacet {
   /** Collections of other resources that bear on the plan. The first that may be read is used. */
   related?(config: ClusterConfig): string[];
   /** `earlier` is what is removed of the kinds before this one in removal order. */
-  plan(scope: RemovalScope, earlier: readonly Removal[]): Removal;
+  plan(scope: RemovalScope, earlier: readonly Removal[]): Removal[];
   /** For a kind whose ETag the earlier removals change: whether it may still go, now that it has been read again. */
   isStillRemovable?(live: Resource, listed: Resource | undefined): boolean;
   /** How many to remove at once. Without it they go one by one, and the first failure stops the rest. */
   concurrency?: number;
 }
 
-/** What Azure does with a write, for `berth plan` to imitate. */
-export interface ShadowFacet {
-  /** The resource with the values that Azure would choose. */
-  fillIn?(sent: Resource, earlier: Resource | undefined, newAddress: (family: Family | undefined) => string): Resource;
-  /** For a child resource: its parent after the write. */
-  putInParent?(sent: Resource, parent: Resource): Resource;
-  /** The other resources that Azure would change as a result of this write. */
-  sideEffects?(written: Revision, all: readonly Revision[]): Revision[];
+/** All that Azure holds for one cluster, as `adopt`, `drift` and `berth purge` read it. */
+export interface Inventory {
+  /** By ARM type, and then by the key that records use for the resource. */
+  resources: Map<string, Map<string, Resource>>;
+  /** The ids that were read. A resource's absence proves nothing unless its collection is among them. */
+  read: Set<string>;
 }
 
-export interface DescribeFacet {
-  /** The resource's own settings, for `plan` and `purge`. */
-  settings?(live: Resource): Omit<PartSummary, "what">;
-  /** Its parts, for `plan` and `purge`. A child resource is given its parent, and describes itself as a part of it. */
-  parts?(live: Resource): PartSummary[];
-  /** What Azure holds for one Service, for `explain`. */
-  applied?(record: ServiceRecord): string[];
-  /** Names the resource under this key of a Service's record, for its Events. */
-  name?(record: ServiceRecord, key: string): string;
-  /** Completes "Waiting for …", given the name in its step's task. */
-  awaited?(name: string): string;
-  /** Whether `status` lists a failure of the resource by itself, as well as on the Services that wait for it. */
-  listsFailures?: boolean;
+export interface InventoryScope {
+  config: ClusterConfig;
+  state: State;
+  /** It decides how widely to look. `services` are the ones to adopt. */
+  purpose: { type: "adopt"; services: readonly Service[] } | { type: "drift" } | { type: "purge" };
+}
+
+export interface InventoryRead {
+  request: "list" | "get";
+  id: string;
+  /** Set when the id may come from a user's annotation, so that a bad one does not stop the whole inventory. */
+  mayBeRefused?: boolean;
+  /** The results that concern this cluster, under the keys that records use for them. */
+  select(found: Resource[]): [string, Resource][];
+}
+
+export function resourcesIn<T extends Resource>({ resources }: Inventory, armType: string): ReadonlyMap<string, T> {
+  return (resources.get(armType) ?? new Map()) as Map<string, T>;
 }
 
 export interface InventoryFacts {
@@ -117,6 +129,9 @@ export interface RemovalScope extends InventoryFacts {
   /** Planners remove parts only for a deleted Service, so this makes up the record of one. */
   tombstone: (name: string, prefix: string) => ServiceRecord;
 }
+
+/** What planners are shown of the state while they plan a removal. */
+export const NO_RECORDS: Observation["state"] = { services: new Map(), backends: undefined };
 
 export interface Removal {
   revisions: Revision[];

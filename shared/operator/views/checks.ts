@@ -5,8 +5,7 @@ import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azu
 import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
 import type { Right, Rival } from "../../kubernetes/objects.ts";
 import { isNicBased, isPreconfigured } from "../../resources/backend-pool/plan.ts";
-import { ownBalancers } from "../../resources/load-balancer/inventory.ts";
-import { refusalToTouch } from "../../resources/load-balancer/live.ts";
+import { ownBalancers, refusalToTouch } from "../../resources/load-balancer/live.ts";
 import { listSome, sameName } from "../../util/text.ts";
 import { count, duration } from "./words.ts";
 

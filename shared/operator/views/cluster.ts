@@ -164,8 +164,9 @@ function resourceFailures(state: State): FailureView[] {
   ];
 }
 
-function writerFailures(state: State, { writer, describe }: ResourceKind): FailureView[] {
-  if (writer === undefined || !describe.listsFailures) return [];
+function writerFailures(state: State, { writer }: ResourceKind): FailureView[] {
+  // A failure in a wave is listed only on the Services that wait for it.
+  if (writer?.schedule.type !== "each") return [];
   return [...state.writers[writer.collection]].flatMap(([key, writerState]) =>
     backoffsOf(writerState)
       .filter(isWorthReporting)

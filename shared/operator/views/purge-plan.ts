@@ -25,7 +25,7 @@ export interface PurgePlan {
 export function planPurge(facts: PurgeFacts): PurgePlan {
   const scope = { ...facts, spared: sparedBy(facts), tombstone };
   const removals: Removal[] = [];
-  for (const kind of KINDS_IN_REMOVAL_ORDER) if (kind.purge) removals.push(kind.purge.plan(scope, removals));
+  for (const kind of KINDS_IN_REMOVAL_ORDER) if (kind.purge) removals.push(...kind.purge.plan(scope, removals));
   return {
     revisions: removals.flatMap(({ revisions }) => revisions).filter((revision) => changesOf([revision]).length > 0),
     left: removals.flatMap(({ left }) => left),

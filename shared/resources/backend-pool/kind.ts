@@ -8,16 +8,14 @@ import type { Backends } from "../../state/documents.ts";
 import { sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import { type InventoryFacts, type ResourceKind, summariseParts } from "../kind.ts";
-import { balancersIn, LOAD_BALANCER_TYPE } from "../load-balancer/inventory.ts";
+import { balancersIn, LOAD_BALANCER_TYPE } from "../load-balancer/live.ts";
 import { poolAddresses } from "./plan.ts";
-import { backendPoolWriter } from "./writer.ts";
 
 export const backendPoolKind: ResourceKind = {
   noun: "backend pool",
   armType: "backendAddressPools",
   parentType: LOAD_BALANCER_TYPE,
   removalOrder: 1,
-  childWriter: backendPoolWriter,
   adoption: { documents: (facts, _records, nodes) => [putDocument("backends", backendsFound(facts, nodes))] },
   shadow: {
     putInParent(pool, balancer: LoadBalancer) {

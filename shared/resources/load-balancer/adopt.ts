@@ -1,23 +1,32 @@
 // Recognises a Service's frontends and rules, and from them which configuration it lives on.
 import { AnnotationReader, readPin } from "../../annotations/reader.ts";
 import { ANNOTATIONS } from "../../annotations/table.ts";
-import { refersTo } from "../../azure/ids.ts";
+import { refersTo, refOf } from "../../azure/ids.ts";
 import { configurationOf, prefixIn, sideOf } from "../../azure/names.ts";
-import { type ArmRule, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
+import { type ArmFrontend, type ArmRule, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
 import { ingressOf, type Service } from "../../kubernetes/objects.ts";
 import { addressesOf, isServing } from "../../rollout/target.ts";
 import { putWriterRow } from "../../state/codec/writer-rows.ts";
 import { mergeParts } from "../../state/owned-parts.ts";
 import type { Assignment, Claim, ServiceRecord } from "../../state/records.ts";
-import type { LoadBalancerSpec } from "../../state/specs.ts";
+import type { Frontend, LoadBalancerSpec, Rule } from "../../state/specs.ts";
 import { IDLE } from "../../state/writer-state.ts";
-import { memoize } from "../../util/data.ts";
-import { type Family, isPrivate, readAddress } from "../../util/values.ts";
-import type { Inventory } from "../inventory.ts";
-import type { AdoptionFacet, InventoryFacts, PrefixMatch } from "../kind.ts";
-import { addressOfFrontend, addressOfIp, ipsTaggedFor, publicIpsIn } from "../public-ip/inventory.ts";
-import { balancersIn } from "./inventory.ts";
-import { foreignUsageOf, frontendsOf, heldAddress, ownedPartsOf, privateAddressOf, specFoundOn } from "./live.ts";
+import { memoize, sortedSet } from "../../util/data.ts";
+import { isPrivate, readAddress } from "../../util/values.ts";
+import type { AdoptionFacet, Inventory, InventoryFacts, PrefixMatch } from "../kind.ts";
+import { addressOfFrontend, addressOfIp, ipsTaggedFor, publicIpsIn } from "../public-ip/live.ts";
+import {
+  balancersIn,
+  foreignUsageOf,
+  frontendsOf,
+  heldAddress,
+  nameIn,
+  ownedPartsOf,
+  privateAddressOf,
+  privateFamilyOf,
+  probeSettings,
+  ruleSettings,
+} from "./live.ts";
 
 export const loadBalancerAdoption: AdoptionFacet = {
   prefixes: (inventory) =>
@@ -58,12 +67,10 @@ const rulesByPrefix = memoize((live: LoadBalancer) =>
 
 /** What each load balancer shows under the prefix, whether or not Azure accepted the write that put it there. */
 export function foundOnBalancers(inventory: Inventory, service: Service, prefix: string): ServiceRecord["balancers"] {
-  const familyOfIp = (ref: string): Family =>
-    publicIpsIn(inventory).get(ref.toLowerCase())?.properties.publicIPAddressVersion ?? "IPv4";
   const reader = new AnnotationReader(service);
   const found: ServiceRecord["balancers"] = {};
   for (const live of balancersIn(inventory)) {
-    const { spec, frontends } = specFoundOn(live, prefix, rulesByPrefix(live).get(prefix) ?? [], familyOfIp);
+    const { spec, frontends } = specFoundOn(inventory, live, prefix);
     if (frontends.length === 0) continue;
     const addresses = spec.frontends.flatMap((frontend, i) => {
       if (readPin(service, reader, frontend.family) !== undefined) frontend.pinned = privateAddressOf(frontends[i]!);
@@ -148,4 +155,43 @@ function rulesLeadingTo({ spec }: Service, { properties: live }: LoadBalancer): 
     const held = [spec.healthCheckNodePort, ...own.map(({ nodePort }) => nodePort)];
     return held.some((port) => port !== undefined && reached.includes(port));
   });
+}
+
+/** The spec that a load balancer's rules under one prefix amount to, and the frontends that they are on. */
+function specFoundOn(
+  inventory: Inventory,
+  live: LoadBalancer,
+  prefix: string,
+): { spec: LoadBalancerSpec; frontends: ArmFrontend[] } {
+  const rules = rulesByPrefix(live).get(prefix) ?? [];
+  const all = live.properties.frontendIPConfigurations ?? [];
+  const used = new Set(rules.flatMap(frontendsOf));
+  // A frontend that has the Service's name but none of its rules was left to Services that share its old address.
+  const frontends = all.filter(({ name }) =>
+    rules.length > 0 ? used.has(name.toLowerCase()) : prefixIn(name) === prefix,
+  );
+  const asRule = (rule: ArmRule): Rule => ({
+    name: rule.name,
+    pool: nameIn(rule.properties.backendAddressPool ?? rule.properties.backendAddressPools?.[0]),
+    probe: nameIn(rule.properties.probe),
+    ...ruleSettings(rule),
+  });
+  const asFrontend = (frontend: ArmFrontend): Frontend => {
+    const { name, properties } = frontend;
+    const own = rules.filter((rule) => refersTo(rule.properties.frontendIPConfiguration, name)).map(asRule);
+    const publicIp = properties.publicIPAddress && refOf(properties.publicIPAddress.id);
+    if (!publicIp) return { name, family: privateFamilyOf(frontend), subnet: properties.subnet?.id, rules: own };
+    const family = publicIpsIn(inventory).get(publicIp.toLowerCase())?.properties.publicIPAddressVersion ?? "IPv4";
+    return { name, family, publicIp, rules: own };
+  };
+  const probes = sortedSet(rules.flatMap((rule) => nameIn(rule.properties.probe) ?? [])).flatMap(
+    (name) => named(live.properties.probes, name) ?? [],
+  );
+  return {
+    frontends,
+    spec: {
+      frontends: frontends.map(asFrontend),
+      probes: probes.map((probe) => ({ name: probe.name, ...probeSettings(probe) })),
+    },
+  };
 }

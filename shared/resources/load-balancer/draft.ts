@@ -18,7 +18,7 @@ export class LoadBalancerDraft {
   readonly pools: Map<string, ArmPool>;
   readonly #live: ReadonlySet<object>;
   readonly #others: readonly ArmRule[];
-  readonly #byPrefix = new Map<string, string[]>();
+  readonly #byPrefix: Map<string | undefined, string[]>;
   readonly #byAddress = new Map<string, string>();
   readonly #onFrontend = new Map<string, Set<ArmRule>>();
 
@@ -31,10 +31,8 @@ export class LoadBalancerDraft {
     this.#others = otherRules(live);
     for (const frontend of this.frontends.values()) this.setFrontend(frontend);
     for (const rule of this.allRules()) this.#index(rule);
-    for (const name of new Set([...this.frontends.keys(), ...this.rules.keys(), ...this.probes.keys()])) {
-      const prefix = prefixIn(name);
-      if (prefix !== undefined) this.#byPrefix.set(prefix, [...(this.#byPrefix.get(prefix) ?? []), name]);
-    }
+    const names = new Set([...this.frontends.keys(), ...this.rules.keys(), ...this.probes.keys()]);
+    this.#byPrefix = Map.groupBy(names, prefixIn);
   }
 
   /** Whether this part is just as Azure has it. */
@@ -60,10 +58,11 @@ export class LoadBalancerDraft {
     return frontend !== undefined && keyOfFrontend(frontend) === key ? frontend : undefined;
   }
 
-  setFrontend(frontend: ArmFrontend): void {
+  setFrontend(frontend: ArmFrontend): ArmFrontend {
     const key = keyOfFrontend(frontend);
     this.frontends.set(frontend.name.toLowerCase(), frontend);
     if (key !== undefined) this.#byAddress.set(key, frontend.name.toLowerCase());
+    return frontend;
   }
 
   setRule(rule: ArmRule): void {
@@ -97,12 +96,6 @@ export class LoadBalancerDraft {
   }
 }
 
-export interface BalancerContext extends PoolContext {
-  zones: string[];
-  /** Lower-case names of the frontends that carry a Private Link service. */
-  linked: ReadonlySet<string>;
-}
-
 /** A Service whose part of the load balancer is being planned. */
 export interface PlannedService extends PlanItem<LoadBalancerSpec> {
   /** The prefixes of the rules, probes and frontends that count as its own. */
@@ -110,8 +103,11 @@ export interface PlannedService extends PlanItem<LoadBalancerSpec> {
   outcome: PlanOutcome;
 }
 
-export interface BalancerEdit extends BalancerContext {
+export interface BalancerEdit extends PoolContext {
   draft: LoadBalancerDraft;
+  zones: string[];
+  /** Lower-case names of the frontends that carry a Private Link service. */
+  linked: ReadonlySet<string>;
   /** By a frontend's lower-case name, the Services that use it, even with no rule. */
   frontendUsers: Map<string, Set<string>>;
 }
@@ -124,4 +120,9 @@ export function isLocalPool({ config }: BalancerEdit, { record, prefixes }: Plan
   return prefixes.some((prefix) =>
     (["IPv4", "IPv6"] as const).some((family) => sameName(name, localPoolName(config, record.name, prefix, family))),
   );
+}
+
+
+export function isOwn({ prefixes }: PlannedService, name: string): boolean {
+  return prefixes.includes(prefixIn(name) ?? "");
 }

@@ -3,37 +3,26 @@ import { type Failure, refusal } from "../../azure/failure.ts";
 import { publicIpId, subnetId } from "../../azure/ids.ts";
 import { prefixIn } from "../../azure/names.ts";
 import type { ArmFrontend } from "../../azure/resources.ts";
-import type { ClusterConfig } from "../../config/config.ts";
 import { addressToKeep } from "../../rollout/target.ts";
 import { ownedNames } from "../../state/owned-parts.ts";
-import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
+import type { Frontend } from "../../state/specs.ts";
 import { sameName } from "../../util/text.ts";
-import { familyOf } from "../../util/values.ts";
-import type { PlanItem } from "../../writer/plan.ts";
-import type { LoadBalancerDraft } from "./draft.ts";
-import { privateAddressOf } from "./live.ts";
-
-export interface FrontendContext {
-  config: ClusterConfig;
-  balancer: string;
-  zones: string[];
-  draft: LoadBalancerDraft;
-  /** Whether anything but this Service's own rules depends on the frontend. */
-  isShared: (frontend: ArmFrontend) => boolean;
-}
+import { type BalancerEdit, isOwn, type PlannedService } from "./draft.ts";
+import { privateAddressOf, privateFamilyOf } from "./live.ts";
 
 export function bindFrontends(
-  context: FrontendContext,
-  item: PlanItem<LoadBalancerSpec>,
+  edit: BalancerEdit,
+  service: PlannedService,
   desired: readonly Frontend[],
 ): ArmFrontend[] | Failure {
-  const found = desired.map((frontend) => find(context, item, frontend));
-  const { azure } = context.config;
-  const { prefix } = item.record.claim;
+  const found = desired.map((frontend) => find(edit, service, frontend));
+  const { azure } = edit.config;
+  const { prefix } = service.record.claim;
   const bound: ArmFrontend[] = [];
   for (const [i, frontend] of desired.entries()) {
     const existing = found[i];
-    const isInOtherSubnet = frontend.subnet !== undefined && !sameName(existing?.properties.subnet?.id, frontend.subnet);
+    const isInOtherSubnet =
+      frontend.subnet !== undefined && !sameName(existing?.properties.subnet?.id, frontend.subnet);
     // A Service that pins another's address need not name that Service's subnet as well.
     const joinsAnother =
       prefixIn(existing?.name ?? "") !== prefix && sameName(frontend.subnet, subnetId(azure, azure.subnetName));
@@ -43,14 +32,14 @@ export function bindFrontends(
         `The address ${frontend.pinned} is in another subnet. Correct azure-load-balancer-internal-subnet, or the address.`,
       );
     }
-    bound.push(existing ?? make(context, item, frontend, [...found, ...bound]));
+    bound.push(existing ?? make(edit, service, frontend, [...found, ...bound]));
   }
   return bound;
 }
 
-function find(context: FrontendContext, item: PlanItem<LoadBalancerSpec>, desired: Frontend): ArmFrontend | undefined {
-  const { draft, balancer } = context;
-  const { record, applied } = item;
+function find(edit: BalancerEdit, service: PlannedService, desired: Frontend): ArmFrontend | undefined {
+  const { draft, balancer } = edit;
+  const { record, applied } = service;
   const key = desired.publicIp?.toLowerCase() ?? desired.pinned;
   if (key !== undefined) return draft.frontendAt(key);
 
@@ -58,7 +47,8 @@ function find(context: FrontendContext, item: PlanItem<LoadBalancerSpec>, desire
   const kept = addressToKeep(record, balancer, desired);
   const holder = draft.frontendAt(kept);
   if (holder !== undefined) {
-    const mine = prefixIn(holder.name) === prefix || ownedNames(applied, "frontend").includes(holder.name.toLowerCase());
+    const mine =
+      prefixIn(holder.name) === prefix || ownedNames(applied, "frontend").includes(holder.name.toLowerCase());
     // A static frontend on the address was made by a Service that shares it. A dynamic one was given it while it was free.
     const joinable = mine || isStatic(holder);
     if (joinable && sameName(holder.properties.subnet?.id, desired.subnet)) return holder;
@@ -69,14 +59,24 @@ function find(context: FrontendContext, item: PlanItem<LoadBalancerSpec>, desire
     .namesUnder([prefix])
     .flatMap((name) => draft.frontends.get(name) ?? [])
     .find((frontend) => {
-      const address = privateAddressOf(frontend);
-      const family =
-        address === undefined ? (frontend.properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
       // An abandoned address can be used after all if Azure itself picked it, since it must have come free.
-      const refused = applied?.abandoned?.includes(address ?? "") && isStatic(frontend);
-      const usable = family === desired.family && !refused;
-      return usable && sameName(frontend.properties.subnet?.id, desired.subnet) && !context.isShared(frontend);
+      const refused = applied?.abandoned?.includes(privateAddressOf(frontend) ?? "") && isStatic(frontend);
+      const usable = privateFamilyOf(frontend) === desired.family && !refused;
+      return usable && sameName(frontend.properties.subnet?.id, desired.subnet) && !isShared(edit, service, frontend);
     });
+}
+
+/** Whether anything but this Service's own rules depends on the frontend. */
+function isShared(
+  { draft, linked, frontendUsers }: BalancerEdit,
+  service: PlannedService,
+  { name }: ArmFrontend,
+): boolean {
+  return (
+    linked.has(name.toLowerCase()) ||
+    draft.rulesOn(name).some((rule) => !isOwn(service, rule.name)) ||
+    [...(frontendUsers.get(name.toLowerCase()) ?? [])].some((user) => user !== service.record.name)
+  );
 }
 
 function isStatic({ properties }: ArmFrontend): boolean {
@@ -84,17 +84,18 @@ function isStatic({ properties }: ArmFrontend): boolean {
 }
 
 function make(
-  context: FrontendContext,
-  { record }: PlanItem<LoadBalancerSpec>,
+  edit: BalancerEdit,
+  service: PlannedService,
   desired: Frontend,
   taken: readonly (ArmFrontend | undefined)[],
 ): ArmFrontend {
-  const { draft, config, balancer, zones } = context;
+  const { draft, config, balancer, zones } = edit;
+  const { record } = service;
   const { prefix } = record.claim;
   const stem = prefixIn(desired.name) === prefix ? desired.name : prefix;
   const isFree = (name: string): boolean => {
     const existing = draft.frontends.get(name.toLowerCase());
-    return existing === undefined || (!taken.includes(existing) && !context.isShared(existing));
+    return existing === undefined || (!taken.includes(existing) && !isShared(edit, service, existing));
   };
   // The frontend of the usual name may still be in use, by Services that share this one's old address.
   let name = stem;
@@ -102,28 +103,17 @@ function make(
 
   const replaced = draft.frontends.get(name.toLowerCase());
   const { privateIPAddress: _address, publicIPAddress: _ip, subnet: _subnet, ...unknown } = replaced?.properties ?? {};
-  let frontend: ArmFrontend;
-  if (desired.publicIp === undefined) {
-    const kept = addressToKeep(record, balancer, desired);
-    const address = desired.pinned ?? (draft.frontendAt(kept) === undefined ? kept : undefined);
-    const allocation =
-      address === undefined
-        ? { privateIPAllocationMethod: "Dynamic" }
-        : { privateIPAllocationMethod: "Static", privateIPAddress: address };
-    const properties = {
-      ...unknown,
-      subnet: { id: desired.subnet ?? "" },
-      privateIPAddressVersion: desired.family,
-      ...allocation,
-    };
-    frontend = { name, ...(replaced ?? (zones.length > 0 && { zones })), properties };
-  } else {
-    frontend = {
-      name,
-      ...replaced,
-      properties: { ...unknown, publicIPAddress: { id: publicIpId(config.azure, desired.publicIp) } },
-    };
+  if (desired.publicIp !== undefined) {
+    const publicIPAddress = { id: publicIpId(config.azure, desired.publicIp) };
+    return draft.setFrontend({ name, ...replaced, properties: { ...unknown, publicIPAddress } });
   }
-  draft.setFrontend(frontend);
-  return frontend;
+  const kept = addressToKeep(record, balancer, desired);
+  const address = desired.pinned ?? (draft.frontendAt(kept) === undefined ? kept : undefined);
+  const allocation =
+    address === undefined
+      ? { privateIPAllocationMethod: "Dynamic" }
+      : { privateIPAllocationMethod: "Static", privateIPAddress: address };
+  const subnet = { id: desired.subnet ?? "" };
+  const properties = { ...unknown, subnet, privateIPAddressVersion: desired.family, ...allocation };
+  return draft.setFrontend({ name, ...(replaced ?? (zones.length > 0 && { zones })), properties });
 }

@@ -1,16 +1,39 @@
 // Load balancers, with their frontends, rules and probes. Their backend pools are a kind of their own.
-import { balancerId } from "../../azure/ids.ts";
-import { balancersOf, prefixIn } from "../../azure/names.ts";
-import { mergeParts } from "../../state/owned-parts.ts";
+import { balancerId, balancersId } from "../../azure/ids.ts";
+import { balancersOf, prefixIn, SHARED_PROBE } from "../../azure/names.ts";
+import { type ArmRule, type LoadBalancer, named, type PublicIp } from "../../azure/resources.ts";
+import { mergeParts, ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
 import type { ServiceRecord } from "../../state/records.ts";
+import { type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";
 import { task } from "../../state/tasks.ts";
-import { startsWithName } from "../../util/text.ts";
-import type { InventoryFacts, ResourceKind } from "../kind.ts";
+import { sortedSet } from "../../util/data.ts";
+import { sameName, startsWithName } from "../../util/text.ts";
+import { LEAVE, type PlanItem } from "../../writer/plan.ts";
+import { poolAddresses } from "../backend-pool/plan.ts";
+import {
+  type InventoryFacts,
+  type InventoryRead,
+  NO_RECORDS,
+  type Removal,
+  type RemovalScope,
+  type ResourceKind,
+  summariseParts,
+} from "../kind.ts";
+import { addressOfFrontend } from "../public-ip/live.ts";
 import { loadBalancerAdoption } from "./adopt.ts";
-import { loadBalancerDescription } from "./describe.ts";
-import { balancersIn, LOAD_BALANCER_TYPE, loadBalancerInventory } from "./inventory.ts";
-import { loadBalancerPurge } from "./purge.ts";
-import { loadBalancerShadow } from "./shadow.ts";
+import {
+  balancersIn,
+  frontendsOf,
+  LOAD_BALANCER_TYPE,
+  nameIn,
+  ownBalancers,
+  poolsOf,
+  privateAddressOf,
+  privateLinkCollections,
+  probeSettings,
+  ruleSettings,
+} from "./live.ts";
+import { planBalancer } from "./plan.ts";
 import { loadBalancerWriter } from "./writer.ts";
 
 export const loadBalancerKind: ResourceKind = {
@@ -18,12 +41,75 @@ export const loadBalancerKind: ResourceKind = {
   armType: LOAD_BALANCER_TYPE,
   removalOrder: 1,
   writer: loadBalancerWriter,
-  inventory: loadBalancerInventory,
+  inventory({ config, state }) {
+    const onRecord = [...state.writers.balancers.keys()];
+    const select: InventoryRead["select"] = (found) =>
+      ownBalancers(found, config, onRecord).map((live) => [live.name, live]);
+    return [{ request: "list", id: balancersId(config.azure), select }];
+  },
   adoption: loadBalancerAdoption,
   drift: { orphans: orphanedParts },
-  purge: loadBalancerPurge,
-  shadow: loadBalancerShadow,
-  describe: loadBalancerDescription,
+  purge: {
+    related: ({ azure }) => privateLinkCollections(azure),
+    plan: (scope) => balancersIn(scope.inventory).flatMap((live) => removalFrom(live, scope) ?? []),
+  },
+  // When a load balancer is written, Azure allocates private addresses and attaches public IPs.
+  shadow: {
+    fillIn(sent: LoadBalancer, earlier: LoadBalancer | undefined, newAddress) {
+      const filled = structuredClone(sent);
+      for (const { name, properties: frontend } of filled.properties.frontendIPConfigurations ?? []) {
+        if (frontend.subnet === undefined) continue;
+        const was = named(earlier?.properties.frontendIPConfigurations, name)?.properties;
+        const keepsAddress =
+          sameName(was?.subnet?.id, frontend.subnet.id) &&
+          was?.privateIPAddressVersion === frontend.privateIPAddressVersion;
+        frontend.privateIPAddress ??=
+          (keepsAddress ? was?.privateIPAddress : undefined) ?? newAddress(frontend.privateIPAddressVersion);
+      }
+      return filled;
+    },
+    sideEffects({ id: balancer, after: written }, all) {
+      const frontends = (written as LoadBalancer | undefined)?.properties.frontendIPConfigurations ?? [];
+      const frontendByIp = new Map(
+        frontends.map(({ name, properties }) => [properties.publicIPAddress?.id.toLowerCase(), name]),
+      );
+      return all.flatMap((revision) => {
+        const ip = revision.after as PublicIp | undefined;
+        if (ip === undefined) return [];
+        const { ipConfiguration, ...properties } = ip.properties;
+        const frontend = frontendByIp.get(revision.id.toLowerCase());
+        if (frontend === undefined && !startsWithName(ipConfiguration?.id ?? "", `${balancer}/`)) return [];
+        const attached = frontend && { ipConfiguration: { id: `${balancer}/frontendIPConfigurations/${frontend}` } };
+        return { ...revision, after: { ...ip, properties: { ...properties, ...attached } } };
+      });
+    },
+  },
+  describe: {
+    parts: ({ properties }: LoadBalancer) => [
+      ...summariseParts("frontend", properties.frontendIPConfigurations, ["address"], (frontend) => ({
+        address: privateAddressOf(frontend),
+        publicIp: nameIn(frontend.properties.publicIPAddress),
+        subnet: nameIn(frontend.properties.subnet),
+      })),
+      ...summariseParts("rule", properties.loadBalancingRules, [], (rule) => ({
+        ...ruleSettings(rule),
+        frontend: nameIn(rule.properties.frontendIPConfiguration),
+        pool: poolsOf(rule)[0],
+        probe: nameIn(rule.properties.probe),
+      })),
+      ...summariseParts("probe", properties.probes, [], (probe) => ({ ...probeSettings(probe) })),
+    ],
+    applied: ({ balancers }) =>
+      Object.entries(balancers).flatMap(([balancer, { spec }]) =>
+        [
+          ...(spec?.frontends ?? []).map(({ name }) => `frontend ${name}`),
+          ...rulesOf(spec).map(({ name }) => `rule ${name}`),
+          ...sortedSet(rulesOf(spec).flatMap(({ pool }) => (pool ? `pool ${pool}` : []))),
+        ].map((part) => `${part} of ${balancer}`),
+      ),
+    name: (_, key) => `load balancer ${key}`,
+    awaited: (name) => `load balancer ${name}`,
+  },
   tasksForEvent: (id, config) =>
     balancersOf(config)
       .filter((name) => startsWithName(`${id}/`, `${balancerId(config.azure, name)}/`))
@@ -42,4 +128,59 @@ function orphanedParts({ inventory }: InventoryFacts, records: readonly ServiceR
       ...(properties.loadBalancingRules ?? []).filter(isOrphan).map(({ name }) => `rule ${name}`),
     ].map((part) => `${part} of load balancer ${balancer}`);
   });
+}
+
+/** What `berth purge` removes from one load balancer. Each stray prefix is planned as a deleted Service. */
+function removalFrom(live: LoadBalancer, scope: RemovalScope): Removal | undefined {
+  const { config, inventory, spared } = scope;
+  const { frontendIPConfigurations: frontends = [], loadBalancingRules: rules = [], probes = [] } = live.properties;
+  const prefixes = sortedSet([...frontends, ...rules, ...probes].flatMap(({ name }) => prefixIn(name) ?? []));
+  const strays = prefixes.filter((prefix) => !spared.prefixes.has(prefix));
+  // A full purge still plans for a load balancer with no frontend, since the planner may delete an empty one.
+  if (strays.length === 0 && (scope.orphansOnly || frontends.length > 0)) return undefined;
+
+  const isStray = ({ name }: { name: string }): boolean => strays.includes(prefixIn(name) ?? "");
+  const strayRules = rules.filter(isStray);
+  const body = withoutStrays(live, strays, strayRules, scope);
+  const used = new Set(strayRules.flatMap(frontendsOf));
+  const reachedDirectly = strayRules.filter(({ properties }) => !properties.enableFloatingIP).flatMap(poolsOf);
+  const claimed = new Set(spared.records.flatMap(({ balancers }) => ownedNames(balancers[live.name], "frontend")));
+  return {
+    revisions: [{ id: balancerId(config.azure, live.name), before: live, after: body && { ...body, tags: live.tags } }],
+    left: (body?.properties.frontendIPConfigurations ?? [])
+      .filter((frontend) => isStray(frontend) && !claimed.has(frontend.name.toLowerCase()))
+      .map(({ name }) => `frontend ${name} of load balancer ${live.name}: something that is not Berth's needs it`),
+    addresses: [
+      ...frontends
+        .filter((frontend) => isStray(frontend) || used.has(frontend.name.toLowerCase()))
+        .flatMap((frontend) => addressOfFrontend(inventory, frontend) ?? []),
+      ...(live.properties.backendAddressPools ?? [])
+        .filter(({ name }) => reachedDirectly.includes(name.toLowerCase()))
+        .flatMap(poolAddresses),
+    ],
+  };
+}
+
+/** Undefined if the whole load balancer goes. */
+function withoutStrays(
+  live: LoadBalancer,
+  strays: readonly string[],
+  strayRules: readonly ArmRule[],
+  { config, spared, related, tombstone }: RemovalScope,
+): LoadBalancer | undefined {
+  const leaving = (name: string, prefix: string, owned: OwnedParts): PlanItem<LoadBalancerSpec> => ({
+    record: tombstone(name, prefix),
+    applied: { owned: { prefix: [prefix], ...owned } },
+    goal: { type: "remove" },
+  });
+  const pools = sortedSet(strayRules.flatMap(poolsOf));
+  const sharesProbe = strayRules.some(({ properties }) => nameIn(properties.probe) === SHARED_PROBE);
+  const items = [
+    ...spared.records.map((record) => ({ record, applied: record.balancers[live.name], goal: LEAVE })),
+    ...strays.map((prefix) => leaving(prefix, prefix, { probe: sharesProbe ? [SHARED_PROBE] : [] })),
+    // The planner removes a Service's own pool only if it is named after that Service, so name one after each pool.
+    ...pools.map((pool) => leaving(pool.replace(/-ipv6$/, ""), strays[0]!, { pool: [pool] })),
+  ];
+  const observation = { config, state: NO_RECORDS, key: live.name, live, zones: [], related: [...related] };
+  return planBalancer(observation, items).body;
 }

@@ -1,26 +1,30 @@
 // Reads a live load balancer in Berth's terms, whatever letter case and defaults Azure gave it.
 import { type Failure, refusal } from "../../azure/failure.ts";
-import { lastName, refersTo, refOf } from "../../azure/ids.ts";
-import { OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
+import { balancerId, collectionId, lastName, refOf } from "../../azure/ids.ts";
+import { balancersOf, OWNER_TAG, prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import {
   type ArmFrontend,
   type ArmProbe,
   type ArmRule,
   type LoadBalancer,
-  named,
+  type PrivateLinkService,
   type ProbeSettings,
   type Reference,
   type RuleSettings,
   tagOf,
 } from "../../azure/resources.ts";
-import type { ClusterConfig } from "../../config/config.ts";
+import type { AzureConfig, ClusterConfig } from "../../config/config.ts";
 import { mergeParts, type OwnedParts } from "../../state/owned-parts.ts";
 import type { HeldAddress } from "../../state/records.ts";
-import { type Frontend, type LoadBalancerSpec, type Rule, rulesOf } from "../../state/specs.ts";
+import { type Frontend, type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";
 import type { ForeignUsage } from "../../state/writer-state.ts";
 import { sortedSet } from "../../util/data.ts";
-import { sameName } from "../../util/text.ts";
+import { sameName, startsWithName } from "../../util/text.ts";
 import { type Family, familyOf, readAddress } from "../../util/values.ts";
+import type { Observation } from "../../writer/kind.ts";
+import { type Inventory, resourcesIn } from "../kind.ts";
+
+export const LOAD_BALANCER_TYPE = "loadBalancers";
 
 const WORDS = ["Tcp", "Udp", "All", "Http", "Https", "Default", "SourceIP", "SourceIPProtocol"];
 const spelt = (word: string): string => WORDS.find((known) => sameName(known, word)) ?? word;
@@ -74,12 +78,17 @@ export function privateAddressOf({ properties }: ArmFrontend): string | undefine
   return properties.publicIPAddress ? undefined : readAddress(properties.privateIPAddress ?? "");
 }
 
+export function privateFamilyOf(frontend: ArmFrontend): Family {
+  const address = privateAddressOf(frontend);
+  return address === undefined ? (frontend.properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
+}
+
 export function keyOfFrontend(frontend: ArmFrontend): string | undefined {
   const { publicIPAddress } = frontend.properties;
   return publicIPAddress ? refOf(publicIPAddress.id).toLowerCase() : privateAddressOf(frontend);
 }
 
-export function isOwned(live: LoadBalancer | undefined, config: ClusterConfig): boolean {
+function isOwned(live: LoadBalancer | undefined, config: ClusterConfig): boolean {
   return live === undefined || config.mode === "instead" || sameName(tagOf(live.tags, OWNER_TAG), config.clusterName);
 }
 
@@ -120,46 +129,6 @@ export function heldAddress(prefix: string, desired: Frontend, frontend: ArmFron
   return address === undefined ? [] : [{ family: desired.family, address, subnet: desired.subnet, borrowed }];
 }
 
-/** The spec that a load balancer's rules under one prefix amount to, and the frontends that they are on. */
-export function specFoundOn(
-  live: LoadBalancer,
-  prefix: string,
-  rules: readonly ArmRule[],
-  familyOfIp: (ref: string) => Family,
-): { spec: LoadBalancerSpec; frontends: ArmFrontend[] } {
-  const all = live.properties.frontendIPConfigurations ?? [];
-  const used = new Set(rules.flatMap(frontendsOf));
-  // A frontend that has the Service's name but none of its rules was left to Services that share its old address.
-  const frontends = all.filter(({ name }) =>
-    rules.length > 0 ? used.has(name.toLowerCase()) : prefixIn(name) === prefix,
-  );
-  const asRule = (rule: ArmRule): Rule => ({
-    name: rule.name,
-    pool: nameIn(rule.properties.backendAddressPool ?? rule.properties.backendAddressPools?.[0]),
-    probe: nameIn(rule.properties.probe),
-    ...ruleSettings(rule),
-  });
-  const asFrontend = (frontend: ArmFrontend): Frontend => {
-    const { name, properties } = frontend;
-    const own = rules.filter((rule) => refersTo(rule.properties.frontendIPConfiguration, name)).map(asRule);
-    const publicIp = properties.publicIPAddress && refOf(properties.publicIPAddress.id);
-    if (publicIp) return { name, family: familyOfIp(publicIp), publicIp, rules: own };
-    const address = privateAddressOf(frontend);
-    const family = address === undefined ? (properties.privateIPAddressVersion ?? "IPv4") : familyOf(address);
-    return { name, family, subnet: properties.subnet?.id, rules: own };
-  };
-  const probes = sortedSet(rules.flatMap((rule) => nameIn(rule.properties.probe) ?? [])).flatMap(
-    (name) => named(live.properties.probes, name) ?? [],
-  );
-  return {
-    frontends,
-    spec: {
-      frontends: frontends.map(asFrontend),
-      probes: probes.map((probe) => ({ name: probe.name, ...probeSettings(probe) })),
-    },
-  };
-}
-
 export function refusalToTouch(
   config: ClusterConfig,
   balancer: string,
@@ -174,4 +143,43 @@ export function refusalToTouch(
   return sameName(live?.sku?.name, "Basic")
     ? refusal("ResourceConflict", `Load balancer ${balancer} is of the Basic SKU. Upgrade it to Standard.`)
     : undefined;
+}
+
+export function balancersIn(inventory: Inventory): LoadBalancer[] {
+  return [...resourcesIn<LoadBalancer>(inventory, LOAD_BALANCER_TYPE).values()];
+}
+
+/** Each is given its configured spelling, since Azure may return a name in another letter case. */
+export function ownBalancers(
+  listed: readonly LoadBalancer[],
+  config: ClusterConfig,
+  onRecord: readonly string[] = [],
+): LoadBalancer[] {
+  return listed.flatMap((live) => {
+    const name = [...balancersOf(config), ...onRecord].find((known) => sameName(known, live.name));
+    const ours = name === undefined ? sameName(tagOf(live.tags, OWNER_TAG), config.clusterName) : isOwned(live, config);
+    return ours ? [{ ...live, name: name ?? live.name }] : [];
+  });
+}
+
+/**
+ * Where to look for Private Link services, widest first: a load balancer does not show which frontends carry one.
+ * If Berth may list neither, Azure itself still refuses to remove such a frontend.
+ */
+export function privateLinkCollections(azure: AzureConfig): string[] {
+  return [
+    `/subscriptions/${azure.subscriptionId}/providers/Microsoft.Network/privateLinkServices`,
+    collectionId(azure, azure.privateLinkServiceResourceGroup, "privateLinkServices"),
+  ];
+}
+
+/** The lower-case names of the load balancer's frontends that the related Private Link services are on. */
+export function linkedFrontendsOf({ config, key, related }: Observation): Set<string> {
+  const balancer = balancerId(config.azure, key);
+  const frontends = related.flatMap(
+    ({ properties }: PrivateLinkService) => properties.loadBalancerFrontendIpConfigurations ?? [],
+  );
+  return new Set(
+    frontends.filter(({ id }) => startsWithName(id, `${balancer}/`)).map(({ id }) => lastName(id).toLowerCase()),
+  );
 }

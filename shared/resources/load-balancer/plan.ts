@@ -15,12 +15,13 @@ import {
 } from "../../state/specs.ts";
 import { equal, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
+import type { Observation } from "../../writer/kind.ts";
 import { type Plan, type PlanItem, specOf } from "../../writer/plan.ts";
 import { isFilled, isNicBased, isPreconfigured, poolAddresses, poolBody } from "../backend-pool/plan.ts";
 import {
-  type BalancerContext,
   type BalancerEdit,
   isLocalPool,
+  isOwn,
   LoadBalancerDraft,
   noteDifference,
   type PlannedService,
@@ -29,6 +30,7 @@ import { bindFrontends } from "./frontends.ts";
 import {
   frontendsOf,
   heldAddress,
+  linkedFrontendsOf,
   nameIn,
   ownedPartsOf,
   poolsOf,
@@ -38,13 +40,11 @@ import {
 } from "./live.ts";
 import { holdsForeignParts, removeUnused } from "./unused.ts";
 
-type BalancerPlanItem = PlanItem<LoadBalancerSpec>;
-
 export function planBalancer(
-  context: BalancerContext,
-  live: LoadBalancer | undefined,
-  items: readonly BalancerPlanItem[],
+  observation: Observation<LoadBalancer>,
+  items: readonly PlanItem<LoadBalancerSpec>[],
 ): Plan<LoadBalancer> {
+  const { config, key: balancer, state, live, zones } = observation;
   const services = items
     .filter(({ goal }) => goal.type !== "leave")
     .map((item): PlannedService => {
@@ -53,16 +53,26 @@ export function planBalancer(
       return { ...item, prefixes, outcome: { differences: [], facts: { owned: {} } } };
     });
   const outcomes = new Map(services.map(({ record, outcome }) => [record.name, outcome]));
-  const untouchable = refusalToTouch(context.config, context.balancer, live);
+  const untouchable = refusalToTouch(config, balancer, live);
   if (untouchable !== undefined) {
     for (const { goal, applied, outcome } of services)
       if (goal.type === "apply" || applied?.spec !== undefined) outcome.refusal = untouchable;
     return { body: live, outcomes, common: [] };
   }
 
-  const edit: BalancerEdit = { ...context, draft: new LoadBalancerDraft(live), frontendUsers: new Map() };
-  for (const { record, applied, goal } of items)
-    if (goal.type !== "remove") addUser(edit, record.name, ownedNames(applied, "frontend"));
+  const draft = new LoadBalancerDraft(live);
+  const linked = linkedFrontendsOf(observation);
+  const edit: BalancerEdit = {
+    config,
+    balancer,
+    backends: state.backends,
+    draft,
+    zones,
+    linked,
+    frontendUsers: new Map(),
+  };
+  for (const { record, applied } of items.filter(({ goal }) => goal.type !== "remove"))
+    for (const name of ownedNames(applied, "frontend")) addUser(edit, record.name, name);
   // All removals come first, so that one Service can take a port that another gives up in the same write.
   for (const service of services) removeRules(edit, service);
   for (const service of services)
@@ -90,8 +100,8 @@ function bodyOf(
   };
 }
 
-function addUser(edit: BalancerEdit, user: string, frontends: readonly string[]): void {
-  for (const name of frontends) edit.frontendUsers.set(name, (edit.frontendUsers.get(name) ?? new Set()).add(user));
+function addUser({ frontendUsers }: BalancerEdit, user: string, frontend: string): void {
+  frontendUsers.set(frontend, (frontendUsers.get(frontend) ?? new Set()).add(user));
 }
 
 function removeRules({ draft }: BalancerEdit, service: PlannedService): void {
@@ -109,25 +119,13 @@ function removeRules({ draft }: BalancerEdit, service: PlannedService): void {
   }
 }
 
-function isOwn({ prefixes }: PlannedService, name: string): boolean {
-  return prefixes.includes(prefixIn(name) ?? "");
-}
-
 function apply(edit: BalancerEdit, service: PlannedService, spec: LoadBalancerSpec): Failure | undefined {
-  const { draft, frontendUsers, linked } = edit;
+  const { draft } = edit;
   const { record, applied, outcome } = service;
-  const isShared = ({ name }: ArmFrontend): boolean =>
-    linked.has(name.toLowerCase()) ||
-    draft.rulesOn(name).some((rule) => !isOwn(service, rule.name)) ||
-    [...(frontendUsers.get(name.toLowerCase()) ?? [])].some((user) => user !== record.name);
   const before = new Set(draft.namesUnder(service.prefixes).filter((name) => draft.frontends.has(name)));
-  const frontends = bindFrontends({ ...edit, isShared }, service, spec.frontends);
+  const frontends = bindFrontends(edit, service, spec.frontends);
   if (!Array.isArray(frontends)) return frontends;
-  addUser(
-    edit,
-    record.name,
-    frontends.map(({ name }) => name.toLowerCase()),
-  );
+  for (const { name } of frontends) addUser(edit, record.name, name.toLowerCase());
 
   // The shared probe always comes from today's configuration. A Service that is stuck on an earlier spec must not revert it.
   for (const probe of spec.probes)
@@ -236,13 +234,9 @@ function isWired(rule: ArmRule, frontend: string, pool: string | undefined, prob
 }
 
 function takesPort(other: ArmRule, desired: Pick<Rule, "protocol" | "frontendPort">): boolean {
-  const {
-    frontendPort,
-    frontendPortRangeStart: from,
-    frontendPortRangeEnd: to = 0,
-    frontendIPConfigurations: outbound,
-  } = other.properties;
-  if (outbound?.length) return false;
+  const { frontendPort, frontendPortRangeStart: from, frontendPortRangeEnd: to = 0 } = other.properties;
+  // Only an outbound rule has a list of frontends, and it takes no port.
+  if (other.properties.frontendIPConfigurations?.length) return false;
   const port = from ? Math.min(Math.max(desired.frontendPort, from), to) : (frontendPort ?? 0);
   return portsClash({ protocol: ruleSettings(other).protocol, frontendPort: port }, desired);
 }

@@ -9,11 +9,10 @@ import { addressOf, addressToKeep, isSettled, type Target } from "../../rollout/
 import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import type { ServiceRecord } from "../../state/records.ts";
 import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
-import type { BatchItem, KindWriter, Observation } from "../../writer/kind.ts";
-import type { BalancerContext } from "./draft.ts";
-import { foreignUsageOf, refusalToTouch } from "./live.ts";
+import type { BatchItem, KindWriter } from "../../writer/kind.ts";
+import { backendPoolWriter } from "../backend-pool/plan.ts";
+import { foreignUsageOf, linkedFrontendsOf, privateLinkCollections, refusalToTouch } from "./live.ts";
 import { planBalancer } from "./plan.ts";
-import { linkedFrontendsIn, privateLinkCollections } from "./private-links.ts";
 
 /** No frontend, but still an applied state, which remembers the private addresses during a move. */
 const DETACHED: LoadBalancerSpec = { frontends: [], probes: [] };
@@ -24,6 +23,7 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
   collection: "balancers",
   step: "balancer",
   schedule: { type: "each" },
+  child: backendPoolWriter,
   desired: desiredBalancers,
   isDeferred: ({ record, desired }, key, locks) =>
     desired !== undefined && couldTakeAddress(record, key, desired, locks),
@@ -34,16 +34,13 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
     zones: sideOf(key) === "internal" && items.length > 0,
     related: live !== undefined && items.some(mayLoseFrontend) ? privateLinkCollections(config.azure) : [],
   }),
-  plan: (observation, items) => planBalancer(balancerContextOf(observation), observation.live, items),
+  plan: planBalancer,
 
   summarise(observation, items) {
     const { config, key, live } = observation;
     if (live === undefined || refusalToTouch(config, key, live) !== undefined) return { followsNodes: false };
     const owned = mergeParts(...items.map(({ applied }) => applied?.owned));
-    return {
-      followsNodes: true,
-      foreignUsage: foreignUsageOf(live, config, owned, balancerContextOf(observation).linked),
-    };
+    return { followsNodes: true, foreignUsage: foreignUsageOf(live, config, owned, linkedFrontendsOf(observation)) };
   },
 
   failureKind: missingGroupIsOutage,
@@ -110,16 +107,6 @@ function frontendsFirst(record: ServiceRecord, { balancer, intent }: Target): Lo
 
 function withoutRules(frontend: Frontend): Frontend {
   return { ...frontend, rules: [] };
-}
-
-function balancerContextOf({ config, key, state, zones, related }: Observation): BalancerContext {
-  return {
-    config,
-    balancer: key,
-    backends: state.backends,
-    zones,
-    linked: linkedFrontendsIn(related, balancerId(config.azure, key)),
-  };
 }
 
 function mayLoseFrontend({ applied, desired }: BatchItem<LoadBalancerSpec>): boolean {

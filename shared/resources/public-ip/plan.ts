@@ -9,9 +9,9 @@ import { includesParts, OWNERSHIP_TAGS, UNDELETED_PUBLIC_IP } from "../../state/
 import type { PublicIpSpec } from "../../state/specs.ts";
 import { equal, memoize, sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
-import { readAddress, splitList } from "../../util/values.ts";
 import type { Observation } from "../../writer/kind.ts";
 import type { Difference, Plan, PlanItem, PlanOutcome } from "../../writer/plan.ts";
+import { addressOfIp, attachmentOf, managedFor } from "./live.ts";
 
 type IpPlanItem = PlanItem<PublicIpSpec>;
 
@@ -21,20 +21,6 @@ interface AddressUser extends IpPlanItem {
 }
 
 type AddressObservation = Pick<Observation<PublicIp>, "config" | "state" | "live" | "zones">;
-
-/** The Services that a public IP is managed for. None means that it is the user's own, or another cluster's. */
-export function managedFor(ip: PublicIp, config: ClusterConfig): string[] {
-  const cluster = tagOf(ip.tags, CLUSTER_TAG) ?? tagOf(ip.tags, "kubernetes-cluster-name");
-  const services = splitList(tagOf(ip.tags, SERVICE_TAG) ?? tagOf(ip.tags, "service") ?? "").filter(
-    (name) => name !== "",
-  );
-  const ours = cluster ? sameName(cluster, config.clusterName) : config.mode === "instead";
-  return ours && services.every((name) => name.includes("/")) ? services.map((name) => name.toLowerCase()) : [];
-}
-
-export function attachmentOf(ip: PublicIp | undefined): string | undefined {
-  return (ip?.properties.ipConfiguration ?? ip?.properties.natGateway)?.id;
-}
 
 export function planPublicIp(observation: AddressObservation, items: readonly IpPlanItem[]): Plan<PublicIp> {
   const { config, live } = observation;
@@ -72,7 +58,7 @@ export function planPublicIp(observation: AddressObservation, items: readonly Ip
     const owned = mustOutliveServices ? UNDELETED_PUBLIC_IP : {};
     outcomes.set(item.record.name, { differences: isChanging(item) ? differences : [], facts: { owned }, invalidated });
   }
-  const address = readAddress(live?.properties.ipAddress ?? "");
+  const address = addressOfIp(live);
   for (const user of users) {
     const refusal = refusalFor(observation, base, user, users);
     const isLost = live === undefined || isAttachedElsewhere(observation, live);
@@ -99,7 +85,7 @@ function invalidatedBy(live: PublicIp | undefined, body: PublicIp | undefined): 
 
 function newPublicIp({ config, zones }: AddressObservation, { ref, family, ipPrefix, ipTags }: PublicIpSpec): PublicIp {
   const { location, extendedLocation } = config.azure;
-  const properties = {
+  const  properties = {
     publicIPAllocationMethod: "Static",
     publicIPAddressVersion: family,
     ...(ipPrefix !== undefined && { publicIPPrefix: { id: ipPrefix } }),

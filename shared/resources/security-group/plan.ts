@@ -5,33 +5,24 @@ import { allNodesPoolName, sharedPoolKind } from "../../azure/names.ts";
 import { mergeTags, type SecurityGroup } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
-import type { Backends } from "../../state/documents.ts";
 import { DENY_EXCEPTION, includesParts, mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
 import { equal } from "../../util/data.ts";
+import type { Observation } from "../../writer/kind.ts";
 import { type Plan, type PlanItem, type PlanOutcome, specOf } from "../../writer/plan.ts";
-import { type RuleShare, SecurityGroupDraft } from "./draft.ts";
-import { securityRuleName } from "./rules.ts";
+import { type RuleShare, SecurityGroupDraft, securityRuleName } from "./rules.ts";
 
-export interface SecurityGroupContext {
-  config: ClusterConfig;
-  backends: Backends | undefined;
-}
-
+type GroupObservation = Pick<Observation<SecurityGroup>, "config" | "state" | "live">;
 type RulesPlanItem = PlanItem<SecurityRuleSpec[]>;
 
-export function planSecurityGroup(
-  context: SecurityGroupContext,
-  live: SecurityGroup | undefined,
-  items: readonly RulesPlanItem[],
-): Plan<SecurityGroup> {
-  const { config } = context;
+export function planSecurityGroup(observation: GroupObservation, items: readonly RulesPlanItem[]): Plan<SecurityGroup> {
+  const { config, state, live } = observation;
   const rulesOfItem = ({ goal, applied }: RulesPlanItem): SecurityRuleSpec[] =>
     (goal.type === "leave" ? applied?.spec : specOf(goal)) ?? [];
   const denyAlls = items.flatMap(rulesOfItem).filter(({ access, ports }) => access === "Deny" && ports.includes("*"));
   const denied = new Set(denyAlls.flatMap(({ addresses }) => addresses));
   const shares = new Map(
-    items.map((item) => [item, rulesOfItem(item).flatMap((rule) => shareOf(context, rule, denied))]),
+    items.map((item) => [item, rulesOfItem(item).flatMap((rule) => shareOf(observation, rule, denied))]),
   );
   const draft = new SecurityGroupDraft(config, live?.properties.securityRules ?? [], [...shares.values()].flat());
 
@@ -50,10 +41,10 @@ export function planSecurityGroup(
     );
     const owned = mergeParts({ destination }, needsException ? DENY_EXCEPTION : {});
     // Until the nodes are known, any change to a rule for them would be made on a guess.
-    const dropsNodesBlindly = knowsNoNode(context.backends) && !includesParts(owned, applied?.owned ?? {});
+    const dropsNodesBlindly = knowsNoNode(state.backends) && !includesParts(owned, applied?.owned ?? {});
     const incomplete = rules.some(
       ({ pool }) =>
-        pool && (dropsNodesBlindly || membersOf(context.backends, config, pool.balancer, pool.name) === undefined),
+        pool && (dropsNodesBlindly || membersOf(state.backends, config, pool.balancer, pool.name) === undefined),
     );
     const differences = incomplete
       ? []
@@ -79,7 +70,7 @@ export function planSecurityGroup(
 }
 
 function shareOf(
-  { config, backends }: SecurityGroupContext,
+  { config, state: { backends } }: GroupObservation,
   rule: SecurityRuleSpec,
   denied: ReadonlySet<string>,
 ): RuleShare[] {

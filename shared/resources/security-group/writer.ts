@@ -22,7 +22,7 @@ export const securityGroupWriter: KindWriter<SecurityRuleSpec[], SecurityGroup> 
   desired: (record, _phase, config) => ({ [SECURITY_GROUP]: desiredSecurityRules(record, config) }),
   idOf: ({ config }) => securityGroupId(config.azure),
   describe: ({ config }) => `security group ${config.azure.securityGroupName}`,
-  plan: ({ config, state, live }, items) => planSecurityGroup({ config, backends: state.backends }, live, items),
+  plan: planSecurityGroup,
   summarise: (_, items) => ({
     followsNodes: items.some(({ applied, desired }) =>
       [...(applied?.spec ?? []), ...(desired ?? [])].some(({ pool }) => pool),
