@@ -1,16 +1,17 @@
 // Tells drift from an ordinary change, and stops Berth from undoing another tool's edits as fast as they are made.
 import { mayRepair } from "../runner/backoff.ts";
 import type { Drift } from "../state/backoff.ts";
-import { includesParts } from "../state/owned-parts.ts";
+import { includesParts, sharesPart } from "../state/owned-parts.ts";
 import { ITSELF } from "../state/writer-state.ts";
 import { equal, fingerprint } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import type { BatchItem } from "./kind.ts";
-import { describeDifferences, specOf } from "./plan.ts";
+import { describeDifferences, type PlanOutcome, specOf } from "./plan.ts";
 import { amendItems, failureFrom, showResourceErrors, showsRepairConflict, type Writer } from "./writer.ts";
 
 /** What differs for this Service although Berth has already written exactly this spec. */
-export function driftOf({ writer, choices, plan }: Batch, { record, applied }: BatchItem): Drift | undefined {
+export function driftOf(batch: Batch, { record, applied }: BatchItem): Drift | undefined {
+  const { writer, choices, plan } = batch;
   const outcome = plan.outcomes.get(record.name);
   if (applied === undefined || !outcome?.differences.length) return undefined;
   const spec = specOf(choices.get(record.name)!.goal);
@@ -27,7 +28,23 @@ export function driftOf({ writer, choices, plan }: Batch, { record, applied }: B
     );
   const awaitsRepair = showsRepairConflict(applied) && applied.repair?.inputs === inputs;
   const isDrift = (needsNoNewPart && (wasConfirmed || wasJustWritten)) || awaitsRepair;
-  return isDrift ? { what: describeDifferences(outcome.differences), inputs } : undefined;
+  return isDrift && !isLeftBySharer(batch, record.name, outcome)
+    ? { what: describeDifferences(outcome.differences), inputs }
+    : undefined;
+}
+
+/** Whether it only has things to remove, which another Service on the same address or pool may be leaving behind. */
+function isLeftBySharer({ writer, choices }: Batch, service: string, { differences, facts }: PlanOutcome): boolean {
+  const isChanging = ({ record, applied }: BatchItem): boolean => {
+    const { goal } = choices.get(record.name)!;
+    return applied?.writing === true || (goal.type !== "leave" && !equal(applied?.spec, specOf(goal)));
+  };
+  return (
+    differences.every(({ action }) => action === "remove") &&
+    writer.items.some(
+      (other) => other.record.name !== service && isChanging(other) && sharesPart(facts.owned, other.applied?.owned),
+    )
+  );
 }
 
 /** The Services whose drift came back so soon after its last repair that the next one has to wait. */

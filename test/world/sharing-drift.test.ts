@@ -1,0 +1,52 @@
+import { expect, test } from "vitest";
+import { INTERNAL, port, service } from "../support/services.ts";
+import { TestWorld } from "../support/world.ts";
+
+const DENY = { "azure-allowed-ip-ranges": "10.9.0.0/16", "azure-deny-all-except-load-balancer-source-ranges": "true" };
+const KINDS = {
+  "a public address": {},
+  "a public address with a DNS label and tags": { "azure-dns-label-name": "shop", "azure-pip-tags": "team=a" },
+  "a private address": INTERNAL,
+  "a private address that it closes": { ...INTERNAL, ...DENY },
+};
+const CHANGES = {
+  deleted: (world, name) => world.cluster.deleteService(`default/${name}`),
+  "made a ClusterIP": (world, name) => world.put({ ...service(name), spec: { type: "ClusterIP", ports: [port(80)] } }),
+  "given an address of its own": (world, name) =>
+    world.annotate(name, {
+      "azure-pip-name": "spare",
+      "azure-load-balancer-internal": undefined,
+      "azure-load-balancer-ipv4": undefined,
+      "azure-dns-label-name": undefined,
+    }),
+};
+const cases = Object.keys(KINDS).flatMap((kind) =>
+  Object.keys(CHANGES).flatMap((change) => [
+    ["first", change, kind],
+    ["second", change, kind],
+  ]),
+);
+
+test.each(cases)(
+  "when the %s of two Services is %s, the other on %s is told of no drift",
+  async (leaver, change, kind) => {
+    const world = new TestWorld();
+    world.ownIp("spare");
+    await world.apply(service("first", { annotations: KINDS[kind] }));
+    const address = world.address("first");
+    const annotations = {
+      ...("azure-load-balancer-internal" in KINDS[kind] && INTERNAL),
+      "azure-load-balancer-ipv4": address,
+    };
+    await world.apply(service("second", { annotations, ports: [port(443)] }));
+
+    CHANGES[change](world, leaver);
+    await world.runFor(700);
+
+    const stays = leaver === "first" ? "second" : "first";
+    expect([world.says(stays), world.address(stays)]).toEqual([expect.stringMatching(/^Ready/), address]);
+    expect(
+      world.cluster.events.filter(({ reason }) => reason === "RepairedLoadBalancer").map(({ message }) => message),
+    ).toEqual([]);
+  },
+);
