@@ -138,6 +138,8 @@ export interface Operation {
   pollAt: number;
 }
 
+export const MAX_TAG_VALUE_LENGTH = 256;
+
 export function tagOf(tags: Readonly<Record<string, string>> | undefined, key: string): string | undefined {
   return Object.entries(tags ?? {}).find(([name]) => sameName(name, key))?.[1];
 }

@@ -3,7 +3,7 @@ import { configurationOf, sharedPoolKind } from "../../azure/names.ts";
 import type { LoadBalancer } from "../../azure/resources.ts";
 import type { Node } from "../../kubernetes/objects.ts";
 import { nodeAddress } from "../../nodes/backends.ts";
-import { putDocument } from "../../state/codec/documents.ts";
+import { putBackends } from "../../state/codec/backends-rows.ts";
 import type { Backends } from "../../state/documents.ts";
 import { sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
@@ -16,7 +16,7 @@ export const backendPoolKind: ResourceKind = {
   armType: "backendAddressPools",
   parentType: LOAD_BALANCER_TYPE,
   removalOrder: 1,
-  adoption: { documents: (facts, _records, nodes) => [putDocument("backends", backendsFound(facts, nodes))] },
+  adoption: { documents: (facts, _records, nodes) => putBackends(backendsFound(facts, nodes)) },
   shadow: {
     putInParent(pool, balancer: LoadBalancer) {
       const others = (balancer.properties.backendAddressPools ?? []).filter(({ name }) => !sameName(name, pool.name));

@@ -2,7 +2,7 @@
 import { type Failure, refusal } from "../../azure/failure.ts";
 import { balancerId, groupOfRef, lastName } from "../../azure/ids.ts";
 import { balancersOf, CLUSTER_TAG, DNS_TAG, SERVICE_TAG } from "../../azure/names.ts";
-import { mergeTags, type PublicIp, tagOf } from "../../azure/resources.ts";
+import { MAX_TAG_VALUE_LENGTH, mergeTags, type PublicIp, tagOf } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import type { State } from "../../state/documents.ts";
 import { includesParts, OWNERSHIP_TAGS, UNDELETED_PUBLIC_IP } from "../../state/owned-parts.ts";
@@ -85,7 +85,7 @@ function invalidatedBy(live: PublicIp | undefined, body: PublicIp | undefined): 
 
 function newPublicIp({ config, zones }: AddressObservation, { ref, family, ipPrefix, ipTags }: PublicIpSpec): PublicIp {
   const { location, extendedLocation } = config.azure;
-  const  properties = {
+  const properties = {
     publicIPAllocationMethod: "Static",
     publicIPAddressVersion: family,
     ...(ipPrefix !== undefined && { publicIPPrefix: { id: ipPrefix } }),
@@ -151,13 +151,21 @@ function patch(
   const isReserved = (key: string): boolean =>
     /^(k8s-azure-|berth|kubernetes-(cluster-name|dns-label-service)$)/i.test(key);
   const tags: Record<string, string | undefined> = Object.fromEntries(asked.filter(([key]) => !isReserved(key)));
-  if (!equal(managedFor(ip, config), services))
-    Object.assign(tags, { [SERVICE_TAG]: services.join(","), [CLUSTER_TAG]: config.clusterName });
+  const listed = namesThatFit(services);
+  if (!equal(managedFor(ip, config), listed))
+    Object.assign(tags, { [SERVICE_TAG]: listed.join(","), [CLUSTER_TAG]: config.clusterName });
   const tagged = tagOf(ip.tags, DNS_TAG)?.toLowerCase();
   if (label !== undefined || (tagged !== undefined && !services.includes(tagged)))
     tags[DNS_TAG] = label ? owner?.record.name : undefined;
   const spared = config.azure.systemTags && [...config.azure.systemTags, "service", "kubernetes-"];
   return { ...ip, tags: mergeTags(ip.tags, tags, spared), properties };
+}
+
+/** The tag lists as many Services as Azure's limit allows. The records and the load balancer's rules show the rest. */
+function namesThatFit(services: readonly string[]): readonly string[] {
+  const fitting: string[] = [];
+  for (const name of services) if ([...fitting, name].join(",").length <= MAX_TAG_VALUE_LENGTH) fitting.push(name);
+  return fitting;
 }
 
 function differencesBetween(live: PublicIp | undefined, body: PublicIp | undefined): Difference[] {

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { LINE_STATES } from "../../kubernetes/service-set.ts";
 import { memoize } from "../../util/data.ts";
-import type { Backends, DriftReport, Heartbeat, Registration } from "../documents.ts";
+import type { DriftReport, Heartbeat, Registration } from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
 import type { Recreation, SetBackoff, SetState } from "../service-set.ts";
 import { BACKOFF_FIELDS, BACKOFF_NAMES, STORED_BACKOFF, STORED_REPAIR } from "./failures.ts";
@@ -10,23 +10,10 @@ import { decodeValue, encodeValue, mapOf, NUMBER, storedObject, TEXT, TEXTS } fr
 
 export interface Documents {
   registration: Registration;
-  backends: Backends;
   driftReport: DriftReport;
   heartbeat: Heartbeat;
   set: SetState;
 }
-
-const BACKENDS = storedObject<Backends>({
-  nodes: mapOf(
-    storedObject<Backends["nodes"][string]>({
-      configuration: TEXT.optional(),
-      IPv4: TEXT.optional(),
-      IPv6: TEXT.optional(),
-    }),
-  ),
-  active: TEXTS,
-  local: mapOf(z.union([TEXTS, z.literal("all")])),
-});
 
 const DRIFT_REPORT = storedObject<DriftReport>(
   { at: NUMBER, changed: TEXTS, orphans: TEXTS, backoff: STORED_BACKOFF.optional() },
@@ -67,7 +54,6 @@ const SET_STATE = storedObject<SetState>(
 
 const SCHEMAS: { [K in keyof Documents]: z.ZodType<Documents[K]> } = {
   registration: storedObject<Registration>({ identity: mapOf(TEXT).optional(), backoff: STORED_BACKOFF.optional() }),
-  backends: BACKENDS,
   driftReport: DRIFT_REPORT,
   heartbeat: HEARTBEAT,
   set: SET_STATE,

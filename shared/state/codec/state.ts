@@ -3,6 +3,7 @@ import type { State } from "../documents.ts";
 import { byCollection, type Collection } from "../records.ts";
 import { type Row, splitRowKey } from "../rows.ts";
 import type { WriterRow } from "../writer-state.ts";
+import { BACKENDS_ROWS, backendsFrom } from "./backends-rows.ts";
 import { documentFrom, documentKey, type Documents } from "./documents.ts";
 import { recordFrom } from "./service-row.ts";
 import { WRITER_ROWS, writerRowFrom } from "./writer-rows.ts";
@@ -21,7 +22,7 @@ export function stateFrom(rows: readonly Row[]): State {
     writers: byCollection((collection) => new Map(writerRows(collection).flatMap(({ states }) => [...states]))),
     waves: byCollection((collection) => writerRows(collection)[0]?.wave ?? {}),
     registration: single("registration"),
-    backends: single("backends"),
+    backends: backendsFrom(byKind.get(BACKENDS_ROWS.from) ?? []),
     driftReport: single("driftReport"),
     heartbeat: single("heartbeat"),
   };
