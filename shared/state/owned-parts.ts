@@ -46,10 +46,6 @@ export function includesParts(owned: OwnedParts | undefined, parts: OwnedParts):
   });
 }
 
-export function sharesPart(a: OwnedParts, b: OwnedParts | undefined): boolean {
-  return byType(a).some(([type, names]) => names.some((name) => b?.[type]?.includes(name)));
-}
-
 export function ownsNothing(owned: OwnedParts | undefined): boolean {
   return byType(owned).length === 0;
 }

@@ -1,50 +1,49 @@
 // Tells drift from an ordinary change, and stops Berth from undoing another tool's edits as fast as they are made.
 import { mayRepair } from "../runner/backoff.ts";
 import type { Drift } from "../state/backoff.ts";
-import { includesParts, sharesPart } from "../state/owned-parts.ts";
+import { includesParts } from "../state/owned-parts.ts";
 import { ITSELF } from "../state/writer-state.ts";
-import { equal, fingerprint } from "../util/data.ts";
+import { equal, fingerprint, memoize } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import type { BatchItem } from "./kind.ts";
-import { describeDifferences, type PlanOutcome, specOf } from "./plan.ts";
+import { describeDifferences, specOf } from "./plan.ts";
 import { amendItems, failureFrom, showResourceErrors, showsRepairConflict, type Writer } from "./writer.ts";
 
 /** What differs for this Service although Berth has already written exactly this spec. */
-export function driftOf(batch: Batch, { record, applied }: BatchItem): Drift | undefined {
-  const { writer, choices, plan } = batch;
-  const outcome = plan.outcomes.get(record.name);
-  if (applied === undefined || !outcome?.differences.length) return undefined;
-  const spec = specOf(choices.get(record.name)!.goal);
-  const inputs = fingerprint(spec);
-  // The same spec can need other parts than before, as when a node joins. That is a change, and no drift.
-  const needsNoNewPart = includesParts(applied.owned, outcome.facts.owned);
-  const dropsNoPart = applied.watchUntil !== undefined || includesParts(outcome.facts.owned, applied.owned);
-
-  const wasConfirmed = spec !== undefined && !applied.writing && equal(applied.spec, spec) && dropsNoPart;
-  const wasJustWritten =
-    writer.succeeded?.target === ITSELF &&
-    writer.succeeded.items.some(
-      (sent) => sent.service === record.name && sent.fallbackLevel === 0 && sent.inputs === inputs,
-    );
-  const awaitsRepair = showsRepairConflict(applied) && applied.repair?.inputs === inputs;
-  const isDrift = (needsNoNewPart && (wasConfirmed || wasJustWritten)) || awaitsRepair;
-  return isDrift && !isLeftBySharer(batch, record.name, outcome)
-    ? { what: describeDifferences(outcome.differences), inputs }
-    : undefined;
+export function driftOf(batch: Batch, item: BatchItem): Drift | undefined {
+  const differences = batch.plan.outcomes.get(item.record.name)?.differences ?? [];
+  if (differences.length === 0 || !isAlreadyWritten(batch, item)) return undefined;
+  // Services on one address share tags and security rules. What one of them is changing is no drift of the others'.
+  if (differences.every(({ what }) => partsBeingChanged(batch).has(what))) return undefined;
+  return {
+    what: describeDifferences(differences),
+    inputs: fingerprint(specOf(batch.choices.get(item.record.name)!.goal)),
+  };
 }
 
-/** Whether it only has things to remove, which another Service on the same address or pool may be leaving behind. */
-function isLeftBySharer({ writer, choices }: Batch, service: string, { differences, facts }: PlanOutcome): boolean {
-  const isChanging = ({ record, applied }: BatchItem): boolean => {
-    const { goal } = choices.get(record.name)!;
-    return applied?.writing === true || (goal.type !== "leave" && !equal(applied?.spec, specOf(goal)));
-  };
-  return (
-    differences.every(({ action }) => action === "remove") &&
-    writer.items.some(
-      (other) => other.record.name !== service && isChanging(other) && sharesPart(facts.owned, other.applied?.owned),
-    )
+const partsBeingChanged = memoize((batch: Batch) => {
+  const changes = batch.writer.items.flatMap((item) =>
+    isAlreadyWritten(batch, item) ? [] : (batch.plan.outcomes.get(item.record.name)?.differences ?? []),
   );
+  return new Set(changes.map(({ what }) => what));
+});
+
+function isAlreadyWritten({ writer, choices, plan }: Batch, { record, applied }: BatchItem): boolean {
+  const owned = plan.outcomes.get(record.name)?.facts.owned;
+  if (applied === undefined || owned === undefined) return false;
+  const spec = specOf(choices.get(record.name)!.goal);
+  // The same spec can need other parts than before, as when a node joins. That is a change, and no drift.
+  const needsNoNewPart = includesParts(applied.owned, owned);
+  const dropsNoPart = applied.watchUntil !== undefined || includesParts(owned, applied.owned);
+
+  const wasConfirmed = spec !== undefined && !applied.writing && equal(applied.spec, spec) && dropsNoPart;
+  const sent =
+    writer.succeeded?.target === ITSELF
+      ? writer.succeeded.items.find(({ service }) => service === record.name)
+      : undefined;
+  const wasJustWritten = sent?.fallbackLevel === 0 && sent.inputs === fingerprint(spec);
+  const awaitsRepair = showsRepairConflict(applied) && applied.repair?.inputs === fingerprint(spec);
+  return (needsNoNewPart && (wasConfirmed || wasJustWritten)) || awaitsRepair;
 }
 
 /** The Services whose drift came back so soon after its last repair that the next one has to wait. */
