@@ -23,7 +23,11 @@ import type { Clock } from "./ports.ts";
 export { invocations } from "./adapters/log.ts";
 export { STORAGE_CONNECTION } from "./adapters/storage.ts";
 
-const systemClock: Clock = { now: Date.now, sleep: (ms) => setTimeout(ms) };
+const systemClock: Clock = {
+  now: Date.now,
+  // It rejects only when it is aborted.
+  sleep: (ms, signal) => setTimeout(ms, undefined, { signal }).catch(() => {}),
+};
 
 export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Settings): Config {
   if (text) return parseConfig(text);

@@ -17,7 +17,8 @@ import type { Message, Task } from "./state/tasks.ts";
 
 export interface Clock {
   now(): number;
-  sleep(ms: number): Promise<void>;
+  /** Once `signal` aborts, the timer must not keep the process alive, and the promise may resolve early. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
 }
 
 type LogMethod = (fields: object, message: string) => void;

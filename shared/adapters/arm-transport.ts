@@ -19,7 +19,8 @@ export interface ArmResponse {
 
 export type ArmTransport = (request: ArmRequest) => Promise<ArmResponse>;
 
-const TIMEOUT_MS = 25_000;
+/** Long, since a slow answer is better than none, yet a run can outlast a few within `functionTimeout`. */
+const TIMEOUT_MS = 75_000;
 
 export function sdkTransport(
   { resourceManagerEndpoint: endpoint, subscriptionId }: AzureConfig,

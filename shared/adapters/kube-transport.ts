@@ -23,7 +23,10 @@ export type KubeTransport = (request: KubeRequest) => Promise<{ status: number; 
 
 /** The application that AKS's API servers accept tokens for. */
 const AKS_SCOPE = "6dae42f8-4368-4678-94ff-3960e28e3630/.default";
-const TIMEOUT_MS = 20_000;
+/** Above the minute that an API server gives a request by default, so that any answer it would give is heard. */
+const TIMEOUT_MS = 75_000;
+/** A server that takes no connection is unreachable rather than slow, and commands should say so sooner. */
+const CONNECT_MS = 20_000;
 
 export function kubeTransport(
   config: ClusterConfig,
@@ -59,7 +62,12 @@ export function kubeTransport(
     if (!kubeconfig.getCurrentCluster()?.proxyUrl) options.agent = agents[url.protocol as keyof typeof agents];
 
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-      (url.protocol === "https:" ? https : http).request(url, options, resolve).on("error", reject).end(payload);
+      const sent = (url.protocol === "https:" ? https : http).request(url, options, resolve);
+      const connectTimer = setTimeout(() => {
+        if (sent.socket?.connecting) sent.destroy(new Error(`no connection within ${CONNECT_MS / 1000} s`));
+      }, CONNECT_MS);
+      sent.on("close", () => clearTimeout(connectTimer));
+      sent.on("error", reject).end(payload);
     });
     const content = await text(response);
     const status = response.statusCode ?? 0;

@@ -6,13 +6,10 @@ import { WRITERS } from "../resources/index.ts";
 import { progressFingerprint } from "../service/status.ts";
 import type { State } from "../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../state/records.ts";
-import { task, type Task } from "../state/tasks.ts";
+import { MAX_SKEW_MS, task, type Task } from "../state/tasks.ts";
 import { pollTimeOf } from "../state/writer-state.ts";
 import { batchItemsOf, taskFor } from "../writer/items.ts";
 import { writerTasksDue } from "../writer/schedule.ts";
-
-/** Hosts' clocks differ a little, so a poll that is nearly due is not relied on. */
-const SKEW_MS = 100;
 
 export function dueTasks(state: State, config: ClusterConfig, now: number): Task[] {
   return [
@@ -37,10 +34,11 @@ export function tasksAfterChange(
   now: number,
 ): Task[] {
   // A writer that is waiting to poll its one operation reads the records then, and could do nothing sooner.
+  // A poll that is nearly due may have begun already, on a host whose clock is ahead.
   const willRunAnyway = ({ step, name }: Task): boolean => {
     const kind = WRITERS.find((one) => one.step === step && one.schedule.type === "each");
     const pollAt = pollTimeOf(kind && after.writers[kind.collection].get(name)) ?? 0;
-    return (step === current.step && name === current.name) || pollAt > now + SKEW_MS;
+    return (step === current.step && name === current.name) || pollAt > now + MAX_SKEW_MS;
   };
   const hasStatusChange = (name: string): boolean => {
     const [was, is] = [before.services.get(name), after.services.get(name)];

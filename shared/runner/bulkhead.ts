@@ -15,10 +15,10 @@ export class Bulkhead {
     this.#clock = clock;
   }
 
-  /** Waits for as long as other tasks keep finishing. If they stop, returns false without running `work`. */
-  async run(work: () => Promise<void>): Promise<boolean> {
+  /** Waits while other tasks keep finishing. If they stop, or at `deadline`, returns false without running `work`. */
+  async run(deadline: number, work: () => Promise<void>): Promise<boolean> {
     if (this.#running < MAX_RUNNING) this.#running++;
-    else if (!(await this.#turn())) return false;
+    else if (!(await this.#turn(deadline))) return false;
     this.#lastStartedAt = this.#clock.now();
     try {
       await work();
@@ -30,10 +30,10 @@ export class Bulkhead {
     }
   }
 
-  async #turn(): Promise<boolean> {
+  async #turn(deadline: number): Promise<boolean> {
     const { promise, resolve } = Promise.withResolvers<void>();
     this.#waiting.add(resolve);
-    while (this.#waiting.has(resolve) && this.#clock.now() - this.#lastStartedAt < MAX_WAIT_MS) {
+    while (this.#waiting.has(resolve) && this.#clock.now() < Math.min(this.#lastStartedAt + MAX_WAIT_MS, deadline)) {
       await Promise.race([promise, this.#clock.sleep(MAX_WAIT_MS / 3)]);
     }
     return !this.#waiting.delete(resolve);

@@ -1,8 +1,9 @@
 // A task's row: who is running it, and when it is next due. A task that is idle has no row.
+import pLimit from "p-limit";
 import { type Clock, Conflict, MAX_CHANGES, retryOnConflict, type Store } from "../ports.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
 import { type Change, replaceValue, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
-import { isTask, type Task } from "../state/tasks.ts";
+import { isTask, MAX_SKEW_MS, type Task } from "../state/tasks.ts";
 import { chunks } from "../util/data.ts";
 
 interface TaskState {
@@ -32,8 +33,10 @@ export interface LeaseStore {
 
 export class LeaseLost extends Error {}
 
-/** Hosts' clocks differ a little, and a reminder that is slightly early must still count. */
-const SKEW_MS = 1000;
+/** A delayed message that runs a task only if it is due. Those of the first release do not say their `dueAt`. */
+export interface Reminder {
+  dueAt: number | undefined;
+}
 
 function taskKey({ step, name }: Task): string {
   return rowKey(RUNNER_MARK + step, name);
@@ -43,8 +46,15 @@ function taskStateFrom(row: Row | undefined): TaskState {
   return row === undefined ? {} : decodeValue(STORED_TASK, row.fields.value, `Row ${row.key}`);
 }
 
-function isDue({ dueAt, leaseUntil }: TaskState, now: number): boolean {
-  return leaseUntil === undefined ? (dueAt ?? Infinity) <= now : leaseUntil <= now;
+function isDue({ dueAt, remindAt, leaseUntil }: TaskState, now: number): boolean {
+  if (leaseUntil !== undefined) return leaseUntil <= now;
+  // A due time without a reminder of its own is a wake, which is due whatever this host's clock says.
+  return dueAt !== undefined && (dueAt !== remindAt || dueAt <= now);
+}
+
+function isReminderFor(time: number | undefined, reminder: Reminder | undefined, now: number): time is number {
+  if (time === undefined || reminder === undefined) return false;
+  return reminder.dueAt === undefined ? time <= now + MAX_SKEW_MS : time === reminder.dueAt;
 }
 
 export async function overdueTasks({ store, clock, partition }: LeaseStore): Promise<Task[]> {
@@ -54,40 +64,61 @@ export async function overdueTasks({ store, clock, partition }: LeaseStore): Pro
 }
 
 type Acquired =
-  | { kind: "acquired"; lease: Lease }
+  /** `expiredAt` is set if the lease was another worker's. `reached` is a time that has come, on some host's clock. */
+  | { kind: "acquired"; lease: Lease; expiredAt: number | undefined; reached: number }
   /** The holder will run the task once more. Check at `leaseUntil`, in case it has died. */
-  | { kind: "held"; leaseUntil: number }
-  /** The task is not due, or its holder has been told already. */
+  | { kind: "held"; dueAt: number; leaseUntil: number }
+  /** The reminder is the task's only one, and has to be sent again. */
+  | { kind: "early"; dueAt: number }
+  /** The reminder is outdated, or the holder has been told already. */
   | { kind: "skipped" };
 
 /** Takes the lease. If another worker holds it, sets `dueAt` instead, which makes that worker run the task again. */
-export async function acquire(leases: LeaseStore, task: Task, owner: string, ifDue: boolean): Promise<Acquired> {
+export async function acquire(
+  leases: LeaseStore,
+  task: Task,
+  owner: string,
+  reminder: Reminder | undefined,
+): Promise<Acquired> {
   const { store, clock, partition, leaseMs } = leases;
   const key = taskKey(task);
   return retryOnConflict<Acquired>(async (tries) => {
     // A Service's task nearly always has no row, so trying the insert first saves a read.
-    const blind = tries === 1 && !ifDue && task.step === "service";
+    const blind = tries === 1 && !reminder && task.step === "service";
     const row = blind ? undefined : await store.get(partition, key);
+    const write = (next: TaskState): Promise<string[]> =>
+      store.write(partition, [replaceValue(key, row, encodeValue(STORED_TASK, next))]);
     const state = taskStateFrom(row);
     const now = clock.now();
-    const { leaseUntil = 0, remindAt = Infinity } = state;
-    const held = leaseUntil > now;
-    // The holder sends no second reminder for `remindAt`, so one that arrives during its run must count as a wake.
-    const due = held ? remindAt <= now + SKEW_MS : isDue(state, now + SKEW_MS);
-    const alreadyWoken = held && state.dueAt !== undefined;
-    if ((ifDue && !due) || alreadyWoken) return { kind: "skipped" };
+    const { leaseUntil, dueAt, errors } = state;
+    const isAwaited = isReminderFor(state.remindAt, reminder, now);
+    const remindAt = isAwaited ? undefined : state.remindAt;
 
-    const next: TaskState = held
-      ? { ...state, dueAt: now }
-      : { owner, leaseUntil: now + leaseMs, errors: state.errors, remindAt: ifDue ? undefined : state.remindAt };
-    const [etag = ""] = await store.write(partition, [replaceValue(key, row, encodeValue(STORED_TASK, next))]);
-    return held ? { kind: "held", leaseUntil } : { kind: "acquired", lease: new Lease(leases, key, next, etag) };
+    if (leaseUntil !== undefined && leaseUntil > now) {
+      // The holder sends no second reminder for `remindAt`, so one that arrives during its run must count as a wake.
+      const isFirstWake = dueAt === undefined && (!reminder || isAwaited);
+      if (isFirstWake || isAwaited) await write({ ...state, dueAt: dueAt ?? now, remindAt });
+      if (isFirstWake) return { kind: "held", dueAt: now, leaseUntil };
+      // The first wake's reminder has found the lease renewed, so it is sent again.
+      return isReminderFor(dueAt, reminder, now) ? { kind: "held", dueAt, leaseUntil } : { kind: "skipped" };
+    }
+    // The queue has timed the wait, so a reminder that seems a little early shows only that this clock is behind.
+    const hasWaited = dueAt !== undefined && dueAt === reminder?.dueAt && dueAt <= now + MAX_SKEW_MS;
+    const reached = hasWaited && dueAt === state.remindAt ? dueAt : 0;
+    if (reminder && !isDue(state, Math.max(now, reached)))
+      return isReminderFor(dueAt, reminder, now) ? { kind: "early", dueAt } : { kind: "skipped" };
+
+    const next = { owner, leaseUntil: now + leaseMs, errors, remindAt: reminder ? undefined : remindAt };
+    const [etag = ""] = await write(next);
+    return { kind: "acquired", lease: new Lease(leases, key, next, etag), expiredAt: leaseUntil, reached };
   });
 }
 
 export class Lease {
   readonly #leases: LeaseStore;
   readonly #key: string;
+  /** Each write needs the ETag that the last one left. */
+  readonly #inTurn = pLimit(1);
   #state: TaskState;
   #etag: string;
 
@@ -102,19 +133,26 @@ export class Lease {
     return this.#state.errors ?? 0;
   }
 
+  get until(): number {
+    return this.#state.leaseUntil ?? 0;
+  }
+
   /** Each transaction also renews the lease, so none can succeed once another worker has it. */
   async commit(changes: readonly Change[]): Promise<string[]> {
-    const { store, clock, partition, leaseMs } = this.#leases;
     const etags: string[] = [];
-    for (const batch of transactions(changes)) {
-      await this.#whileHeld(async () => {
-        const state = { ...this.#state, leaseUntil: clock.now() + leaseMs };
-        const [etag = "", ...rest] = await store.write(partition, [this.#replace(state), ...batch]);
-        [this.#state, this.#etag] = [state, etag];
-        etags.push(...rest);
-      });
-    }
+    for (const batch of transactions(changes)) etags.push(...(await this.renew(batch)));
     return etags;
+  }
+
+  /** Returns the new ETags of `changes`, which are written in the same transaction. */
+  renew(changes: readonly Change[] = []): Promise<string[]> {
+    const { store, clock, partition, leaseMs } = this.#leases;
+    return this.#whileHeld(async () => {
+      const state = { ...this.#state, leaseUntil: clock.now() + leaseMs };
+      const [etag = "", ...etags] = await store.write(partition, [this.#replace(state), ...changes]);
+      [this.#state, this.#etag] = [state, etag];
+      return etags;
+    });
   }
 
   /** Returns when the task is next due, if a reminder has to be sent for that. */
@@ -122,7 +160,8 @@ export class Lease {
     const { store, clock, partition } = this.#leases;
     return this.#whileHeld(async () => {
       const { dueAt: woken, remindAt } = this.#state;
-      const dueAt = woken ?? againAt;
+      // The wake's time may be from a host whose clock is ahead.
+      const dueAt = woken === undefined ? againAt : Math.min(woken, clock.now());
       if (dueAt === undefined) {
         await store.remove(partition, this.#key, this.#etag);
         return undefined;
@@ -138,8 +177,12 @@ export class Lease {
     return replaceValue(this.#key, { etag: this.#etag }, encodeValue(STORED_TASK, state));
   }
 
+  #whileHeld<T>(write: () => Promise<T>): Promise<T> {
+    return this.#inTurn(() => this.#retryAfterWakes(write));
+  }
+
   /** A wake changes the row's ETag without taking the lease, so a conflict may only need another try. */
-  async #whileHeld<T>(write: () => Promise<T>): Promise<T> {
+  async #retryAfterWakes<T>(write: () => Promise<T>): Promise<T> {
     for (;;) {
       try {
         return await write();

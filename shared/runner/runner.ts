@@ -15,8 +15,9 @@ import { describeTask, type Message, type StepName, type Task } from "../state/t
 import { messageOf } from "../util/text.ts";
 import { delayAfter } from "./backoff.ts";
 import { Bulkhead } from "./bulkhead.ts";
-import { acquire, type Lease, LeaseLost, type LeaseStore, overdueTasks } from "./lease.ts";
+import { acquire, type Lease, LeaseLost, type LeaseStore, overdueTasks, type Reminder } from "./lease.ts";
 import { sendTasks } from "./outbox.ts";
+import { whileRenewing } from "./renewal.ts";
 
 export interface RunnerParts {
   store: Store;
@@ -30,17 +31,25 @@ export interface RunnerParts {
 
 /** An invocation runs follow-ups itself for this long, which saves a queue hop each. After that it sends messages. */
 const INLINE_MS = 20_000;
+/** No task starts later in an invocation than this, so each has four of the five minutes of `functionTimeout`. */
+const LATEST_START_MS = 60_000;
 /** A wait up to this long is slept through. A longer one becomes a delayed message. */
 const MAX_SLEEP_MS = 1200;
 /** A larger wake goes to the queue, where other hosts can share it. */
 const INLINE_TASKS = 64;
 const TURNED_AWAY_SECONDS = 5;
 
+interface Running {
+  /** When its lease ends. After that the worker is taken to be stuck, and a wake goes to storage. */
+  until: () => number;
+  woken: boolean;
+}
+
 /** What one host's invocations for one cluster have in common. */
 export class HostState {
   readonly bulkhead: Bulkhead;
   /** The tasks that this host is running. Waking one of them takes a flag, and no request to storage. */
-  readonly running = new Map<string, { until: number; woken: boolean }>();
+  readonly running = new Map<string, Running>();
 
   constructor(clock: Clock) {
     this.bulkhead = new Bulkhead(clock);
@@ -55,7 +64,7 @@ export async function handleMessage(
   host = new HostState(parts.clock),
 ): Promise<void> {
   const handler = new MessageHandler(parts, clients, host);
-  handler.start(message.tasks, message.ifDue === true);
+  handler.start(message.tasks, message.ifDue ? { dueAt: message.dueAt } : undefined);
   await handler.finish();
 }
 
@@ -65,6 +74,7 @@ class MessageHandler {
   readonly #host: HostState;
   readonly #leases: LeaseStore;
   readonly #inlineUntil: number;
+  readonly #latestStart: number;
   readonly #followUps: Promise<void>[] = [];
 
   constructor(parts: RunnerParts, clients: ClusterClients, host: HostState) {
@@ -73,19 +83,23 @@ class MessageHandler {
     this.#host = host;
     this.#leases = { ...parts, partition: clients.config.name, leaseMs: parts.timing.leaseSeconds * 1000 };
     this.#inlineUntil = parts.clock.now() + INLINE_MS;
+    this.#latestStart = parts.clock.now() + LATEST_START_MS;
   }
 
-  start(tasks: readonly Task[], ifDue: boolean): void {
+  start(tasks: readonly Task[], reminder?: Reminder): void {
+    const turnedAway: Task[] = [];
+    const started: Promise<void>[] = [];
+    for (const task of tasks) {
+      const attempt = (): Promise<void> => this.#attempt(task, reminder);
+      const attemptInTurn = async (): Promise<void> => {
+        if (!(await this.#host.bulkhead.run(this.#latestStart, attempt))) turnedAway.push(task);
+      };
+      // Tasks for Services and sets can be many. Cluster-wide steps bypass the bulkhead, so as not to wait for them.
+      if (task.name.includes("/")) started.push(this.#track(task, attemptInTurn));
+      else void this.#track(task, attempt);
+    }
     const [first] = tasks;
     if (first === undefined) return;
-    const turnedAway: Task[] = [];
-    const started = tasks.map((task) =>
-      this.#track(task, async () => {
-        // Tasks for Services and sets can be many. Cluster-wide steps bypass the bulkhead, so as not to wait for them.
-        if (!task.name.includes("/")) return this.#attempt(task, ifDue);
-        if (!(await this.#host.bulkhead.run(() => this.#attempt(task, ifDue)))) turnedAway.push(task);
-      }),
-    );
     void this.#track(first, async () => {
       await Promise.all(started);
       await sendTasks(this.#parts.queue, this.#leases.partition, turnedAway, TURNED_AWAY_SECONDS);
@@ -97,41 +111,48 @@ class MessageHandler {
     for (const followUp of this.#followUps) await followUp;
   }
 
-  async #attempt(task: Task, ifDue: boolean): Promise<void> {
+  async #attempt(task: Task, reminder: Reminder | undefined): Promise<void> {
     const { random, clock } = this.#parts;
     const { running } = this.#host;
     const id = describeTask(task);
     const other = running.get(id);
-    if (!ifDue && other !== undefined && other.until > clock.now()) {
+    if (!reminder && other !== undefined && other.until() > clock.now()) {
       other.woken = true;
       return;
     }
-    const current = { until: clock.now() + this.#leases.leaseMs, woken: false };
+    const firstLeaseEnd = clock.now() + this.#leases.leaseMs;
+    const current: Running = { until: () => firstLeaseEnd, woken: false };
     if (other === undefined) running.set(id, current);
     try {
       const owner = `${clock.now().toString(36)}.${random().toString(36).slice(2)}`;
-      const acquired = await acquire(this.#leases, task, owner, ifDue);
+      const acquired = await acquire(this.#leases, task, owner, reminder);
       if (acquired.kind === "acquired") {
+        const { lease, expiredAt, reached } = acquired;
+        if (expiredAt !== undefined)
+          this.#logFor(task).warn({ expiredMsAgo: clock.now() - expiredAt }, "took over an expired lease");
+        current.until = () => lease.until;
         // The step has read nothing yet, so this run covers every wake up to now.
         current.woken = false;
-        await this.#run(task, acquired.lease);
-      } else if (acquired.kind === "held") await this.#sendReminder(task, acquired.leaseUntil);
+        await this.#run(task, lease, reached);
+      } else if (acquired.kind === "held") await this.#sendReminder(task, acquired.dueAt, acquired.leaseUntil);
+      else if (acquired.kind === "early") await this.#sendReminder(task, acquired.dueAt);
     } finally {
       if (other === undefined) running.delete(id);
       if (current.woken) this.#wake([task]);
     }
   }
 
-  async #run(task: Task, lease: Lease): Promise<void> {
+  async #run(task: Task, lease: Lease, reached: number): Promise<void> {
     const { store, clock, random, timing, steps } = this.#parts;
     const { partition } = this.#leases;
     const log = this.#logFor(task);
     const wakes = new Map<string, Task>();
+    const isClockBehind = clock.now() < reached;
     const run: Run = {
       ...this.#clients,
       ...task,
       timing,
-      clock,
+      clock: { now: () => Math.max(clock.now(), reached), sleep: (ms, signal) => clock.sleep(ms, signal) },
       random,
       log,
       get: (key) => store.get(partition, key),
@@ -145,7 +166,9 @@ class MessageHandler {
     let againAt: number | undefined;
     let errors = 0;
     try {
-      againAt = await steps[task.step](run);
+      againAt = await whileRenewing(lease, this.#leases, log, () => steps[task.step](run));
+      // The step may have taken a time on this host's clock for past, so one more run works out when it is next due.
+      if (isClockBehind) againAt = clock.now();
     } catch (error) {
       errors = lease.errors + 1;
       againAt = clock.now() + this.#delayAfterError(error, errors, log);
@@ -157,6 +180,7 @@ class MessageHandler {
       if (dueAt !== undefined) void this.#track(task, () => this.#remind(task, dueAt));
     } catch (error) {
       if (!(error instanceof LeaseLost)) throw error;
+      log.warn({}, "lost the lease to another worker");
       // This worker may have changed something after the new holder read it, so the task must run again.
       wakes.set(describeTask(task), task);
     }
@@ -178,7 +202,7 @@ class MessageHandler {
     const { queue, clock } = this.#parts;
     const room = clock.now() < this.#inlineUntil ? INLINE_TASKS : 0;
     const queued = tasks.slice(room);
-    this.start(tasks.slice(0, room), false);
+    this.start(tasks.slice(0, room));
     if (queued[0] !== undefined) void this.#track(queued[0], () => sendTasks(queue, this.#leases.partition, queued));
   }
 
@@ -187,14 +211,14 @@ class MessageHandler {
     const wait = dueAt - clock.now();
     if (wait > MAX_SLEEP_MS || clock.now() >= this.#inlineUntil) return this.#sendReminder(task, dueAt);
     await clock.sleep(Math.max(wait, 0));
-    this.start([task], true);
+    this.start([task], { dueAt });
   }
 
-  async #sendReminder(task: Task, at: number): Promise<void> {
+  async #sendReminder(task: Task, dueAt: number, at = dueAt): Promise<void> {
     const { queue, clock } = this.#parts;
     // A message lives for seven days. For a longer wait the sweep is the reminder.
     const seconds = Math.min(Math.max(0, Math.ceil((at - clock.now()) / 1000)), 86_400);
-    await queue.send({ v: 1, cluster: this.#leases.partition, tasks: [task], ifDue: true }, seconds);
+    await queue.send({ v: 1, cluster: this.#leases.partition, tasks: [task], ifDue: true, dueAt }, seconds);
   }
 
   #track(task: Task, work: () => Promise<void>): Promise<void> {

@@ -42,6 +42,9 @@ export function isTask({ step, name }: { step: string; name: string }): boolean 
 
 export const MAX_TASKS_PER_MESSAGE = 32;
 
+/** Hosts' clocks may differ by this much at little cost. A larger difference only delays some wakes. */
+export const MAX_SKEW_MS = 3000;
+
 const messageSchema = z.object({
   v: z.literal(1, "must be 1; a newer Berth may have sent this"),
   cluster: z.string().max(63),
@@ -54,6 +57,8 @@ const messageSchema = z.object({
     .min(1),
   /** A reminder: run only if the task's row says that it is due. */
   ifDue: z.boolean().optional(),
+  /** The due time that a reminder was sent for, which tells an early one from an outdated one. */
+  dueAt: z.number().optional(),
 });
 
 export type Message = z.output<typeof messageSchema>;

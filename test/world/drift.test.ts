@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { MemoryCluster } from "../../sandbox/memory/cluster.ts";
 import { ClusterError } from "../../shared/ports.ts";
+import { freezeBefore } from "../support/frozen.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { configWith, idOf, TestWorld, TWO } from "../support/world.ts";
 
@@ -187,11 +188,9 @@ describe("nothing is deleted without positive evidence", () => {
 
 describe("F27: a worker that hangs past its lease just before its write", () => {
   function delayNextWrite(world: TestWorld, type: string) {
-    world.intercept = ({ port, isWrite, args }: any, phase) => {
-      if (port !== "arm" || !isWrite || phase !== "before" || !args[0].url.includes(type)) return undefined;
-      world.intercept = undefined;
-      return { stall: 200_000 };
-    };
+    const step = type === "loadBalancers" ? "balancer" : "address";
+    const isTheWrite = ({ port, isWrite, args }: any) => port === "arm" && isWrite && args[0].url.includes(type);
+    freezeBefore(world, step, isTheWrite, 200_000);
   }
 
   test("cannot overwrite newer work, even when that needed no write of its own", async () => {

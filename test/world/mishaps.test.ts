@@ -1,5 +1,6 @@
 // Faults that the simulation found, staged directly, since any change to Berth's requests shifts what a seed does.
 import { describe, expect, test } from "vitest";
+import { freezeBefore } from "../support/frozen.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { idOf, TestWorld, TWO } from "../support/world.ts";
 
@@ -231,7 +232,9 @@ test("a slow worker that creates a pool after its Service has gone leaks nothing
   const onLb1 = { "azure-load-balancer-configurations": "lb1" };
   await world.apply(service("web", { annotations: onLb1 }), service("stays", { annotations: onLb1 }));
   const pools = () => world.balancer("lb1").pools.map(({ name }: any) => name);
-  during(world, "arm", /backendAddressPools\/default-web\?/, 200_000);
+  const createsPool = ({ port, isWrite, args }: any) =>
+    port === "arm" && isWrite && args[0].url.includes("backendAddressPools/default-web?");
+  freezeBefore(world, "balancer", createsPool, 200_000);
   await world.apply(service("web", { annotations: onLb1, externalTrafficPolicy: "Local" }));
   await world.delete("web");
   await world.until(() => world.live("web") === undefined, 100);

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { ClusterError } from "../../shared/ports.ts";
+import { freezeBefore } from "../support/frozen.ts";
 import { INTERNAL, service } from "../support/services.ts";
 import { TWO } from "../support/world.ts";
 import { blocked, CLASS, SET, Shop, shop } from "./service-set-fixture.ts";
@@ -144,8 +145,7 @@ describe("no Service is deleted", () => {
 
   test("by a worker that hung while the set was reverted", async () => {
     const { world, uid } = await shop();
-    world.intercept = ({ method }, phase) =>
-      method === "delete" && phase === "before" ? { stall: 200_000 } : undefined;
+    freezeBefore(world, "serviceSet", ({ method }) => method === "delete", 200_000);
     await world.edit(CLASS);
     await world.edit();
     await world.runFor(300);
