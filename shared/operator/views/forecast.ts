@@ -1,4 +1,5 @@
 // The result of `berth plan`: a cluster's Services and resources, before and after the steps have run on copies of them.
+import { configurationOf } from "../../azure/names.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { Revision } from "../../resources/kind.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
@@ -44,7 +45,7 @@ export function hasChanges({ services, resources }: Forecast): boolean {
 function balancerOf(record: ServiceRecord | undefined): string | undefined {
   const held = Object.keys(record?.balancers ?? {}).filter((name) => record?.balancers[name]?.spec);
   const configuration = (record && assignmentOf(record)?.configuration) ?? "";
-  return held.find((name) => name.startsWith(configuration)) ?? held[0];
+  return held.find((name) => configurationOf(name) === configuration) ?? held[0];
 }
 
 function placesOf(snapshot: Snapshot): Map<string, ServicePlace> {

@@ -12,9 +12,9 @@ const port = z.int().min(1).max(65_535);
 const manifestSchema = z.object({
   metadata: z.object({ name: label, namespace: label.optional(), labels: texts, annotations: texts }),
   spec: z.object({
-    type: z.enum(["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]).default("ClusterIP"),
+    type: z.enum(["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]).optional(),
     loadBalancerClass: z.string().optional(),
-    allocateLoadBalancerNodePorts: z.boolean().default(true),
+    allocateLoadBalancerNodePorts: z.boolean().optional(),
     ports: z
       .array(
         z.object({
@@ -25,14 +25,14 @@ const manifestSchema = z.object({
           appProtocol: z.string().optional(),
         }),
       )
-      .default([]),
+      .optional(),
     ipFamilyPolicy: z.enum(["SingleStack", "PreferDualStack", "RequireDualStack"]).optional(),
     ipFamilies: z.array(z.enum(["IPv4", "IPv6"])).optional(),
     loadBalancerIP: z.string().optional(),
     loadBalancerSourceRanges: z.array(z.string()).optional(),
-    externalTrafficPolicy: z.enum(["Cluster", "Local"]).default("Cluster"),
+    externalTrafficPolicy: z.enum(["Cluster", "Local"]).optional(),
     healthCheckNodePort: port.optional(),
-    sessionAffinity: z.enum(["None", "ClientIP"]).default("None"),
+    sessionAffinity: z.enum(["None", "ClientIP"]).optional(),
   }),
 });
 
@@ -58,7 +58,39 @@ export function readManifest(object: Record<string, unknown>, file: string, name
   throw new Error(`${file}: Service${name}: ${issue?.path.join(".")}: ${issue?.message}`);
 }
 
-/** Each manifest replaces its Service. What the server assigns is kept from the live one, or else made up. */
+const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
+const SPEC_DEFAULTS = {
+  type: "ClusterIP",
+  allocateLoadBalancerNodePorts: true,
+  externalTrafficPolicy: "Cluster",
+  sessionAffinity: "None",
+};
+
+function lastAppliedTo({ metadata }: Service): ServiceManifest | undefined {
+  try {
+    return manifestSchema.parse(JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? ""));
+  } catch {
+    return undefined;
+  }
+}
+
+/** `kubectl apply` removes only what its last manifest stated. Without that record, the manifest is taken to be whole. */
+function withUnstatedFields(manifest: ServiceManifest, live: Service | undefined): ServiceManifest {
+  const last = live && lastAppliedTo(live);
+  if (live === undefined || last === undefined) return manifest;
+  const unstated = <T>(fields: Record<string, T> | undefined, stated: object | null | undefined): Record<string, T> =>
+    Object.fromEntries(Object.entries(fields ?? {}).filter(([key]) => !Object.hasOwn(stated ?? {}, key)));
+  const merged = (field: "labels" | "annotations"): Record<string, string> => ({
+    ...unstated(live.metadata[field], last.metadata[field]),
+    ...manifest.metadata[field],
+  });
+  return {
+    metadata: { ...manifest.metadata, labels: merged("labels"), annotations: merged("annotations") },
+    spec: { ...unstated(live.spec, last.spec), ...manifest.spec },
+  };
+}
+
+/** Applies each manifest to its Service. What the server assigns is kept from the live one, or else made up. */
 export function withManifests(live: readonly Service[], manifests: readonly ServiceManifest[]): Service[] {
   const services = new Map(live.map((service) => [nameOf(service), service]));
   const primary = services.get("default/kubernetes")?.spec.ipFamilies?.[0] ?? "IPv4";
@@ -66,15 +98,20 @@ export function withManifests(live: readonly Service[], manifests: readonly Serv
   // Made-up node ports count down from here, far above any cluster's real range.
   let spare = 65_535;
 
-  for (const [i, { metadata, spec }] of manifests.entries()) {
-    const before = services.get(nameOf({ metadata }));
-    const ports = spec.ports.map((one) => {
-      const kept = before?.spec.ports?.find(({ name }) => name === one.name)?.nodePort;
+  for (const [i, manifest] of manifests.entries()) {
+    const before = services.get(nameOf(manifest));
+    const { metadata, spec: stated } = withUnstatedFields(manifest, before);
+    const spec = { ...SPEC_DEFAULTS, ...stated };
+    const livePorts = before?.spec.ports ?? [];
+    const ports = (spec.ports ?? []).map((one) => {
+      const sameNumber = livePorts.find((other) => other.port === one.port && other.protocol === one.protocol);
+      const kept = (sameNumber ?? livePorts.find(({ name }) => name === one.name))?.nodePort;
       return { ...one, nodePort: one.nodePort || kept || (spec.allocateLoadBalancerNodePorts ? spare-- : undefined) };
     });
     const known = spec.ipFamilies ?? before?.spec.ipFamilies ?? [primary];
     const [first = primary] = known;
-    const both = spec.ipFamilyPolicy === "RequireDualStack" || (spec.ipFamilyPolicy === "PreferDualStack" && dualStack);
+    const policy = spec.ipFamilyPolicy ?? (before?.spec.ipFamilies?.length === 2 ? "RequireDualStack" : undefined);
+    const both = policy === "RequireDualStack" || (policy === "PreferDualStack" && dualStack);
     const pair: Family[] = [first, first === "IPv4" ? "IPv6" : "IPv4"];
     const otherwise = spec.ipFamilyPolicy === "SingleStack" ? [first] : known;
     const local = spec.externalTrafficPolicy === "Local";
@@ -89,6 +126,9 @@ export function withManifests(live: readonly Service[], manifests: readonly Serv
       },
       spec: {
         ...spec,
+        // Kubernetes never takes the class off a Service that stays a LoadBalancer.
+        loadBalancerClass:
+          spec.type === "LoadBalancer" ? (spec.loadBalancerClass ?? before?.spec.loadBalancerClass) : undefined,
         ports,
         ipFamilies: both ? pair : otherwise,
         healthCheckNodePort: local
