@@ -4,6 +4,7 @@ import { placementStep } from "../placement/step.ts";
 import type { Step } from "../ports.ts";
 import { adoptStep } from "../recovery/step-adopt.ts";
 import { driftStep } from "../recovery/step-drift.ts";
+import { withRecordedNames } from "../recovery/step-names.ts";
 import { sweepStep } from "../recovery/step-sweep.ts";
 import { wakeDue } from "../recovery/step-wake.ts";
 import { WRITERS } from "../resources/index.ts";
@@ -15,7 +16,7 @@ import { drive } from "../writer/driver.ts";
 
 const writerSteps = WRITERS.map((kind): [StepName, Step] => [kind.step, (run) => drive(kind, run, wakeDue)]);
 
-export const STEPS = {
+const BY_NAME = {
   serviceSet: serviceSetStep,
   confirmDeletion: confirmDeletionStep,
   service: serviceStep,
@@ -25,4 +26,8 @@ export const STEPS = {
   drift: driftStep,
   sweep: sweepStep,
   ...Object.fromEntries(writerSteps),
-} as Readonly<Record<StepName, Step>>;
+} as Record<StepName, Step>;
+
+export const STEPS = Object.fromEntries(
+  Object.entries(BY_NAME).map(([name, step]) => [name, withRecordedNames(step)]),
+) as Readonly<Record<StepName, Step>>;

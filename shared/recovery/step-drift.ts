@@ -9,6 +9,7 @@ import type { State } from "../state/documents.ts";
 import { task } from "../state/tasks.ts";
 import { equal } from "../util/data.ts";
 import { backOffInventory, takeInventory } from "./step-inventory.ts";
+import { forgetFormerGroups } from "./step-names.ts";
 
 const MAX_ORPHANS = 500;
 
@@ -22,7 +23,7 @@ export const driftStep: Step = async (run) => {
 
   try {
     const inventory = await takeInventory(run.cloud, { config, state: before, purpose: { type: "drift" } });
-    const facts = { config, inventory };
+    const facts = { config, inventory, names: before.names };
     const after = (await readState(run)) ?? before;
     // A part that was on record before or after the listing was being created or deleted, so it is no orphan.
     const earlier = new Set(findOrphans(facts, before));
@@ -35,6 +36,7 @@ export const driftStep: Step = async (run) => {
     if (orphans.length > 0 && !equal(orphans, driftReport.orphans))
       run.log.warn({ count: orphans.length, orphans: orphans.slice(0, 20) }, "orphans found");
     run.wake(...found.flatMap(({ writer, keys }) => (writer && keys.length > 0 ? task(writer.step) : [])));
+    if (orphans.length === 0) await forgetFormerGroups(run, before.names);
     return undefined;
   } catch (error) {
     const backoff = backOffInventory(run, driftReport.backoff, faultOf(error));

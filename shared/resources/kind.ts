@@ -2,7 +2,7 @@
 import type { Resource } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Node, Service } from "../kubernetes/objects.ts";
-import type { State } from "../state/documents.ts";
+import type { RecordedNames, State } from "../state/documents.ts";
 import type { ServiceRecord } from "../state/records.ts";
 import type { Change } from "../state/rows.ts";
 import type { Task } from "../state/tasks.ts";
@@ -108,6 +108,8 @@ export function resourcesIn<T extends Resource>({ resources }: Inventory, armTyp
 export interface InventoryFacts {
   config: ClusterConfig;
   inventory: Inventory;
+  /** As they were when the inventory was taken. Adoption has no need of them. */
+  names?: RecordedNames | undefined;
 }
 
 /** From the strongest evidence that a prefix is a Service's to the weakest. */

@@ -1,4 +1,4 @@
-// What Berth remembers about a cluster as a whole. Each of these is one row, with one writer.
+// What Berth remembers about a cluster as a whole. Each of these is one row.
 import { fingerprint, memoize } from "../util/data.ts";
 import type { Backoff } from "./backoff.ts";
 import type { Collection, ServiceRecord } from "./records.ts";
@@ -18,6 +18,23 @@ export interface Backends {
 export interface Registration {
   identity?: Record<string, string> | undefined;
   backoff?: Backoff | undefined;
+}
+
+/** Written, on condition of its ETag, by whichever step first runs with a changed configuration. */
+export interface RecordedNames {
+  /** By setting: every name that it has had, in the letter case that the records use. */
+  spellings: Record<string, string[]>;
+  /** The group that Berth writes its rules to. */
+  securityGroup?: string | undefined;
+  formerSecurityGroups: FormerSecurityGroup[];
+}
+
+/** A group that Berth wrote to before `securityGroupName` changed, and that may still hold its rules. */
+export interface FormerSecurityGroup {
+  name: string;
+  leftAt: number;
+  /** What Berth owned there at that time. */
+  destinations: string[];
 }
 
 /** Written by `drift`. */
@@ -50,6 +67,7 @@ export interface State {
   /** Only the sets that have something to remember. */
   sets: Map<string, SetState>;
   registration: Registration | undefined;
+  names: RecordedNames | undefined;
   backends: Backends | undefined;
   driftReport: DriftReport | undefined;
   heartbeat: Heartbeat | undefined;

@@ -3,8 +3,8 @@ import { sortedSet } from "../util/data.ts";
 
 /**
  * Of a load balancer: the `prefix` of the Service's rules and probes, a `frontend`, the shared `probe`, a `pool`, and
- * the `address` key of a frontend. Of a security group: a rule's `destination`, or a whole `rule`. Of a public IP: a
- * `tag`, or the `resource` itself.
+ * the `address` key of a frontend. Of a security group: a rule's `destination`, a whole `rule`, or the `group` that
+ * holds them. Of a public IP: a `tag`, or the `resource` itself.
  */
 export const PART_TYPES = [
   "prefix",
@@ -14,6 +14,7 @@ export const PART_TYPES = [
   "address",
   "destination",
   "rule",
+  "group",
   "tag",
   "resource",
 ] as const;

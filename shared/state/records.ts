@@ -3,7 +3,7 @@ import type { Failure } from "../azure/failure.ts";
 import type { Labels } from "../kubernetes/selector.ts";
 import type { Family } from "../util/values.ts";
 import type { Backoff, Repair } from "./backoff.ts";
-import type { OwnedParts } from "./owned-parts.ts";
+import { ownedNames, type OwnedParts } from "./owned-parts.ts";
 import type { Access, Intent, LoadBalancerSpec, PublicIpSpec, SecurityRuleSpec } from "./specs.ts";
 
 export interface ServiceRecord extends AppliedStates {
@@ -162,6 +162,10 @@ export function appliedStatesOf(record: ServiceRecord): AppliedState[] {
 
 export function appliedSecurityRules(record: ServiceRecord): AppliedState<SecurityRuleSpec[]> | undefined {
   return record.securityGroups[SECURITY_GROUP];
+}
+
+export function ownedDestinations(records: readonly ServiceRecord[]): string[] {
+  return records.flatMap((record) => ownedNames(appliedSecurityRules(record), "destination"));
 }
 
 /** An assignment left over from an earlier record of the same name counts for nothing. */

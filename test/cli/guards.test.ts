@@ -23,9 +23,12 @@ test("purge needs evidence that the cluster is gone, and an app that has stopped
   await expect(planPurgeOf(operator, clients, {})).rejects.toThrow("add --gone");
   await expect(planPurgeOf(operator, clients, { orphans: true })).rejects.toThrow("is empty");
 
-  cutOff(world, 0, "getaddrinfo ENOTFOUND");
+  for (const message of ["getaddrinfo ENOTFOUND", "connect ECONNREFUSED"]) {
+    cutOff(world, 0, message);
+    await expect(planPurgeOf(operator, clients, {})).rejects.toThrow("add --gone");
+  }
   await world.runFor(600);
-  const listed = await planPurgeOf(operator, clients, {});
+  const listed = await planPurgeOf(operator, clients, { gone: true });
   await expect(purge(operator, clients, listed, () => {})).rejects.toThrow("The app still runs");
   world.stop();
   await world.runFor(200);

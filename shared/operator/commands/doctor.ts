@@ -4,7 +4,7 @@ import type { LoadBalancer, SecurityGroup } from "../../azure/resources.ts";
 import type { Right } from "../../kubernetes/objects.ts";
 import { checkIdentity } from "../../state/identity.ts";
 import { QUEUE, TABLE } from "../../state/storage-names.ts";
-import { messageOf } from "../../util/text.ts";
+import { listSome, messageOf } from "../../util/text.ts";
 import {
   type Check,
   describeRight,
@@ -50,7 +50,13 @@ export async function diagnose(operator: Operator, user: string | undefined): Pr
       const [inCluster, inAzure] = await Promise.all([checkCluster(operator, clients, user), checkAzure(clients)]);
       const app =
         storage.result === "ok" ? await attempt(() => checkApp(operator, clients), APP_FIX) : skipped("needs storage");
-      const findings = { configuration: judgeConfiguration(clients.config), app, ...inCluster, ...inAzure };
+      const findings = {
+        configuration: judgeConfiguration(clients.config),
+        app,
+        ...(await checkOrphans(operator, clients)),
+        ...inCluster,
+        ...inAzure,
+      };
       return Object.entries(findings).map(([check, finding]) => ({ cluster: clients.config.name, check, ...finding }));
     }),
   );
@@ -63,6 +69,13 @@ async function checkStorage({ storage }: Operator): Promise<Finding> {
   const missing = [...(table ? [] : [`table ${TABLE}`]), ...(length === undefined ? [`queue ${QUEUE}`] : [])];
   if (missing.length === 0) return ok(`table ${TABLE}, and queue ${QUEUE} with ${length} waiting`);
   return failed(`There is no ${missing.join(" and no ")}.`, "Deploy the templates in infra/, or correct --storage.");
+}
+
+/** A finding only when there are any. The `app` check reports records that cannot be read. */
+async function checkOrphans(operator: Operator, clients: OperatorClients): Promise<Record<string, Finding>> {
+  const facts = await readFacts(operator, clients).catch(() => undefined);
+  const orphans = facts?.state.driftReport?.orphans ?? [];
+  return orphans.length > 0 ? { orphans: warning(listSome(orphans), "Run `berth purge --orphans`.") } : {};
 }
 
 async function checkApp(operator: Operator, clients: OperatorClients): Promise<Finding> {

@@ -5,6 +5,7 @@ import type { Labels } from "../../kubernetes/selector.ts";
 import type { ClusterClients } from "../../ports.ts";
 import { listParked } from "../../runner/parked.ts";
 import { stateFrom } from "../../state/codec/state.ts";
+import { recordedConfig } from "../../state/names.ts";
 import { STATE_ROWS } from "../../state/rows.ts";
 import { POISON_QUEUE, TABLE } from "../../state/storage-names.ts";
 import { messageOf } from "../../util/text.ts";
@@ -37,7 +38,8 @@ async function readCluster(operator: Operator, { config, cluster }: ClusterClien
   const rows = await requireStorage(operator)
     .store.list(config.name, STATE_ROWS)
     .catch(without("The records cannot be read"));
-  const facts = { config, timing: operator.timing, state: stateFrom(rows ?? []), now: operator.clock.now() };
+  const state = stateFrom(rows ?? []);
+  const facts = { config: recordedConfig(config, state), timing: operator.timing, state, now: operator.clock.now() };
   return clusterView(facts, rows && listed, unread);
 }
 

@@ -3,6 +3,7 @@ import type { Timing } from "../../config/schema.ts";
 import type { Right, Rival, Service } from "../../kubernetes/objects.ts";
 import type { Clock, ClusterClients, Queue, Store } from "../../ports.ts";
 import { stateFrom } from "../../state/codec/state.ts";
+import { recordedConfig } from "../../state/names.ts";
 import { type Row, RUNNER_ROWS, STATE_ROWS } from "../../state/rows.ts";
 import type { ViewFacts } from "../views/service.ts";
 
@@ -46,7 +47,7 @@ export async function readRows({ storage }: Operator, { config }: ClusterClients
 
 export async function readFacts(operator: Operator, clients: ClusterClients): Promise<ViewFacts> {
   const state = stateFrom(await readRows(operator, clients));
-  return { config: clients.config, timing: operator.timing, state, now: operator.clock.now() };
+  return { config: recordedConfig(clients.config, state), timing: operator.timing, state, now: operator.clock.now() };
 }
 
 /** The registration goes first: without it an absent record says nothing, so a removal that stops half way is safe. */

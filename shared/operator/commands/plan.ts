@@ -5,6 +5,7 @@ import { STEPS } from "../../controller/steps.ts";
 import { nameOf } from "../../kubernetes/objects.ts";
 import type { ClusterClients, Log, Run, Store } from "../../ports.ts";
 import { stateFrom } from "../../state/codec/state.ts";
+import { recordedConfig } from "../../state/names.ts";
 import { type Row, STATE_ROWS } from "../../state/rows.ts";
 import { describeTask, task, type Task } from "../../state/tasks.ts";
 import { forecast, type Forecast } from "../views/forecast.ts";
@@ -73,8 +74,8 @@ class Rehearsal {
 
   /** Throws if a step could not read what it needed, since the plan would then be a guess. */
   async facts(): Promise<ViewFacts> {
-    const { config } = this.#clients;
-    const state = stateFrom(await this.#store.list(config.name, STATE_ROWS));
+    const state = stateFrom(await this.#store.list(this.#clients.config.name, STATE_ROWS));
+    const config = recordedConfig(this.#clients.config, state);
     if (state.heartbeat?.trouble !== undefined) throw new Error(state.heartbeat.trouble);
     const writers = Object.values(state.writers).flatMap((states) => [...states.values()]);
     const lookups = [...state.services.values()].map(({ claim }) => claim.lookupBackoff);

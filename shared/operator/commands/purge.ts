@@ -31,16 +31,13 @@ export interface PurgeScope {
   gone?: boolean | undefined;
 }
 
-/** A failed sign-in or a timeout may only mean that this machine is on the wrong side of a firewall. */
-const NOBODY_THERE = /ENOTFOUND|ECONNREFUSED/;
 const MAX_TRIES = 8;
 const OPERATION_MS = 20 * 60_000;
 
 /** Reads Azure, then the records, then the cluster, so that the owner of a newly made resource is always seen. */
 export async function planPurgeOf(operator: Operator, clients: ClusterClients, scope: PurgeScope): Promise<Purge> {
-  const { config } = clients;
   const { orphans: orphansOnly = false, gone = false } = scope;
-  const { state: earlier } = await readFacts(operator, clients);
+  const { config, state: earlier } = await readFacts(operator, clients);
   if (earlier.registration?.identity) checkIdentity(earlier.registration.identity, config);
   const inventory = await takeInventory(clients.cloud, { config, state: earlier, purpose: { type: "purge" } });
   const lists = KINDS.map((kind) => listFirstReadable(clients.cloud, kind.purge?.related?.(config) ?? []));
@@ -49,7 +46,7 @@ export async function planPurgeOf(operator: Operator, clients: ClusterClients, s
   const { state } = await readFacts(operator, clients);
   const { services, evidence } = await (orphansOnly ? lookAtLive(clients, state) : lookAtGone(clients, state, gone));
   const records = [...state.services.values()];
-  const plan = planPurge({ config, inventory, records, services, related, orphansOnly });
+  const plan = planPurge({ config, inventory, names: earlier.names, records, services, related, orphansOnly });
   return { ...plan, orphansOnly, evidence, records: orphansOnly ? 0 : records.length };
 }
 
@@ -76,7 +73,8 @@ async function lookAtGone({ config, cluster }: ClusterClients, { registration }:
   } catch (error) {
     if (!(error instanceof ClusterError) || error.status !== 0)
       throw new Error(`Cluster ${config.name} still answers, but its Services cannot be listed: ${messageOf(error)}`);
-    if (gone || NOBODY_THERE.test(error.message)) return { services: [], evidence: error.message };
+    // A private cluster's name does not resolve off its network, and a tunnel that is down refuses connections.
+    if (gone) return { services: [], evidence: error.message };
     throw new Error(`${error.message}. That does not show that it is gone. If it is, add --gone.`);
   }
   const uid = await cluster.identity();

@@ -6,8 +6,8 @@ import { named, type SecurityGroup, type SecurityRule } from "../../azure/resour
 import type { Service } from "../../kubernetes/objects.ts";
 import { describeSecurityRule, distinctRules } from "../../rollout/security-rules.ts";
 import { addressesOf } from "../../rollout/target.ts";
-import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
-import { appliedSecurityRules, SECURITY_GROUP, type ServiceRecord } from "../../state/records.ts";
+import { mergeParts } from "../../state/owned-parts.ts";
+import { appliedSecurityRules, ownedDestinations, SECURITY_GROUP, type ServiceRecord } from "../../state/records.ts";
 import { type LoadBalancerSpec, rulesOf, type SecurityRuleSpec } from "../../state/specs.ts";
 import { task } from "../../state/tasks.ts";
 import { memoize, sortedSet } from "../../util/data.ts";
@@ -17,16 +17,19 @@ import { poolAddresses } from "../backend-pool/plan.ts";
 import {
   type Inventory,
   type InventoryFacts,
+  type InventoryRead,
   NO_RECORDS,
   type Removal,
   type RemovalScope,
   type ResourceKind,
   resourcesIn,
+  type Revision,
   summariseParts,
 } from "../kind.ts";
 import { foundOnBalancers, privateIngressOf } from "../load-balancer/adopt.ts";
 import { balancersIn } from "../load-balancer/live.ts";
 import { planIpRemoval } from "../public-ip/kind.ts";
+import { formerGroupsOf, leftoversIn } from "./former.ts";
 import { planSecurityGroup } from "./plan.ts";
 import { destinationsOf, isManaged, securityRuleName, shapeOf } from "./rules.ts";
 import { securityGroupWriter } from "./writer.ts";
@@ -38,14 +41,21 @@ export const securityGroupKind: ResourceKind = {
   armType: SECURITY_GROUP_TYPE,
   removalOrder: 2,
   writer: securityGroupWriter,
-  inventory({ config }) {
+  inventory({ config, state }) {
     if (config.securityRules !== "managed") return [];
-    const id = securityGroupId(config.azure);
-    return [{ request: "get", id, select: (found) => found.map((live) => [SECURITY_GROUP, live]) }];
+    const read = (securityGroupName: string, key: string): InventoryRead => ({
+      request: "get",
+      id: securityGroupId({ ...config.azure, securityGroupName }),
+      select: (found) => found.map((live) => [key, live]),
+    });
+    const former = formerGroupsOf(config, state.names).map(({ name }) => read(name, name));
+    return [read(config.azure.securityGroupName, SECURITY_GROUP), ...former];
   },
   adoption: { recognise: recogniseRules },
-  drift: { orphans: orphanedDestinations },
-  purge: { plan: (scope, earlier) => [planRuleRemoval(scope, earlier)] },
+  drift: {
+    orphans: (facts, records) => [...orphanedDestinations(facts, records), ...describeLeftovers(facts, records)],
+  },
+  purge: { plan: (scope, earlier) => [planRuleRemoval(scope, earlier), ...planLeftoverRemoval(scope)] },
   describe: {
     parts: ({ properties }: SecurityGroup) =>
       summariseParts("security rule", properties.securityRules, ["from", "to", "ports"], (rule) => {
@@ -64,17 +74,18 @@ export const securityGroupKind: ResourceKind = {
     securityRules === "managed" && startsWithName(`${id}/`, `${securityGroupId(azure)}/`) ? [task("firewall")] : [],
 };
 
+/** The configured group under SECURITY_GROUP, and each former one under its name. */
+function groupsIn(inventory: Inventory): ReadonlyMap<string, SecurityGroup> {
+  return resourcesIn(inventory, SECURITY_GROUP_TYPE);
+}
+
 function securityGroupIn(inventory: Inventory): SecurityGroup | undefined {
-  return resourcesIn<SecurityGroup>(inventory, SECURITY_GROUP_TYPE).get(SECURITY_GROUP);
+  return groupsIn(inventory).get(SECURITY_GROUP);
 }
 
 /** The rules whose names are of the form that Berth gives. */
 function managedRulesIn({ config, inventory }: InventoryFacts): SecurityRule[] {
   return (securityGroupIn(inventory)?.properties.securityRules ?? []).filter((rule) => isManaged(config, rule));
-}
-
-function ownedDestinations(records: readonly ServiceRecord[]): string[] {
-  return records.flatMap((record) => ownedNames(appliedSecurityRules(record), "destination"));
 }
 
 /** A Service's rules are recognised by their destinations, since their names say nothing of the Service. */
@@ -142,25 +153,60 @@ function orphanedDestinations(facts: InventoryFacts, records: readonly ServiceRe
 
 /** `berth purge` removes the destinations that no spared Service uses. */
 function planRuleRemoval(scope: RemovalScope, earlier: readonly Removal[]): Removal {
-  const { config, inventory, records, spared, tombstone } = scope;
-  const live = securityGroupIn(inventory);
+  const { config, inventory, records, spared } = scope;
   const stray = sortedSet(managedRulesIn(scope).flatMap(destinationsOf)).filter((one) => !spared.addresses.has(one));
   // Public IPs are deleted after the rules that name them, so their plan is not among the earlier ones.
   const removals = [...earlier, planIpRemoval(scope, earlier)];
   const ours = new Set([...removals.flatMap(({ addresses }) => addresses), ...ownedDestinations(records)]);
   // In `instead` mode the rules' names say nothing of the cluster, and another cluster may share the group.
   const destination = stray.filter((address) => config.mode === "beside" || ours.has(address));
+  return {
+    revisions: withoutDestinations({ ...scope, live: securityGroupIn(inventory) }, destination),
+    left: stray
+      .filter((address) => !destination.includes(address))
+      .map((address) => `the security rules for ${address}: nothing shows that the address was this cluster's`),
+    addresses: [],
+  };
+}
+
+function describeLeftovers(facts: InventoryFacts, records: readonly ServiceRecord[]): string[] {
+  return leftoversIn(groupsIn(facts.inventory), facts, records).flatMap(({ live, rules }) =>
+    rules.flatMap(({ name, destinations }) =>
+      destinations.map(
+        (address) => `destination ${address} of security rule ${name} in former security group ${live.name}`,
+      ),
+    ),
+  );
+}
+
+/** Until the configured group names an address, the former one may be all that lets its traffic in. */
+function planLeftoverRemoval(scope: RemovalScope): Removal[] {
+  const copied = new Set(managedRulesIn(scope).flatMap(destinationsOf));
+  const inUse = new Set(ownedDestinations(scope.spared.records));
+  const mustStay = (address: string): boolean => inUse.has(address) && !copied.has(address);
+  const reason = `${scope.config.azure.securityGroupName} has none for it yet`;
+  return leftoversIn(groupsIn(scope.inventory), scope, scope.records).map(({ config, live, rules }) => {
+    const all = sortedSet(rules.flatMap(({ destinations }) => destinations));
+    return {
+      revisions: withoutDestinations(
+        { ...scope, config, live },
+        all.filter((address) => !mustStay(address)),
+      ),
+      left: all.filter(mustStay).map((address) => `the security rules for ${address} in ${live.name}: ${reason}`),
+      addresses: [],
+    };
+  });
+}
+
+function withoutDestinations(
+  { config, live, tombstone }: RemovalScope & { live: SecurityGroup | undefined },
+  destination: string[],
+): Revision[] {
   const item: PlanItem<never> = {
     record: tombstone("", ""),
     applied: { owned: { destination } },
     goal: { type: "remove" },
   };
   const { body } = planSecurityGroup({ config, state: NO_RECORDS, live }, [item]);
-  return {
-    revisions: body ? [{ id: securityGroupId(config.azure), before: live, after: body }] : [],
-    left: stray
-      .filter((address) => !destination.includes(address))
-      .map((address) => `the security rules for ${address}: nothing shows that the address was this cluster's`),
-    addresses: [],
-  };
+  return body ? [{ id: securityGroupId(config.azure), before: live, after: body }] : [];
 }

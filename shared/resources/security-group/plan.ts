@@ -39,7 +39,9 @@ export function planSecurityGroup(observation: GroupObservation, items: readonly
     const needsException = rules.some(
       ({ ifDenied, addresses }) => ifDenied && addresses.some((one) => denied.has(one)),
     );
-    const owned = mergeParts({ destination }, needsException ? DENY_EXCEPTION : {});
+    // Naming the group shows that rules which are missing from a newly configured one did not drift.
+    const group = destination.length > 0 ? [config.azure.securityGroupName] : [];
+    const owned = mergeParts({ destination, group }, needsException ? DENY_EXCEPTION : {});
     // Until the nodes are known, any change to a rule for them would be made on a guess.
     const dropsNodesBlindly = knowsNoNode(state.backends) && !includesParts(owned, applied?.owned ?? {});
     const incomplete = rules.some(

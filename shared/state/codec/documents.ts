@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { LINE_STATES } from "../../kubernetes/service-set.ts";
 import { memoize } from "../../util/data.ts";
-import type { DriftReport, Heartbeat, Registration } from "../documents.ts";
+import type { DriftReport, FormerSecurityGroup, Heartbeat, RecordedNames, Registration } from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
 import type { Recreation, SetBackoff, SetState } from "../service-set.ts";
 import { BACKOFF_FIELDS, BACKOFF_NAMES, STORED_BACKOFF, STORED_REPAIR } from "./failures.ts";
@@ -10,10 +10,17 @@ import { decodeValue, encodeValue, mapOf, NUMBER, storedObject, TEXT, TEXTS } fr
 
 export interface Documents {
   registration: Registration;
+  names: RecordedNames;
   driftReport: DriftReport;
   heartbeat: Heartbeat;
   set: SetState;
 }
+
+const NAMES = storedObject<RecordedNames>({
+  spellings: mapOf(TEXTS),
+  securityGroup: TEXT.optional(),
+  formerSecurityGroups: z.array(storedObject<FormerSecurityGroup>({ name: TEXT, leftAt: NUMBER, destinations: TEXTS })),
+});
 
 const DRIFT_REPORT = storedObject<DriftReport>(
   { at: NUMBER, changed: TEXTS, orphans: TEXTS, backoff: STORED_BACKOFF.optional() },
@@ -54,6 +61,7 @@ const SET_STATE = storedObject<SetState>(
 
 const SCHEMAS: { [K in keyof Documents]: z.ZodType<Documents[K]> } = {
   registration: storedObject<Registration>({ identity: mapOf(TEXT).optional(), backoff: STORED_BACKOFF.optional() }),
+  names: NAMES,
   driftReport: DRIFT_REPORT,
   heartbeat: HEARTBEAT,
   set: SET_STATE,

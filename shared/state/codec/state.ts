@@ -23,6 +23,7 @@ export function stateFrom(rows: readonly Row[]): State {
     waves: byCollection((collection) => writerRows(collection)[0]?.wave ?? {}),
     registration: single("registration"),
     backends: backendsFrom(byKind.get(BACKENDS_ROWS.from) ?? []),
+    names: single("names"),
     driftReport: single("driftReport"),
     heartbeat: single("heartbeat"),
   };
