@@ -109,8 +109,9 @@ describe.each(["instead", "beside"])("another securityGroupName in %s mode", (mo
   test("that corrects a misspelt one gets the rules at once", async () => {
     const world = await serving({ mode });
     world.arm.put(idOf("networkSecurityGroups/next"), { location: "eastus", properties: {} });
-    world.start(configWith({ mode, azure: { securityGroupName: "nxet" } }));
-    await world.runFor(1000);
+    world.start(configWith({ mode, azure: { securityGroupName: "nxet" }, timing: { backoffBaseSeconds: 250 } }));
+    await world.settle();
+    expect(world.says("web")).toContain("no security group nxet");
     world.start(renamed);
     await world.settle();
     expect([rulesIn(world, "next").length, world.place("web")]).toEqual([1, "kubernetes"]);
