@@ -21,7 +21,7 @@ export interface ResourceKind {
   /** How the driver writes it. A child resource has none: it is the `child` of its parent's writer. */
   writer?: KindWriter;
   /** Kinds are read in removal order, so `earlier` has the resources that may refer to this kind. */
-  inventory?(scope: InventoryScope, earlier: Inventory): InventoryRead[];
+  inventory?: (scope: InventoryScope, earlier: Inventory) => InventoryRead[];
   adoption?: AdoptionFacet;
   drift?: {
     /** Describes each part that bears Berth's names or tags, but is on none of the records. */
