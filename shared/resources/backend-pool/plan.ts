@@ -52,7 +52,7 @@ function addressOfMember({ properties }: ArmPoolMember): string | undefined {
 }
 
 /** Undefined leaves the pool as it is. */
-export function desiredMembers(context: PoolContext, name: string): PoolMember[] | undefined {
+function desiredMembers(context: PoolContext, name: string): PoolMember[] | undefined {
   const { config, balancer, backends } = context;
   const members = isPreconfigured(context) ? undefined : membersOf(backends, config, balancer, name);
   // A shared pool is never emptied, nor is any pool while no node is known: its old members may still be serving.
