@@ -79,13 +79,18 @@ export function shareNodes(
 ): Backends {
   const active = config.configurations.filter(({ name }) => demand.active.includes(name));
   const nodes = listed.nodes.filter(isBackend).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
-  const candidates = new Map(nodes.map((node) => [node, candidatesFor(node, active)]));
+  const drained = drainedNodes(config, demand, previous, nodes);
+  const candidates = new Map(
+    nodes.filter((node) => !drained.has(node)).map((node) => [node, candidatesFor(node, active)]),
+  );
   const assigned = new Map<Node, string | undefined>();
   const counts = new Map<string | undefined, number>();
   const assign = (node: Node, name: string | undefined): void => {
     assigned.set(node, name);
     counts.set(name, (counts.get(name) ?? 0) + 1);
   };
+  const emptiest = (names: string[]): string | undefined =>
+    names.toSorted((a, b) => (counts.get(a) ?? 0) - (counts.get(b) ?? 0))[0];
   // Nodes that stay put or have one candidate go first, so that the rest are balanced against complete counts.
   for (const [node, names] of candidates) {
     const current = own(previous?.nodes, node.metadata.name)?.configuration;
@@ -93,8 +98,12 @@ export function shareNodes(
     else if (names.length <= 1) assign(node, names[0]);
   }
   for (const [node, names] of candidates) {
-    if (!assigned.has(node)) assign(node, names.toSorted((a, b) => (counts.get(a) ?? 0) - (counts.get(b) ?? 0))[0]);
+    if (!assigned.has(node)) assign(node, emptiest(names));
   }
+  // A node in two configurations' pools has the rules of both, so a drained one gives its nodes only to one with none.
+  const backed = new Set(counts.keys());
+  for (const [node, name] of drained)
+    assign(node, emptiest(candidatesFor(node, active).filter((one) => !backed.has(one))) ?? name);
 
   const shared = nodes.map((node) => [
     node.metadata.name,
@@ -108,13 +117,48 @@ export function shareNodes(
   };
 }
 
+/** Whether the configuration has been taken out of the file. */
+export function isDrained(config: ClusterConfig, configuration: string | undefined): boolean {
+  return configuration !== undefined && !config.configurations.some(({ name }) => name === configuration);
+}
+
+export function configurationsWithNodes(backends: Backends | undefined): Set<string | undefined> {
+  return new Set(Object.values(backends?.nodes ?? {}).map(({ configuration }) => configuration));
+}
+
+/** The nodes of each drained configuration that is still in use, and new nodes of the same scale sets. */
+function drainedNodes(
+  config: ClusterConfig,
+  demand: NodeDemand,
+  previous: Backends | undefined,
+  nodes: readonly Node[],
+): Map<Node, string> {
+  const names = demand.active.filter((name) => isDrained(config, name));
+  const drained = new Map<Node, string>();
+  for (const node of nodes) {
+    const name = own(previous?.nodes, node.metadata.name)?.configuration;
+    if (name !== undefined && names.includes(name)) drained.set(node, name);
+  }
+  const bySet = new Map([...drained].map(([node, name]) => [scaleSetOf(node), name]));
+  for (const node of nodes) {
+    const name = bySet.get(scaleSetOf(node));
+    if (name !== undefined && own(previous?.nodes, node.metadata.name) === undefined) drained.set(node, name);
+  }
+  return drained;
+}
+
+/** Outside a uniform scale set, the provider id does not name the set. */
+function scaleSetOf({ metadata: { labels }, spec }: Node): string | undefined {
+  return (
+    /\/virtualMachineScaleSets\/([^/]+)/i.exec(spec?.providerID ?? "")?.[1] ??
+    labels?.["kubernetes.azure.com/agentpool"] ??
+    labels?.agentpool
+  );
+}
+
 function candidatesFor(node: Node, active: readonly Configuration[]): string[] {
   const labels = node.metadata.labels ?? {};
-  // Outside a uniform scale set, the provider id does not name the set.
-  const set =
-    /\/virtualMachineScaleSets\/([^/]+)/i.exec(node.spec?.providerID ?? "")?.[1] ??
-    labels["kubernetes.azure.com/agentpool"] ??
-    labels.agentpool;
+  const set = scaleSetOf(node);
   const hasSelector = ({ nodeSelector }: Configuration): boolean =>
     Object.keys(nodeSelector?.matchLabels ?? {}).length + (nodeSelector?.matchExpressions?.length ?? 0) > 0;
   const tiers = [
@@ -145,6 +189,11 @@ export function knowsNoNode(backends: Backends | undefined): boolean {
   return Object.values(backends?.nodes ?? {}).every((node) => (node?.IPv4 ?? node?.IPv6) === undefined);
 }
 
+/** A drained configuration that has no node of its own left may serve from any. */
+export function borrowsNodes(backends: Backends | undefined, config: ClusterConfig, configuration: string): boolean {
+  return isDrained(config, configuration) && !configurationsWithNodes(backends).has(configuration);
+}
+
 /** Address → node name. Undefined if Berth does not manage the pool, or the `nodes` step has not yet covered it. */
 export function membersOf(
   backends: Backends | undefined,
@@ -158,8 +207,7 @@ export function membersOf(
   const endpoints = shared === undefined ? own(backends.local, pool.toLowerCase()) : "all";
   if (endpoints === undefined || !backends.active.includes(configuration)) return undefined;
 
-  // A configuration that is being drained is assigned no nodes, and serves from all of them.
-  const assignedOnly = shared?.nodes === "assigned" && config.configurations.some(({ name }) => name === configuration);
+  const assignedOnly = shared?.nodes === "assigned" && !borrowsNodes(backends, config, configuration);
   const family = shared?.family ?? (pool.toLowerCase().endsWith("-ipv6") ? "IPv6" : "IPv4");
   const members = new Map<string, string>();
   for (const name of endpoints === "all" ? Object.keys(backends.nodes) : endpoints) {

@@ -1,8 +1,9 @@
 // Counts the rules on each configuration's nodes: both sides, whether applied or only assigned so far.
-import { balancerName, configurationOf, sharedPoolKind, type Side } from "../azure/names.ts";
+import { balancerName, configurationOf, sharedPoolKind, type Side, sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
+import { configurationsWithNodes, isDrained } from "../nodes/backends.ts";
 import type { State } from "../state/documents.ts";
-import type { ServiceRecord } from "../state/records.ts";
+import { assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Intent, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
 import { specsInUse } from "./sharing.ts";
 
@@ -11,6 +12,16 @@ export interface Placeable {
   record: ServiceRecord;
   intent: Intent;
 }
+
+/** How many rules a configuration's nodes would have, and how many they may. */
+export interface Excess {
+  configuration: string;
+  rules: number;
+  limit: number;
+}
+
+/** Azure's limit. A higher `maxRules` says that it has been raised. */
+const RULES_PER_NODE = 300;
 
 type RuleCounts = Map<string, number>;
 
@@ -22,13 +33,17 @@ export class Capacity {
   readonly #config: ClusterConfig;
   readonly #byConfiguration: RuleCounts = new Map();
   readonly #byBalancer: RuleCounts = new Map();
+  readonly #withNodes: ReadonlySet<string | undefined>;
 
-  constructor(config: ClusterConfig, { services, writers: { balancers } }: Pick<State, "services" | "writers">) {
+  constructor(config: ClusterConfig, state: Pick<State, "services" | "writers" | "backends">) {
+    const { services, writers, backends } = state;
     this.#config = config;
-    for (const [balancer, { foreignUsage }] of balancers) {
+    this.#withNodes = configurationsWithNodes(backends);
+    for (const [balancer, { foreignUsage }] of writers.balancers) {
       if (foreignUsage === undefined) continue;
       add(this.#byBalancer, balancer, foreignUsage.foreignRules);
-      add(this.#byConfiguration, configurationOf(balancer), foreignUsage.foreignRules);
+      for (const name of this.#sharingNodesWith(configurationOf(balancer)))
+        add(this.#byConfiguration, name, foreignUsage.foreignRules);
     }
     for (const record of services.values()) this.#count(record, 1);
   }
@@ -47,14 +62,29 @@ export class Capacity {
    * A change that adds no rules always fits, so a flip never costs a Service its place.
    */
   overflow(configuration: string, group: readonly Placeable[]): string | undefined {
-    const growth: RuleCounts = new Map();
+    const growth = this.#growth(configuration, group);
+    // A drained Service's rules may be counted here already, but it must not be detached for a place that is too full.
+    const leavesDrained = group.some(({ record }) => isDrained(this.#config, assignmentOf(record)?.configuration));
+    return this.#config.configurations.find(({ name, maxRules }) => {
+      const added = growth.get(name) ?? 0;
+      return (added > 0 || (leavesDrained && name === configuration)) && this.used(name) + added > maxRules;
+    })?.name;
+  }
+
+  /** A flip's old side serves until the new one does. The two together may pass `maxRules`, but not Azure's limit. */
+  flipOverflow(configuration: string, group: readonly Placeable[]): Excess | undefined {
+    const growth = this.#growth(configuration, group);
     for (const { record, intent } of group) {
-      for (const [balancer, current] of footprint(record)) this.#charge(growth, configurationOf(balancer), current, -1);
-      this.#charge(growth, configuration, intent.loadBalancer, 1);
+      for (const [balancer, { spec }] of Object.entries(record.balancers))
+        if (spec && sideOf(balancer) !== intent.side) this.#charge(growth, configurationOf(balancer), spec, 1);
     }
-    return this.#config.configurations.find(
-      ({ name, maxRules }) => (growth.get(name) ?? 0) > 0 && this.used(name) + (growth.get(name) ?? 0) > maxRules,
-    )?.name;
+    return this.#config.configurations
+      .map(({ name, maxRules }) => ({
+        configuration: name,
+        rules: this.used(name) + (growth.get(name) ?? 0),
+        limit: Math.max(maxRules, RULES_PER_NODE),
+      }))
+      .find((one) => one.rules > Math.max(one.limit, this.used(one.configuration)));
   }
 
   /** cloud-provider-azure's order: an empty load balancer, then one not yet made, then the fewest rules. */
@@ -69,6 +99,22 @@ export class Capacity {
     return { configuration, why };
   }
 
+  #growth(configuration: string, group: readonly Placeable[]): RuleCounts {
+    const growth: RuleCounts = new Map();
+    for (const { record, intent } of group) {
+      for (const [balancer, current] of footprint(record)) this.#charge(growth, configurationOf(balancer), current, -1);
+      this.#charge(growth, configuration, intent.loadBalancer, 1);
+    }
+    return growth;
+  }
+
+  /** A drained configuration with no node of its own serves from any, and one with none yet may take the drained one's. */
+  #sharingNodesWith(configuration: string): string[] {
+    if (!isDrained(this.#config, configuration)) return [configuration];
+    const names = this.#config.configurations.map(({ name }) => name);
+    return this.#withNodes.has(configuration) ? names.filter((name) => !this.#withNodes.has(name)) : names;
+  }
+
   #count(record: ServiceRecord, sign: number): void {
     for (const [balancer, spec] of footprint(record)) {
       add(this.#byBalancer, balancer, sign * countRules(spec));
@@ -78,7 +124,9 @@ export class Capacity {
 
   #charge(counts: RuleCounts, configuration: string, spec: LoadBalancerSpec, sign: number): void {
     const everywhere = sharedPoolKind(this.#config, rulesOf(spec)[0]?.pool ?? "")?.nodes === "all";
-    const names = everywhere ? this.#config.configurations.map(({ name }) => name) : [configuration];
+    const names = everywhere
+      ? this.#config.configurations.map(({ name }) => name)
+      : this.#sharingNodesWith(configuration);
     for (const name of names) add(counts, name, sign * countRules(spec));
   }
 }

@@ -2,11 +2,12 @@
 import { isAddressTaken } from "../azure/errors.ts";
 import type { Failure } from "../azure/failure.ts";
 import { balancerName, configurationOf } from "../azure/names.ts";
-import { isAtTarget, knowsAddresses, type Target, targetOf } from "../rollout/target.ts";
+import { DETACHED, isAtTarget, knowsAddresses, type Target, targetOf } from "../rollout/target.ts";
 import type { Moment } from "../runner/backoff.ts";
 import type { Backoff } from "../state/backoff.ts";
 import { appliedSecurityRules, type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Intent } from "../state/specs.ts";
+import { fingerprint } from "../util/data.ts";
 
 /**
  * The changes of assignment that end a move, or none while it is under way. Services that share an address move as
@@ -19,10 +20,13 @@ export function endMove(group: readonly ServiceRecord[], moment: Moment): [Servi
   });
   const shared = moving.length > 1;
   const failure = moving
-    .map(({ record, target }) => rejectionAt(record, target) ?? (shared ? blockingRejection(record) : undefined))
+    .map(
+      ({ record, target }) =>
+        rejectionAt(record, target) ?? refusalToDetach(record) ?? (shared ? blockingRejection(record) : undefined),
+    )
     .find((one) => one !== undefined);
   if (failure !== undefined) {
-    const undone = { why: "Azure rejected a move away from it", from: undefined };
+    const undone = { why: "a move away from it was undone", from: undefined };
     return moving.map(({ record, from }) => [
       record,
       { ...from, ...undone, moveBackoff: nextMoveBackoff(record, failure, moment) },
@@ -49,6 +53,13 @@ function rejectionAt(record: ServiceRecord, target: Target): Failure | undefined
   // If something took the private address during the move, going back would fail too. The writer handles that.
   const lostAddress = isAddressTaken(backoff?.failure) && (!!abandoned?.length || knowsAddresses(record, target));
   return backoff?.failure.kind === "rejected" && !lostAddress ? backoff.failure : undefined;
+}
+
+/** The old load balancer's writer found that something which placement did not know of keeps the address there. */
+function refusalToDetach({ balancers }: ServiceRecord): Failure | undefined {
+  return Object.values(balancers)
+    .map(({ backoff }) => backoff)
+    .find((backoff) => backoff?.failure.reason === "AddressInUse" && backoff.inputs === fingerprint(DETACHED))?.failure;
 }
 
 /** While Azure rejects a Service's security rules or public IP, it cannot detach, and its sharers would wait for it. */

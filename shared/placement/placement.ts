@@ -1,5 +1,6 @@
 // Assigns each Service to a configuration, and admits or refuses its claim there. Writers see only what is admitted.
 import { type Failure, refusal } from "../azure/failure.ts";
+import type { Side } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { splitName } from "../kubernetes/objects.ts";
 import type { Labels } from "../kubernetes/selector.ts";
@@ -10,16 +11,17 @@ import { claimFingerprint } from "../state/codec/service-row.ts";
 import type { State } from "../state/documents.ts";
 import { type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { earliest, equal } from "../util/data.ts";
-import { Capacity, type Placeable } from "./capacity.ts";
+import { forbiddenAdditional, withoutAdditional } from "./additional.ts";
+import { Capacity, type Excess, type Placeable } from "./capacity.ts";
 import { objections, type Objections } from "./eligibility.ts";
 import { blockingRejection, endMove, moveOrigin } from "./moves.ts";
-import { assignedKeys, byCreation, desiredKeys, Sharing } from "./sharing.ts";
+import { assignedKeys, byCreation, desiredKeys, ownersAmong, Sharing } from "./sharing.ts";
 
 /** Namespaces' labels. Undefined when no configuration selects by them. */
 export type Namespaces = ReadonlyMap<string, Labels> | undefined;
 
 interface PlacementFacts {
-  state: Pick<State, "services" | "writers">;
+  state: Pick<State, "services" | "writers" | "backends">;
   config: ClusterConfig;
   namespaces: Namespaces;
   moment: Moment;
@@ -86,23 +88,28 @@ class Planner {
 
   consider(name: string): void {
     const record = this.records.get(name);
-    const intent = record?.claim.intent;
-    if (record?.claim.state !== "active" || intent === undefined) return;
+    const claimed = record?.claim.intent;
+    if (record?.claim.state !== "active" || claimed === undefined) return;
     // The Service's namespace must exist, so a list that lacks it is stale.
     if (this.#facts.namespaces?.has(splitName(name).namespace) === false) return;
     const seen = claimFingerprint(record.claim);
-    const decision = this.#decide({ record, intent });
+    const { configuration: current, moveBackoff } = assignmentOf(record) ?? {};
+    const forbidden = this.#forbiddenAdditional({ record, intent: claimed });
+    const [failure] = forbidden.values();
+    // A placed Service is admitted without those addresses, since after adoption it has no earlier intent to keep.
+    if (failure !== undefined && current === undefined) return this.#refuse(record, seen, failure);
+    const decision = this.#decide({ record, intent: withoutAdditional(claimed, forbidden) });
     if (decision.kind === "refuse") return this.#refuse(record, seen, decision.failure);
 
-    const { configuration: current, moveBackoff } = assignmentOf(record) ?? {};
     if (current !== undefined && current !== decision.configuration) {
       // An intent from before a pause is still admitted in place, but a paused Service never moves.
-      if (record.claim.paused !== undefined) return this.#update(record, { seen, refusal: undefined });
+      if (record.claim.paused !== undefined) return this.#refuse(record, seen, failure);
       const attempt = { inputs: seen, retryRequestedAt: record.claim.retryRequestedAt };
       if (moveBackoff && !mayAttempt(moveBackoff, attempt, this.#facts.moment.now))
         return this.#refuse(record, seen, moveBackoff.failure);
     }
-    for (const member of decision.group) this.#admit(member, decision, member.record === record ? seen : undefined);
+    for (const member of decision.group)
+      this.#admit(member, decision, member.record === record ? { seen, refusal: failure } : {});
   }
 
   #decide(service: Placeable): PlacementDecision {
@@ -120,6 +127,8 @@ class Planner {
     if (preferred !== undefined && reasons.has(preferred) && reasons.get(preferred) === undefined) {
       const full = this.#overflow(preferred, [service]);
       if (full) return unplaceable([[preferred, full]]);
+      const excess = this.#capacity.flipOverflow(preferred, [service]);
+      if (excess) return { kind: "refuse", failure: flipRefusal(intent.side, excess) };
       return { kind: "admit", configuration: preferred, why: "the address that it pins is there", group: [service] };
     }
     const whyNot = (name: string): string => reasons.get(name) ?? "it is being drained";
@@ -129,6 +138,12 @@ class Planner {
     const blocker = this.#sharing.moveBlocker(record, keys, sharers);
     if (current !== undefined && blocker !== undefined)
       return unplaceable([[current, `${whyNot(current)}, but ${blocker} uses the address there`]]);
+    // An owner that has to leave as well loses nothing if this Service starts the move.
+    const owner = ownersAmong([record, ...sharers]).find((one) => one !== record && this.#mayStay(one));
+    if (current !== undefined && owner !== undefined)
+      return unplaceable([
+        [current, `${whyNot(current)}, but only its owner, Service ${owner.name}, may move the address`],
+      ]);
     return this.#choose(service, sharers, reasons);
   }
 
@@ -144,7 +159,10 @@ class Planner {
           reasons.set(name, `${sharer.name} shares the address and cannot move there`);
       }
     }
-    for (const [name, reason] of reasons) reasons.set(name, reason ?? this.#overflow(name, group));
+    const noRoomToFlip = (name: string): string | undefined =>
+      this.#capacity.flipOverflow(name, group) && "no room for both sides of the flip";
+    for (const [name, reason] of reasons)
+      reasons.set(name, reason ?? this.#overflow(name, group) ?? noRoomToFlip(name));
     const eligible = [...reasons].filter(([, reason]) => reason === undefined).map(([name]) => name);
     const choice = this.#capacity.choose(eligible, service.intent.side);
     return choice === undefined ? unplaceable([...reasons]) : { kind: "admit", ...choice, group };
@@ -156,14 +174,23 @@ class Planner {
     return objections(this.#facts.config, { claim: record.claim, namespaceLabels, current });
   }
 
+  #mayStay(record: ServiceRecord): boolean {
+    const current = assignmentOf(record)?.configuration;
+    return [...this.#objections(record)].some(([name, reason]) => name === current && reason === undefined);
+  }
+
+  #forbiddenAdditional(service: Placeable): Map<string, Failure> {
+    return forbiddenAdditional(this.#facts.state.services, this.#facts.config, service);
+  }
+
   #overflow(configuration: string, group: readonly Placeable[]): string | undefined {
     const full = this.#capacity.overflow(configuration, group);
     return full && `no room within maxRules${full === configuration ? "" : ` of ${full}`}`;
   }
 
-  #admit({ record, intent }: Placeable, { configuration, why }: Admission, seen: string | undefined): void {
+  #admit({ record, intent }: Placeable, { configuration, why }: Admission, verdict: Partial<Assignment>): void {
     const before = assignmentOf(record);
-    const admitted = { intent, uid: record.claim.uid, ...(seen !== undefined && { seen, refusal: undefined }) };
+    const admitted = { intent, uid: record.claim.uid, ...verdict };
     if (before?.configuration === configuration)
       return this.#update(record, { ...admitted, moveBackoff: before.from && before.moveBackoff });
 
@@ -173,14 +200,12 @@ class Planner {
   }
 
   /** Keeps the last admitted intent, less any access that it must no longer grant. */
-  #refuse(record: ServiceRecord, seen: string, failure: Failure): void {
+  #refuse(record: ServiceRecord, seen: string, failure: Failure | undefined): void {
     const last = assignmentOf(record)?.intent;
     const readable = record.claim.unreadableSources && record.claim.intent?.access;
-    const forbidden = last === undefined ? [] : this.#sharing.additionalInOtherNamespaces(record, last);
     const intent = last && {
-      ...last,
+      ...withoutAdditional(last, this.#forbiddenAdditional({ record, intent: last })),
       access: last.access && readable ? narrowAccess(last.access, readable) : last.access,
-      additional: last.additional.filter((address) => !forbidden.includes(address)),
     };
     this.#update(record, { intent, seen, refusal: failure });
   }
@@ -206,6 +231,13 @@ function cannotJoin(sharers: readonly ServiceRecord[]): Failure | undefined {
   if (new Set(sharers.map((sharer) => sharer.assignment?.configuration)).size <= 1) return undefined;
   const message = "The pinned addresses are on different load balancers. Pin two that are on the same one.";
   return refusal("AddressInUse", message);
+}
+
+function flipRefusal(side: Side, { configuration, rules, limit }: Excess): Failure {
+  return refusal(
+    "Unplaceable",
+    `The flip to ${side} is refused, and the Service stays ${side === "internal" ? "public" : "internal"}. A flip holds both sides at once, so each node of ${configuration} would have ${rules} rules, and the limit is ${limit}. Remove ports until it is done, or delete the Service and create it again.`,
+  );
 }
 
 function unplaceable(reasons: readonly (readonly [string, string | undefined])[]): PlacementDecision {

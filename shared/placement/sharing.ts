@@ -6,8 +6,13 @@ import { splitName } from "../kubernetes/objects.ts";
 import { addressKey, addressKeys, isAttached } from "../rollout/target.ts";
 import type { State } from "../state/documents.ts";
 import { ownedNames } from "../state/owned-parts.ts";
-import { appliedStatesOf, assignmentOf, type ServiceRecord } from "../state/records.ts";
+import { assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { type Intent, type LoadBalancerSpec, portConflict, portsClash } from "../state/specs.ts";
+
+export const CROSSES_NAMESPACES: Failure = refusal(
+  "PolicyViolation",
+  "The address is used in another namespace. Choose another, or set policy.shareAcrossNamespaces.",
+);
 
 interface SpecOnBalancer {
   balancer: string;
@@ -59,13 +64,13 @@ export class Sharing {
   readonly #attachedTo = new Map<string, ServiceRecord[]>();
   readonly #pinned = new Set<string | undefined>();
   readonly #foreignKeys = new Set<string>();
-  readonly #records: ReadonlyMap<string, ServiceRecord>;
+  readonly #linkedKeys = new Set<string>();
   readonly #mayCrossNamespaces: boolean;
 
   constructor(config: ClusterConfig, { services, writers: { balancers } }: Pick<State, "services" | "writers">) {
-    this.#records = services;
     this.#mayCrossNamespaces = config.policy.shareAcrossNamespaces;
     for (const [balancer, { foreignUsage }] of balancers) {
+      for (const key of foreignUsage?.linkedAddresses ?? []) this.#linkedKeys.add(key);
       for (const key of foreignUsage?.foreignAddresses ?? []) {
         this.#foreignKeys.add(key);
         this.#attachments.set(key, { configuration: configurationOf(balancer) });
@@ -121,6 +126,7 @@ export class Sharing {
 
   /** What keeps these addresses from moving: a foreign rule, a Private Link service, or a Service yet to detach. */
   moveBlocker(record: ServiceRecord, keys: readonly string[], sharers: readonly ServiceRecord[]): string | undefined {
+    if (keys.some((key) => this.#linkedKeys.has(key))) return "a Private Link service";
     if (keys.some((key) => this.#foreignKeys.has(key))) return "something that is not Berth's";
     const current = assignmentOf(record)?.configuration;
     const moving = [record, ...sharers].map(({ name }) => name);
@@ -142,11 +148,7 @@ export class Sharing {
   }
 
   refusalOf(record: ServiceRecord, intent: Intent, sharers: readonly ServiceRecord[]): Failure | undefined {
-    const crossesNamespaces = !this.#mayCrossNamespaces && sharesAcrossNamespaces(record, intent, sharers);
-    if (crossesNamespaces || this.additionalInOtherNamespaces(record, intent).length > 0) {
-      const message = "The address is used in another namespace. Choose another, or set policy.shareAcrossNamespaces.";
-      return refusal("PolicyViolation", message);
-    }
+    if (!this.#mayCrossNamespaces && sharesAcrossNamespaces(record, intent, sharers)) return CROSSES_NAMESPACES;
     // A port stays taken until its rule is gone from Azure, since the edit that frees it may yet fail or be undone.
     const holders = desiredKeys(record, intent)
       .filter((key) => this.#isShared(key))
@@ -156,17 +158,9 @@ export class Sharing {
       .map((sharer) => portClash(record, intent, sharer))
       .find((clash) => clash !== undefined);
   }
-
-  /** Additional addresses get security rules, so listing another namespace's would change who can reach its Service. */
-  additionalInOtherNamespaces(record: ServiceRecord, { additional }: Intent): string[] {
-    if (this.#mayCrossNamespaces || additional.length === 0) return [];
-    const others = [...this.#records.values()].filter((other) => inDifferentNamespaces(record, other));
-    const theirs = others.flatMap(appliedStatesOf).flatMap(({ addresses }) => addresses ?? []);
-    return additional.filter((one) => theirs.some(({ address }) => address === one));
-  }
 }
 
-function inDifferentNamespaces(a: ServiceRecord, b: ServiceRecord): boolean {
+export function inDifferentNamespaces(a: ServiceRecord, b: ServiceRecord): boolean {
   return splitName(a.name).namespace !== splitName(b.name).namespace;
 }
 
@@ -175,6 +169,22 @@ function sharesAcrossNamespaces(record: ServiceRecord, intent: Intent, sharers: 
   const assigned = assignedKeys(record);
   const joining = desiredKeys(record, intent).some((key) => !assigned.includes(key));
   return sharers.some((sharer) => inDifferentNamespaces(record, sharer) && (joining || byCreation(sharer, record) < 0));
+}
+
+/** The owner of each address that these Services share: the Service that it was made for, or else its oldest user. */
+export function ownersAmong(group: readonly ServiceRecord[]): ServiceRecord[] {
+  const uses = group.toSorted(byCreation).flatMap((record) =>
+    assignedSpecs(record).flatMap(({ balancer, spec }) =>
+      spec.frontends.map((frontend) => ({
+        record,
+        key: addressKey(record, balancer, frontend),
+        wasMadeForIt: frontend.publicIp?.toLowerCase().includes(record.claim.prefix) ?? frontend.pinned === undefined,
+      })),
+    ),
+  );
+  return [...Map.groupBy(uses, ({ key }) => key)]
+    .filter(([key, users]) => key !== undefined && users.length > 1)
+    .map(([, users]) => (users.find(({ wasMadeForIt }) => wasMadeForIt) ?? users[0]!).record);
 }
 
 export function byCreation(a: ServiceRecord, b: ServiceRecord): number {

@@ -1,6 +1,7 @@
 // Which of a cluster's steps are behind. It follows from the records alone, so no wake can be lost for good.
 import type { ClusterConfig } from "../config/config.ts";
 import { demandOf, meetsDemand } from "../nodes/backends.ts";
+import { hasForbiddenAdditional } from "../placement/additional.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
 import { WRITERS } from "../resources/index.ts";
 import { progressFingerprint } from "../service/status.ts";
@@ -13,7 +14,9 @@ import { writerTasksDue } from "../writer/schedule.ts";
 
 export function dueTasks(state: State, config: ClusterConfig, now: number): Task[] {
   return [
-    ...([...state.services.values()].some(isUndecided) ? [task("placement")] : []),
+    ...([...state.services.values()].some(isUndecided) || hasForbiddenAdditional(state.services, config)
+      ? [task("placement")]
+      : []),
     ...(meetsDemand(state.backends, demandOf(state, config)) ? [] : [task("nodes")]),
     ...WRITERS.flatMap((kind) => writerTasksDue(kind, state, config, now)),
   ];

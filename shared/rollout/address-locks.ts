@@ -6,7 +6,8 @@ import { ownedNames } from "../state/owned-parts.ts";
 import { appliedSecurityRules, type AppliedState, type ServiceRecord } from "../state/records.ts";
 import type { LoadBalancerSpec } from "../state/specs.ts";
 import { memoize } from "../util/data.ts";
-import { addressKeys, isAttached, type Target, targetOf } from "./target.ts";
+import { isPrivate } from "../util/values.ts";
+import { addressesOf, addressKeys, heldAddressesOf, isAttached, type Target, targetOf } from "./target.ts";
 
 /** What one Service's phase depends on in the other Services' records. */
 export interface AddressLocks {
@@ -16,9 +17,16 @@ export interface AddressLocks {
   addressInTransit: boolean;
   /** A write is pending in which Azure picks a private address, and it would pick one that a move detached now. */
   allocating: boolean;
+  /** The addresses that have security rules, or are about to, for a Service that does not hold them. */
+  additional: ReadonlySet<string>;
 }
 
-export const NO_LOCKS: AddressLocks = { attached: new Map(), addressInTransit: false, allocating: false };
+export const NO_LOCKS: AddressLocks = {
+  attached: new Map(),
+  addressInTransit: false,
+  allocating: false,
+  additional: new Set(),
+};
 
 type Records = ReadonlyMap<string, ServiceRecord>;
 
@@ -41,8 +49,19 @@ export const addressLocksOf = memoize((services: Records): AddressLocks => {
   for (const key of attached.keys()) if (!key.includes("/") && !pinned.has(key)) attached.delete(key);
   // An address that another Service has attached cannot be given away, and waiting for it could last for ever.
   const addressInTransit = records.flatMap(addressesInTransit).some((address) => !firmlyAttached.has(address));
-  return { attached, addressInTransit, allocating: records.some(isAllocating) };
+  const additional = new Set(records.flatMap(additionalAddressesOf));
+  return { attached, addressInTransit, allocating: records.some(isAllocating), additional };
 });
+
+function additionalAddressesOf(record: ServiceRecord): string[] {
+  const applied = appliedSecurityRules(record);
+  const named = [
+    ...(targetOf(record)?.intent.additional ?? []),
+    ...(applied?.spec ?? []).flatMap(({ addresses }) => addresses),
+  ];
+  const held = heldAddressesOf(record);
+  return named.filter((address) => !held.includes(address) && !isPrivate(address));
+}
 
 function attachedKeys(applied: AppliedState<LoadBalancerSpec>): readonly string[] {
   return isAttached(applied) ? ownedNames(applied, "address") : [];
@@ -96,6 +115,16 @@ export function mustWaitToAttach(record: ServiceRecord, { balancer, intent }: Ta
   return addressKeys(record, balancer, intent.loadBalancer).some(isElsewhere);
 }
 
+/** Whether another Service's security rules would decide who reaches this one's new address. */
+export function mustWaitToServe(record: ServiceRecord, { balancer, intent }: Target, locks: AddressLocks): boolean {
+  if (locks.additional.size === 0) return false;
+  return addressesOf(record, balancer, intent.loadBalancer).some((address) => locks.additional.has(address));
+}
+
+export function isLocked(record: ServiceRecord, target: Target, locks: AddressLocks): boolean {
+  return [mustWaitToAttach, mustWaitToDetach, mustWaitToServe].some((mustWait) => mustWait(record, target, locks));
+}
+
 /** Whether Azure could give this spec's new frontend the private address of a Service that is moving. */
 export function couldTakeAddress(
   record: ServiceRecord,
@@ -114,13 +143,11 @@ export function concernsOthers(before: Records, after: Records, changed: readonl
   const releases = (was: ServiceRecord, is: ServiceRecord | undefined): boolean =>
     keysOf(was).some((key) => !keysOf(is).includes(key)) ||
     addressesInTransit(was).length > 0 ||
+    additionalAddressesOf(was).length > 0 ||
     (isAllocating(was) && (is === undefined || !isAllocating(is)));
   const waits = (record: ServiceRecord): boolean => {
     const target = targetOf(record);
-    return (
-      target !== undefined &&
-      (locks.addressInTransit || mustWaitToAttach(record, target, locks) || mustWaitToDetach(record, target, locks))
-    );
+    return target !== undefined && (locks.addressInTransit || isLocked(record, target, locks));
   };
   return changed.some((name) => {
     const [was, is] = [before.get(name), after.get(name)];

@@ -4,7 +4,14 @@ import { sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
 import { memoize } from "../util/data.ts";
-import { type AddressLocks, mustWaitToAttach, mustWaitToDetach, NO_LOCKS } from "./address-locks.ts";
+import {
+  type AddressLocks,
+  isLocked,
+  mustWaitToAttach,
+  mustWaitToDetach,
+  mustWaitToServe,
+  NO_LOCKS,
+} from "./address-locks.ts";
 import { areSecurityRulesApplied } from "./security-rules.ts";
 import {
   addressesOf,
@@ -38,6 +45,7 @@ export interface PlacedPhase {
 /** What a placed Service can wait for, in the order in which the waits occur, each as `berth explain` words it. */
 export const WAITS = {
   publicIp: "its public IP",
+  otherSecurityRules: "the security rules of a Service that lists its address as additional to be removed",
   otherAllocation: "Azure to give another Service its private address, so that it cannot pick this one",
   detachment: "its address to leave the old load balancer",
   sharers: "the Services that share its address to leave the old load balancer",
@@ -52,9 +60,9 @@ export type Wait = keyof typeof WAITS;
 
 export function phaseOf(record: ServiceRecord, config: ClusterConfig, locks: AddressLocks): Phase {
   const target = targetOf(record);
-  const isLocked =
-    target !== undefined && (mustWaitToAttach(record, target, locks) || mustWaitToDetach(record, target, locks));
-  return isLocked ? placedPhase(record, config, target, locks) : phaseAlone(record, config);
+  return target !== undefined && isLocked(record, target, locks)
+    ? placedPhase(record, config, target, locks)
+    : phaseAlone(record, config);
 }
 
 /** The phase as it would be if no other Service were in the way, which is so for nearly all. */
@@ -108,6 +116,7 @@ function waitOf(position: Position, isSecured: boolean, locks: AddressLocks): Wa
   }
   const hasAddresses = knowsAddresses(record, target);
   if (target.intent.side === "public" && !hasAddresses) return "publicIp";
+  if (mustWaitToServe(record, target, locks)) return "otherSecurityRules";
   // An address can be on one load balancer only, so a move interrupts traffic. It starts once all else is ready.
   if (isStillAttached(position)) {
     if (!isSecured) return "securityRules";

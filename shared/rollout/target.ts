@@ -1,6 +1,12 @@
 // Facts read off a record: where a Service is headed, and which addresses it holds.
 import { balancerName } from "../azure/names.ts";
-import { type AppliedState, assignmentOf, type HeldAddress, type ServiceRecord } from "../state/records.ts";
+import {
+  type AppliedState,
+  appliedStatesOf,
+  assignmentOf,
+  type HeldAddress,
+  type ServiceRecord,
+} from "../state/records.ts";
 import { countRules, type Frontend, type Intent, type LoadBalancerSpec } from "../state/specs.ts";
 import { equal } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
@@ -10,6 +16,9 @@ export interface Target {
   balancer: string;
   intent: Intent;
 }
+
+/** No frontend, but still an applied state, which remembers the private addresses during a move. */
+export const DETACHED: LoadBalancerSpec = { frontends: [], probes: [] };
 
 /** What placement has admitted for the Service that exists now. */
 export function targetOf(record: ServiceRecord): Target | undefined {
@@ -62,6 +71,11 @@ export function addressToKeep(record: ServiceRecord, balancer: string, frontend:
 
 export function addressesOf(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec | undefined): string[] {
   return spec?.frontends.flatMap((frontend) => addressOf(record, balancer, frontend) ?? []) ?? [];
+}
+
+/** Every address that Azure has confirmed for the Service, whether or not its latest spec uses it. */
+export function heldAddressesOf(record: ServiceRecord): string[] {
+  return appliedStatesOf(record).flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
 }
 
 export function knowsAddresses(record: ServiceRecord, { balancer, intent }: Target): boolean {

@@ -11,8 +11,8 @@ import {
   transitionTime,
 } from "../kubernetes/objects.ts";
 import { admitsNobody } from "../rollout/security-rules.ts";
-import { isServing, targetOf } from "../rollout/target.ts";
-import { appliedSecurityRules, appliedStatesOf, type ServiceRecord } from "../state/records.ts";
+import { heldAddressesOf, isServing, targetOf } from "../rollout/target.ts";
+import { appliedSecurityRules, type ServiceRecord } from "../state/records.ts";
 import { equal, fingerprint } from "../util/data.ts";
 import type { RecordedFacts } from "./claim.ts";
 import { progressOf } from "./progress.ts";
@@ -85,15 +85,11 @@ function reportsProvisioning(record: ServiceRecord, service: Service, now: numbe
 /** The published addresses that Azure still holds for the Service. Status must show no others. */
 function stillHeld(record: ServiceRecord, service: Service): string[] {
   const { claim, report, assignment } = record;
-  const held = [...appliedAddresses(record), ...(claim.reclaim ?? [])];
+  const held = [...heldAddressesOf(record), ...(claim.reclaim ?? [])];
   const shown = report?.ingress ?? ingressOf(service);
   const additional = assignment?.intent?.additional ?? shown;
   const kept = shown.filter((address) => held.includes(address) || additional.includes(address));
   return kept.some((address) => held.includes(address)) ? kept : [];
-}
-
-function appliedAddresses(record: ServiceRecord): string[] {
-  return appliedStatesOf(record).flatMap(({ addresses = [] }) => addresses.map(({ address }) => address));
 }
 
 /** What to do with the Ready condition: set it to this, leave it, or take it off. */
@@ -133,7 +129,7 @@ export function hasStrayCondition(service: Service): boolean {
 /** A fingerprint that changes whenever a writer's result gives the `service` step something to report. */
 export function progressFingerprint(record: ServiceRecord, config: ClusterConfig): string {
   const { waitingFor, trouble, addresses } = progressOf(record, config);
-  const held = appliedAddresses(record);
+  const held = heldAddressesOf(record);
   const stale = record.report?.ingress.filter((address) => !held.includes(address));
   const done = waitingFor.length === 0 || trouble !== undefined;
   // After success or failure any change of the record counts, since `service` may have reported otherwise meanwhile.

@@ -64,6 +64,8 @@ export interface ForeignUsage {
   foreignRules: number;
   /** The address keys of frontends that something other than Berth's rules depends on. */
   foreignAddresses: string[];
+  /** Those of them that carry a Private Link service, if the last plan looked. */
+  linkedAddresses?: string[] | undefined;
   hasClusterPool: boolean;
 }
 

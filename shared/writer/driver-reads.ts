@@ -52,9 +52,23 @@ export async function lookUp(
   const lookups = writer.kind.lookups?.(writer, live);
   const [zones, related] = await Promise.all([
     lookups?.zones ? cloud.zones() : [],
-    listFirstReadable(cloud, lookups?.related ?? []),
+    listRelated(cloud, lookups?.related ?? []),
   ]);
-  return { config, state, key: writer.key, live, zones, related };
+  return { config, state, key: writer.key, live, zones, ...related };
+}
+
+/** Few changes depend on this list, so its failure does not stop the rest. Throttling does: Azure asks all to wait. */
+async function listRelated(
+  cloud: Cloud,
+  collections: readonly string[],
+): Promise<Pick<Observation, "related" | "relatedFault">> {
+  try {
+    return { related: await listFirstReadable(cloud, collections) };
+  } catch (error) {
+    const relatedFault = faultOf(error);
+    if (failureKindOf(relatedFault) === "throttled") throw error;
+    return { related: [], relatedFault };
+  }
 }
 
 /** Empty if Berth may read none of the collections. */

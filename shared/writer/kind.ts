@@ -87,6 +87,8 @@ export interface Observation<Live extends Resource = Resource> {
   live: Live | undefined;
   zones: string[];
   related: Resource[];
+  /** Set if Azure failed to list `related`, which is then empty. A plan must refuse what depends on it. */
+  relatedFault?: AzureFault | undefined;
 }
 
 export interface ResourceSummary {

@@ -76,7 +76,7 @@ test("no move unless the place is ineligible, no configuration over capacity, an
         clusters: [config],
         timing,
       }: any = parsed(blocks);
-      const state = { services: new Map<string, any>(), writers: byCollection(() => new Map()) };
+      const state = { services: new Map<string, any>(), writers: byCollection(() => new Map()), backends: undefined };
       const moment = { now: 1, timing, random: () => 0 };
       let backends: any;
       for (const { services, teams, nodes } of rounds) {

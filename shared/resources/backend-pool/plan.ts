@@ -1,9 +1,9 @@
 // What a backend pool holds, what it should, and the request that closes the gap.
 import { balancerId, vnetId } from "../../azure/ids.ts";
-import { sharedPoolKind, sideOf } from "../../azure/names.ts";
+import { configurationOf, sharedPoolKind, sideOf } from "../../azure/names.ts";
 import { type ArmPool, type ArmPoolMember, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { knowsNoNode, membersOf } from "../../nodes/backends.ts";
+import { borrowsNodes, knowsNoNode, membersOf } from "../../nodes/backends.ts";
 import { isServing } from "../../rollout/target.ts";
 import type { Backends } from "../../state/documents.ts";
 import { ownedNames } from "../../state/owned-parts.ts";
@@ -52,14 +52,24 @@ function addressOfMember({ properties }: ArmPoolMember): string | undefined {
 }
 
 /** Undefined leaves the pool as it is. */
-function desiredMembers(context: PoolContext, name: string): PoolMember[] | undefined {
+function desiredMembers(
+  context: PoolContext,
+  name: string,
+  live: ArmPool | undefined,
+): PoolMember[] | undefined {
   const { config, balancer, backends } = context;
   const members = isPreconfigured(context) ? undefined : membersOf(backends, config, balancer, name);
   // A shared pool is never emptied, nor is any pool while no node is known: its old members may still be serving.
   const keepsOldMembers = members?.size === 0 && (sharedPoolKind(config, name) !== undefined || knowsNoNode(backends));
-  return members === undefined || keepsOldMembers
-    ? undefined
-    : [...members].map(([address, node]) => ({ node, address }));
+  if (members === undefined || keepsOldMembers) return undefined;
+  const all = [...members].map(([address, node]) => ({ node, address }));
+  const isBorrowed =
+    sharedPoolKind(config, name)?.nodes === "assigned" && borrowsNodes(backends, config, configurationOf(balancer));
+  if (!isBorrowed) return all;
+  // Other nodes may have no room for this load balancer's rules, so it takes them only when it has none left.
+  const present = new Set(poolAddresses(live));
+  const remaining = all.filter(({ address }) => present.has(address));
+  return remaining.length > 0 ? remaining : all;
 }
 
 /** Whether traffic sent to this pool reaches a node, as far as there is one to reach. */
@@ -71,7 +81,7 @@ export function isFilled(context: PoolContext, pool: ArmPool): boolean {
 
 /** Members that stay are sent back exactly as Azure has them. */
 export function poolBody(context: PoolContext, name: string, live: ArmPool | undefined): ArmPool {
-  const members = desiredMembers(context, name) ?? [];
+  const members = desiredMembers(context, name, live) ?? [];
   const addresses = new Set(members.map(({ address }) => address));
   const before = live?.properties.loadBalancerBackendAddresses ?? [];
   const kept = before.filter((member) => addresses.has(addressOfMember(member) ?? ""));
@@ -140,7 +150,7 @@ function planPool(
 ): ChildPlan | undefined {
   const { config, balancer, backends } = context;
   const pool = named(live.properties.backendAddressPools, name);
-  const members = desiredMembers(context, name);
+  const members = desiredMembers(context, name, pool);
   const awaitsNodes =
     pool === undefined && !isPreconfigured(context) && membersOf(backends, config, balancer, name) === undefined;
   if (members === undefined && !awaitsNodes) return undefined;

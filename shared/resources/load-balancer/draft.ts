@@ -13,6 +13,7 @@ function byName<T extends { name: string }>(items: readonly T[] | undefined): Ma
 
 export class LoadBalancerDraft {
   readonly frontends: Map<string, ArmFrontend>;
+  readonly liveFrontends: ReadonlyMap<string, ArmFrontend>;
   readonly rules: Map<string, ArmRule>;
   readonly probes: Map<string, ArmProbe>;
   readonly pools: Map<string, ArmPool>;
@@ -24,6 +25,7 @@ export class LoadBalancerDraft {
 
   constructor(live: LoadBalancer | undefined) {
     this.frontends = byName(live?.properties.frontendIPConfigurations);
+    this.liveFrontends = new Map(this.frontends);
     this.rules = byName(live?.properties.loadBalancingRules);
     this.probes = byName(live?.properties.probes);
     this.pools = byName(live?.properties.backendAddressPools);
@@ -121,7 +123,6 @@ export function isLocalPool({ config }: BalancerEdit, { record, prefixes }: Plan
     (["IPv4", "IPv6"] as const).some((family) => sameName(name, localPoolName(config, record.name, prefix, family))),
   );
 }
-
 
 export function isOwn({ prefixes }: PlannedService, name: string): boolean {
   return prefixes.includes(prefixIn(name) ?? "");

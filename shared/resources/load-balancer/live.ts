@@ -96,7 +96,7 @@ export function foreignUsageOf(
   live: LoadBalancer,
   config: ClusterConfig,
   owned: OwnedParts,
-  linked: Iterable<string> = [],
+  linked: ReadonlySet<string> = new Set(),
 ): ForeignUsage {
   const { loadBalancingRules = [], frontendIPConfigurations = [], backendAddressPools = [] } = live.properties;
   const foreign = loadBalancingRules.filter(({ name }) => !owned.prefix?.includes(prefixIn(name) ?? ""));
@@ -104,9 +104,13 @@ export function foreignUsageOf(
   const inForeignUse = frontendIPConfigurations.filter(
     ({ name }) => kept.has(name.toLowerCase()) || !owned.frontend?.includes(name.toLowerCase()),
   );
+  const keysOf = (frontends: readonly ArmFrontend[]): string[] =>
+    sortedSet(frontends.flatMap((frontend) => keyOfFrontend(frontend) ?? []));
   return {
     foreignRules: foreign.length + otherRules(live).length,
-    foreignAddresses: sortedSet(inForeignUse.flatMap((frontend) => keyOfFrontend(frontend) ?? [])),
+    foreignAddresses: keysOf(inForeignUse),
+    linkedAddresses:
+      linked.size > 0 ? keysOf(inForeignUse.filter(({ name }) => linked.has(name.toLowerCase()))) : undefined,
     hasClusterPool: backendAddressPools.some(({ name }) => sharedPoolKind(config, name)?.nodes === "assigned"),
   };
 }

@@ -18,6 +18,7 @@ import { sameName } from "../../util/text.ts";
 import type { Observation } from "../../writer/kind.ts";
 import { type Plan, type PlanItem, specOf } from "../../writer/plan.ts";
 import { isFilled, isNicBased, isPreconfigured, poolAddresses, poolBody } from "../backend-pool/plan.ts";
+import { refusalToDetach } from "./detaching.ts";
 import {
   type BalancerEdit,
   isLocalPool,
@@ -77,7 +78,11 @@ export function planBalancer(
   for (const service of services) removeRules(edit, service);
   for (const service of services)
     if (service.goal.type === "apply") service.outcome.refusal = apply(edit, service, service.goal.spec);
-  removeUnused(edit, services, items);
+  const prefixes = new Set(
+    items.flatMap(({ record, applied }) => [record.claim.prefix, ...ownedNames(applied, "prefix")]),
+  );
+  removeUnused(edit, services, items, prefixes);
+  for (const service of services) service.outcome.refusal ??= refusalToDetach(observation, edit, service, prefixes);
   return { outcomes, ...bodyOf(edit, live, services) };
 }
 

@@ -11,6 +11,7 @@ export function removeUnused(
   edit: BalancerEdit,
   services: readonly PlannedService[],
   items: readonly PlanItem[],
+  prefixes: ReadonlySet<string>,
 ): void {
   const { draft } = edit;
   const needed = mergeParts(
@@ -20,9 +21,6 @@ export function removeUnused(
       probe: draft.allRules().flatMap((rule) => nameIn(rule.properties.probe) ?? []),
       pool: draft.allRules().flatMap(poolsOf),
     },
-  );
-  const prefixes = new Set(
-    items.flatMap(({ record, applied }) => [record.claim.prefix, ...ownedNames(applied, "prefix")]),
   );
   const removed = services.flatMap((service) => {
     removeProbesAndPools(edit, service, needed);

@@ -5,17 +5,15 @@ import { sideOf } from "../../azure/names.ts";
 import type { LoadBalancer } from "../../azure/resources.ts";
 import { couldTakeAddress } from "../../rollout/address-locks.ts";
 import type { Phase, PlacedPhase } from "../../rollout/phase.ts";
-import { addressOf, addressToKeep, isSettled, type Target } from "../../rollout/target.ts";
+import { addressOf, addressToKeep, DETACHED, isSettled, type Target } from "../../rollout/target.ts";
 import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
-import type { ServiceRecord } from "../../state/records.ts";
+import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
 import type { BatchItem, KindWriter } from "../../writer/kind.ts";
 import { backendPoolWriter } from "../backend-pool/plan.ts";
 import { foreignUsageOf, linkedFrontendsOf, privateLinkCollections, refusalToTouch } from "./live.ts";
 import { planBalancer } from "./plan.ts";
 
-/** No frontend, but still an applied state, which remembers the private addresses during a move. */
-const DETACHED: LoadBalancerSpec = { frontends: [], probes: [] };
 /** How often Berth asks for a private address that something else has taken before it does without. */
 const TRIES_FOR_TAKEN_ADDRESS = 4;
 
@@ -109,9 +107,11 @@ function withoutRules(frontend: Frontend): Frontend {
   return { ...frontend, rules: [] };
 }
 
-function mayLoseFrontend({ applied, desired }: BatchItem<LoadBalancerSpec>): boolean {
+function mayLoseFrontend({ record, applied, desired }: BatchItem<LoadBalancerSpec>): boolean {
   const hasSpareFrontend = ownedNames(applied, "frontend").length > (desired?.frontends.length ?? 0);
-  return hasSpareFrontend || (applied?.spec !== undefined && !isSettled(applied, desired));
+  // Placement tries an undone move again only once no Private Link service is known to be in its way.
+  const awaitsMove = assignmentOf(record)?.moveBackoff !== undefined;
+  return hasSpareFrontend || awaitsMove || (applied?.spec !== undefined && !isSettled(applied, desired));
 }
 
 /** The private addresses that Berth asks for on the Service's behalf, although it pins none. */

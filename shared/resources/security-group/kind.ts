@@ -2,6 +2,7 @@
 import { AnnotationReader } from "../../annotations/reader.ts";
 import { ANNOTATIONS } from "../../annotations/table.ts";
 import { securityGroupId } from "../../azure/ids.ts";
+import { prefixIn } from "../../azure/names.ts";
 import { named, type SecurityGroup, type SecurityRule } from "../../azure/resources.ts";
 import type { Service } from "../../kubernetes/objects.ts";
 import { describeSecurityRule, distinctRules } from "../../rollout/security-rules.ts";
@@ -30,6 +31,7 @@ import { foundOnBalancers, privateIngressOf } from "../load-balancer/adopt.ts";
 import { balancersIn } from "../load-balancer/live.ts";
 import { planIpRemoval } from "../public-ip/kind.ts";
 import { formerGroupsOf, leftoversIn } from "./former.ts";
+import { addressOfFrontend } from "../public-ip/live.ts";
 import { planSecurityGroup } from "./plan.ts";
 import { destinationsOf, isManaged, securityRuleName, shapeOf } from "./rules.ts";
 import { securityGroupWriter } from "./writer.ts";
@@ -105,6 +107,12 @@ function recogniseRules(facts: InventoryFacts, service: Service, record: Service
   return { securityGroups: { [SECURITY_GROUP]: { spec, writing: true, owned: mergeParts({ destination }) } } };
 }
 
+const serviceAddressesIn = memoize((inventory: Inventory) => {
+  const frontends = balancersIn(inventory).flatMap(({ properties }) => properties.frontendIPConfigurations ?? []);
+  const generated = frontends.filter(({ name }) => prefixIn(name) !== undefined);
+  return new Set(generated.map((frontend) => addressOfFrontend(inventory, frontend)));
+});
+
 const destinationSetOf = memoize((rule: SecurityRule) => new Set(destinationsOf(rule)));
 
 /** The rules that admit the Service's traffic through one load balancer, and every address that such a rule may name. */
@@ -116,7 +124,10 @@ function rulesFoundFor(
   spec: LoadBalancerSpec | undefined,
 ): { rules: SecurityRuleSpec[]; destinations: string[] } {
   const reader = new AnnotationReader(service);
-  const own = [...addressesOf(record, balancer, spec), ...(reader.get(ANNOTATIONS.additional) ?? [])];
+  const held = addressesOf(record, balancer, spec);
+  const additional = reader.get(ANNOTATIONS.additional) ?? [];
+  // The rules on another Service's address are that Service's, even if this one lists the address.
+  const own = [...held, ...additional.filter((address) => !serviceAddressesIn(facts.inventory).has(address))];
   const ports = new Set(rulesOf(spec).map(({ backendPort }) => String(backendPort)));
   const livePools = named(balancersIn(facts.inventory), balancer)?.properties.backendAddressPools ?? [];
   // Without floating IP, packets are addressed to the nodes, so the rules name the pool's members.
@@ -136,7 +147,7 @@ function rulesFoundFor(
     return { ...shape, addresses, pool: pool && { balancer, name: pool.name } };
   });
 
-  const destinations = [...own, ...pools.flatMap(({ nodes }) => nodes)];
+  const destinations = [...held, ...additional, ...pools.flatMap(({ nodes }) => nodes)];
   // With its load-balancing rules gone, nothing says which pool it used, so any pool's nodes may be named for it.
   if (ports.size === 0 && reader.get(ANNOTATIONS.noFloatingIp)) destinations.push(...livePools.flatMap(poolAddresses));
   return { rules, destinations };

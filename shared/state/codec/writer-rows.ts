@@ -48,7 +48,14 @@ const STORED = z.object({
   stride: NUMBER.optional(),
   restoreRejected: FLAG,
   backends: TEXT.optional(),
-  outlook: z.object({ foreignRules: NUMBER, foreignAddresses: TEXTS, hasClusterPool: z.boolean() }).optional(),
+  outlook: z
+    .object({
+      foreignRules: NUMBER,
+      foreignAddresses: TEXTS,
+      linkedAddresses: TEXTS.optional(),
+      hasClusterPool: z.boolean(),
+    })
+    .optional(),
 });
 
 type StoredWriter = z.output<typeof STORED>;

@@ -1,0 +1,67 @@
+// Drains and flips near Azure's 300 rules for each node.
+import { describe, expect, test } from "vitest";
+import { INTERNAL, port, service } from "../support/services.ts";
+import { configWith, TestWorld, TWO } from "../support/world.ts";
+
+const ports = (count: number) => Array.from({ length: count }, (_, i) => port(80 + i));
+const refused = (world: TestWorld) => world.writes().filter(({ status }) => status >= 400 && status !== 429);
+
+describe("a configuration with 200 rules leaves the file, beside another with 200", () => {
+  const names = Array.from({ length: 40 }, (_, i) => `web-${i}`);
+
+  async function drained(configurations: object[], loseTable = false) {
+    const world = new TestWorld({ configurations: TWO });
+    await world.apply(...names.map((name, i) => service(name, { ports: ports(10), annotations: i % 2 ? INTERNAL : {} })));
+    await world.until(() => names.every((name) => world.place(name)));
+    const addresses = names.map((name) => world.address(name));
+    world.stop();
+    if (loseTable) world.loseTable();
+    world.start(configWith({ configurations }));
+    await world.runFor(200);
+
+    expect(names.map((name) => world.address(name))).toEqual(addresses);
+    const backed = world.view().loadBalancers.filter(({ pools }: any) => pools?.[0].addresses?.length);
+    expect(backed.flatMap(({ rules }: any) => rules)).toHaveLength(400);
+    const staying = names.filter((name) => !world.place(name));
+    for (const name of staying) expect(world.says(name)).toMatch(/^Unplaceable: .*no room.* Still serving/);
+    return { world, staying };
+  }
+
+  test("the Services that fit move, and the rest keep their nodes, also as those are replaced", async () => {
+    const { world, staying } = await drained([TWO[1]!]);
+    expect([staying.length, refused(world)]).toEqual([10, []]);
+    const left = world.view().loadBalancers.find(({ name }: any) => name.startsWith("lb1"));
+    await world.apply(world.node({ name: "node-9", pool: "system", ips: ["10.224.200.19"] }));
+    expect(world.balancer(left.name).pools[0].addresses).toEqual([...left.pools[0].addresses, "10.224.200.19"]);
+  });
+
+  test("a successor on the same nodes takes over", async () => {
+    const { world, staying } = await drained([TWO[1]!, { ...TWO[0], name: "lb3" }]);
+    expect([staying, refused(world)]).toEqual([[], []]);
+  });
+
+  test("no Service loses its traffic if the table is lost as well", async () => {
+    expect((await drained([TWO[1]!], true)).staying).toHaveLength(20);
+  });
+});
+
+describe("a flip", () => {
+  test("that would pass the limit is refused, and says that the Service is still public", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web", { ports: ports(151) }));
+    const flip = (count: number) => world.apply(service("web", { ports: ports(count), annotations: INTERNAL }));
+    expect(await world.writesOf(() => flip(151))).toEqual([]);
+    expect(world.says("web")).toMatch(/^Unplaceable: The flip to internal is refused, and the Service stays public.* 302 /);
+    await flip(149);
+    expect(world.place("web")).toBe("kubernetes-internal");
+  });
+
+  test("waits for another's to end, if there is room for only one", async () => {
+    const world = new TestWorld();
+    const both = (annotations: any) => ["a", "b"].map((name) => service(name, { ports: ports(100), annotations }));
+    await world.apply(...both(INTERNAL));
+    await world.apply(...both({}));
+    await world.settle();
+    expect([world.place("a"), world.place("b"), refused(world)]).toEqual(["kubernetes", "kubernetes", []]);
+  });
+});
