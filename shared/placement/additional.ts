@@ -3,6 +3,7 @@
 import { type Failure, refusal } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { heldAddressesOf, targetOf } from "../rollout/target.ts";
+import type { State } from "../state/documents.ts";
 import type { ServiceRecord } from "../state/records.ts";
 import type { Frontend, Intent } from "../state/specs.ts";
 import { memoize } from "../util/data.ts";
@@ -10,9 +11,7 @@ import { isPrivate } from "../util/values.ts";
 import type { Placeable } from "./capacity.ts";
 import { CROSSES_NAMESPACES, inDifferentNamespaces } from "./sharing.ts";
 
-type Records = ReadonlyMap<string, ServiceRecord>;
-
-const holdersOf = memoize((services: Records) =>
+const holdersOf = memoize((services: State["services"]) =>
   Map.groupBy(
     [...services.values()].flatMap((record) => heldAddressesOf(record).map((address) => ({ address, record }))),
     ({ address }) => address,
@@ -21,7 +20,7 @@ const holdersOf = memoize((services: Records) =>
 
 /** The intent's additional addresses that the Service may not list, each with the reason. */
 export function forbiddenAdditional(
-  services: Records,
+  services: State["services"],
   config: ClusterConfig,
   { record, intent }: Placeable,
 ): Map<string, Failure> {
@@ -52,7 +51,7 @@ export function withoutAdditional(intent: Intent, forbidden: ReadonlyMap<string,
 }
 
 /** Whether an address that was admitted as additional has since been given to another Service. */
-export function hasForbiddenAdditional(services: Records, config: ClusterConfig): boolean {
+export function hasForbiddenAdditional(services: State["services"], config: ClusterConfig): boolean {
   return [...services.values()].some((record) => {
     const intent = targetOf(record)?.intent;
     return intent !== undefined && forbiddenAdditional(services, config, { record, intent }).size > 0;
