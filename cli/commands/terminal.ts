@@ -1,7 +1,7 @@
 // All command output passes through here, so that control characters in users' text never reach the terminal.
 import { createInterface } from "node:readline/promises";
 import { styleText } from "node:util";
-import { escapeCharacter, printable, UNPRINTABLE } from "../../shared/operator/views/words.ts";
+import { escapeCharacter, printable, UNPRINTABLE } from "../../shared/util/text.ts";
 
 export type Tone = "bold" | "dim" | "red" | "green" | "yellow" | "cyan";
 export type Span = string | { text: string; tone: Tone | undefined };

@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { type LoggerOptions, pino } from "pino";
 import type { Log } from "../ports.ts";
+import { escapeCharacter, UNPRINTABLE } from "../util/text.ts";
 
 const LEVELS = ["debug", "info", "warn", "error"] as const;
 
@@ -15,10 +16,12 @@ export const invocations = new AsyncLocalStorage<InvocationLogger>();
 export function createLog(level = "info"): Log {
   if (!(level in pino.levels.values) && level !== "silent")
     throw new Error(`BERTH_LOG_LEVEL must be one of ${LEVELS.join(", ")}.`);
-  const write = (line: string): void => {
+  const write = (json: string): void => {
+    // JSON escapes only the first 32 controls.
+    const line = json.trimEnd().replace(UNPRINTABLE, escapeCharacter);
     const invocation = invocations.getStore();
-    if (invocation === undefined) process.stderr.write(line);
-    else invocation[LEVELS.find((name) => line.startsWith(`{"level":"${name}"`)) ?? "info"](line.trimEnd());
+    if (invocation === undefined) process.stderr.write(`${line}\n`);
+    else invocation[LEVELS.find((name) => line.startsWith(`{"level":"${name}"`)) ?? "info"](line);
   };
   const options: LoggerOptions = {
     level,

@@ -24,6 +24,8 @@ export const REASONS = [
   "AzureUnavailable",
   "AzureThrottled",
   "AzureBusy",
+  "KubernetesRefused",
+  "OtherDeployment",
 ] as const;
 
 export type Reason = (typeof REASONS)[number];

@@ -1,20 +1,38 @@
 // Makes records for Services that Azure may already serve. Nothing is placed until its first run is complete.
-import { faultOf, httpStatusOf } from "../azure/failure.ts";
+import { type Failure, faultOf, httpStatusOf } from "../azure/failure.ts";
 import { prefixOf } from "../azure/names.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { Run, Step } from "../ports.ts";
 import { KINDS } from "../resources/index.ts";
+import { backOff } from "../runner/backoff.ts";
+import { momentOf } from "../runner/records.ts";
 import { mayHaveResources } from "../service/claim.ts";
+import { warningEvent } from "../service/events.ts";
+import { firstReportDueAt, isOnBalancer, otherDeployment, servedByOthers } from "../service/other-deployment.ts";
 import { isServed } from "../service/read-service.ts";
+import { recordEvents } from "../service/step-writes.ts";
+import type { Backoff } from "../state/backoff.ts";
 import { putDocument } from "../state/codec/documents.ts";
+import { flatFault } from "../state/codec/failures.ts";
 import { insertRecord } from "../state/codec/service-row.ts";
 import { stateFrom } from "../state/codec/state.ts";
 import type { State } from "../state/documents.ts";
 import { checkIdentity, identityOf } from "../state/identity.ts";
 import { type Change, STATE_ROWS } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
+import { earliest } from "../util/data.ts";
 import { rebuildRecords } from "./adoption.ts";
 import { backOffInventory, takeInventory } from "./step-inventory.ts";
+
+interface Adoption {
+  changes: Change[];
+  /** The Services that another deployment serves. */
+  theirs: Service[];
+  registers: boolean;
+}
+
+/** For each attempt, so that it ends within its lease. */
+const MAX_EVENTS = 20;
 
 export const adoptStep: Step = async (run) => {
   const { config, cluster, clock } = run;
@@ -29,44 +47,60 @@ export const adoptStep: Step = async (run) => {
     (service) =>
       !state.services.has(nameOf(service)) && (mayHaveResources(service, config) || isServed(service, config)),
   );
-  const toAdopt = unknown.filter((service) => identity === undefined || mayHaveResources(service, config));
-  if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return undefined;
+  const candidates = unknown.filter((service) => identity === undefined || mayHaveResources(service, config));
+  const waitUntil = (service: Service): number => (identity === undefined ? 0 : firstReportDueAt(service));
+  const listedAt = clock.now();
+  const toAdopt = candidates.filter((service) => waitUntil(service) <= listedAt);
+  const waiting = candidates.filter((service) => waitUntil(service) > listedAt);
+  const againAt = earliest(waiting.map(waitUntil));
+  if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return againAt;
   // A Service created after the list was made is woken by the sweep, or by its own event.
-  run.wake(...unknown.map((service) => task("service", nameOf(service))));
+  run.wake(...unknown.filter((one) => !waiting.includes(one)).map((service) => task("service", nameOf(service))));
 
+  let adoption: Adoption;
   try {
-    const changes = await recordsFor(run, state, toAdopt, services);
-    await run.commit([
-      ...changes,
-      putDocument("registration", { identity: identity ?? identityOf(config, clusterUid) }),
-    ]);
+    adoption = await adopt(run, state, toAdopt, services);
   } catch (error) {
     const fault = faultOf(error);
     const next = backOffInventory(run, backoff, fault, httpStatusOf(fault) === 429 ? "throttled" : "unavailable");
     await run.commit([putDocument("registration", { identity, backoff: next })]);
     return next.notBefore;
   }
-  run.log.info({ services: toAdopt.length }, "adopted what Azure holds");
-  if (identity === undefined) run.wake(task("sweep"));
-  return undefined;
+
+  const { changes, theirs, registers } = adoption;
+  const next = theirs[0] && backOffAdoption(run, backoff, otherDeployment(theirs[0]));
+  const registered = registers ? (identity ?? identityOf(config, clusterUid)) : undefined;
+  await run.commit([...changes, putDocument("registration", { identity: registered, backoff: next })]);
+  if (registers) run.log.info({ services: toAdopt.length - theirs.length }, "adopted what Azure holds");
+  if (registers && identity === undefined) run.wake(task("sweep"));
+  for (const service of theirs.slice(0, MAX_EVENTS))
+    await recordEvents(run, "Service", service, [warningEvent("OtherDeployment", otherDeployment(service).message)]);
+  return next?.notBefore ?? againAt;
 };
 
-async function recordsFor(
-  run: Run,
-  state: State,
-  toAdopt: readonly Service[],
-  all: readonly Service[],
-): Promise<Change[]> {
+function backOffAdoption(run: Run, last: Backoff | undefined, failure: Failure): Backoff {
+  const next = backOff(last, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
+  run.log.warn({ attempts: next.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
+  return next;
+}
+
+async function adopt(run: Run, state: State, toAdopt: readonly Service[], all: readonly Service[]): Promise<Adoption> {
   const { config } = run;
   const inventory = await takeInventory(run.cloud, { config, state, purpose: { type: "adopt", services: toAdopt } });
   const facts = { config, inventory };
   const known = [...state.services.values()];
   const taken = [...all.map(({ metadata }) => prefixOf(metadata.uid)), ...known.map(({ claim }) => claim.prefix)];
-  const records = rebuildRecords(facts, toAdopt, taken, run.clock.now());
+  const rebuilt = rebuildRecords(facts, toAdopt, taken, run.clock.now());
+  const seenBefore = state.registration?.backoff?.failure.reason === "OtherDeployment";
+  const theirs = servedByOthers(toAdopt, rebuilt, config, seenBefore);
+  const theirNames = new Set(theirs.map(nameOf));
+  const records = rebuilt.filter(({ name }) => !theirNames.has(name));
   const inserts = records.map(insertRecord);
-  if (state.registration?.identity !== undefined) return inserts;
+  if (state.registration?.identity !== undefined) return { changes: inserts, theirs, registers: true };
+  // A newcomer stays unregistered, which keeps it off every Service, new ones too.
+  if (theirs.length > 0 && !records.some(isOnBalancer)) return { changes: [], theirs, registers: false };
 
   const nodes = await run.cluster.listNodes();
   const documents = KINDS.flatMap(({ adoption }) => adoption?.documents?.(facts, [...known, ...records], nodes) ?? []);
-  return [...inserts, ...documents];
+  return { changes: [...inserts, ...documents], theirs, registers: true };
 }

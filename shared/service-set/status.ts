@@ -4,12 +4,16 @@ import { LINE_STATES, type ServiceSet, type SetMember, type SetStatus } from "..
 import { warningEvent } from "../service/events.ts";
 import type { SetBackoff } from "../state/service-set.ts";
 import { equal } from "../util/data.ts";
-import { clip } from "../util/text.ts";
+import { clip, printable } from "../util/text.ts";
 
 export const MAX_MEMBER_MESSAGE = 600;
 
 function describeMember({ name, message }: SetMember): string {
   return `Service ${name}: ${message}`;
+}
+
+function asShown(member: SetMember): SetMember {
+  return member.message === undefined ? member : { ...member, message: printable(member.message) };
 }
 
 function joinSome(sentences: readonly string[]): string {
@@ -34,8 +38,11 @@ export function setStatusOf(set: ServiceSet, errors: readonly string[], members:
   return {
     observedGeneration,
     summary: `${members.length - behind.length}/${members.length}`,
-    conditions: [...others, { type: "Ready", status, reason, message, lastTransitionTime, observedGeneration }],
-    services: members,
+    conditions: [
+      ...others,
+      { type: "Ready", status, reason, message: printable(message), lastTransitionTime, observedGeneration },
+    ],
+    services: members.map(asShown),
   };
 }
 
@@ -45,7 +52,7 @@ export function setEventsOf(set: ServiceSet, errors: readonly string[], members:
     !!message && !["Pending", "Recreating", "Terminating"].includes(state);
   const isNew = ({ name, state, message }: SetMember): boolean =>
     !set.status?.services?.some((old) => equal([old.name, old.state, old.message], [name, state, message]));
-  const problems = members.filter((member) => isProblem(member) && isNew(member));
+  const problems = members.map(asShown).filter((member) => isProblem(member) && isNew(member));
   const fresh = set.status?.observedGeneration === set.metadata.generation ? [] : errors;
   return [
     ...fresh.map((message) => warningEvent("RenderError", message)),

@@ -2,7 +2,7 @@
 import { splitName } from "../kubernetes/objects.ts";
 import type { Run } from "../ports.ts";
 import { isRegistered, readDocument, verifyCluster } from "../runner/records.ts";
-import { recordEvents } from "../service/step.ts";
+import { recordEvents } from "../service/step-writes.ts";
 import { documentFrom, putDocument } from "../state/codec/documents.ts";
 import { type Change, type Row, rowKey } from "../state/rows.ts";
 import type { SetState } from "../state/service-set.ts";

@@ -5,7 +5,7 @@ import type { Manifest, MemberState, SetMember } from "../kubernetes/service-set
 import { ClusterError, Conflict, type Step } from "../ports.ts";
 import { backOff, repairAgain } from "../runner/backoff.ts";
 import { momentOf } from "../runner/records.ts";
-import { recordEvents } from "../service/step.ts";
+import { recordEvents } from "../service/step-writes.ts";
 import { rowKey } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import { earliest, equal, own } from "../util/data.ts";

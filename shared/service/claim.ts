@@ -39,6 +39,11 @@ export function hasFinalizer(service: Service | undefined, config: ClusterConfig
   return !theirs && service?.metadata.finalizers?.includes(config.finalizer) === true;
 }
 
+/** Whether the finalizer is still to be added. */
+export function lacksFinalizer(claim: Claim | undefined, service: Service | undefined, config: ClusterConfig): boolean {
+  return claim?.state === "active" && needsLoadBalancer(service, config) && !hasFinalizer(service, config);
+}
+
 /** Azure may already have resources for this Service, so a missing record does not prove that it is new. */
 export function mayHaveResources(service: Service, config: ClusterConfig): boolean {
   return hasFinalizer(service, config) || (isServed(service, config) && ingressOf(service).length > 0);
@@ -138,12 +143,14 @@ export function inputsOf(service: Service, config: ClusterConfig): string {
   ]);
 }
 
-export function retryRequestOf(claim: Claim, service: Service, now: number): Pick<Claim, "retry" | "retryRequestedAt"> {
+/** Notes a new value of the retry annotation. Returns the same object if there is none. */
+export function withRetryRequest(claim: Claim, service: Service | undefined, now: number): Claim {
+  if (service?.metadata.uid !== claim.uid) return claim;
   const text = new AnnotationReader(service).get(ANNOTATIONS.retry);
-  const retry = text === undefined ? claim.retry : fingerprint(text);
+  if (text === undefined || fingerprint(text) === claim.retry) return claim;
   // Only a change of the annotation requests a retry. A value that the Service was created with does not.
-  const requested = retry !== claim.retry && claim.inputs !== "";
-  return { retry, retryRequestedAt: requested ? Math.max(now, claim.retryRequestedAt + 1) : claim.retryRequestedAt };
+  const retryRequestedAt = claim.inputs === "" ? claim.retryRequestedAt : Math.max(now, claim.retryRequestedAt + 1);
+  return { ...claim, retry: fingerprint(text), retryRequestedAt };
 }
 
 type ClaimSource = ServiceFacts & ServiceSource;
@@ -156,8 +163,7 @@ export function revise(claim: Claim, source: ClaimSource, lookupBackoff?: Backof
   const inputs = inputsOf(service, config);
   const retainSeconds = reader.get(ANNOTATIONS.retain) ?? (reader.errors.size > 0 ? claim.retainSeconds : undefined);
   const base: Claim = {
-    ...claim,
-    ...retryRequestOf(claim, service, now),
+    ...withRetryRequest(claim, service, now),
     inputs,
     changedAt: inputs === claim.inputs ? claim.changedAt : now,
     warnings: reading.warnings.length > 0 ? reading.warnings : undefined,

@@ -25,8 +25,13 @@ export function warningEvent(reason: string, message: string, occasion?: unknown
 
 /** The Event, if any, that goes with the Ready condition. */
 export function outcomeEvents(record: ServiceRecord, config: ClusterConfig, status: DesiredStatus): DesiredEvent[] {
-  const { uid, intent } = record.claim;
-  if (status.failure) return [failureEvent(status.failure, [uid, progressOf(record, config).trouble?.attempts])];
+  const { uid, intent, refusedWrites } = record.claim;
+  const unwritten = refusedWrites?.status;
+  const failures = [
+    ...(status.failure ? [failureEvent(status.failure, [uid, progressOf(record, config).blocker?.attempts])] : []),
+    ...(unwritten ? [failureEvent(unwritten.failure, [uid, "status", unwritten.attempts])] : []),
+  ];
+  if (failures.length > 0) return failures;
   if (status.readiness?.reason !== "Ready") return [];
   const { message } = status.readiness;
   return [{ type: "Normal", reason: "EnsuredLoadBalancer", message, occasion: [uid, releasedIntent(intent)] }];

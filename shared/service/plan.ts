@@ -1,24 +1,35 @@
 // What the `service` step has to do once the claim is up to date.
-import { ingressOf, type KubernetesEvent, type Service, type ServicePatch } from "../kubernetes/objects.ts";
-import { appliedStatesOf, type Report } from "../state/records.ts";
+import {
+  ingressOf,
+  type KubernetesEvent,
+  type Service,
+  type ServicePatch,
+  type ServiceStatus,
+} from "../kubernetes/objects.ts";
+import { appliedStatesOf, type Report, SERVICE_WRITES, type ServiceWrite } from "../state/records.ts";
 import { equal, fingerprint } from "../util/data.ts";
 import {
   advanceClaim,
   hasFinalizer,
-  inputsOf,
   isBeingRecreated,
   isVacated,
+  lacksFinalizer,
   needsLoadBalancer,
   type RecordedFacts,
+  withRetryRequest,
 } from "./claim.ts";
 import { eventFingerprints, outcomeEvents, repairEvents, warningEvents } from "./events.ts";
 import { progressOf } from "./progress.ts";
-import { desiredStatusOf, QUIET_MS, statusWith } from "./status.ts";
+import { needsReading } from "./reading.ts";
+import { mayWrite } from "./refused-writes.ts";
+import { desiredStatusOf, hasStrayCondition, QUIET_MS, statusWith, stillHeld } from "./status.ts";
 
-interface ServicePlan {
-  /** Nothing is left in Azure, so the record is to be deleted. */
+export interface ServicePlan {
+  /** Nothing is left in Azure, so the record is to be deleted once the Service needs no more writes. */
   forget: boolean;
-  patch: ServicePatch | undefined;
+  /** The patch that removes the finalizer, and the Events that follow it. */
+  release?: { patch: ServicePatch; events: KubernetesEvent[] };
+  status: ServiceStatus | undefined;
   events: KubernetesEvent[];
   report: Report | undefined;
 }
@@ -31,20 +42,24 @@ const DELETED: KubernetesEvent = {
 
 export function planService(facts: RecordedFacts): ServicePlan {
   const { record, service, config, now } = facts;
-  const forget = record.claim.state === "gone" && appliedStatesOf(record).length === 0;
-  const idle = { forget, patch: undefined, events: [], report: record.report };
+  const { state, uid, refusedWrites } = record.claim;
+  const forget = state === "gone" && appliedStatesOf(record).length === 0;
+  const idle = { forget, status: undefined, events: [], report: record.report };
   if (service === undefined) return idle;
-  const isOwner = service.metadata.uid === record.claim.uid;
+  const isOwner = service.metadata.uid === uid;
   const releasing = !needsLoadBalancer(service, config) && (!isOwner || isReleasable(facts));
-  if (!releasing) return planStatus(facts, service);
-  if (!hasFinalizer(service, config)) return idle;
+  if (!releasing) return planStatus(facts, service, ingressOf(service));
+  if (!hasFinalizer(service, config))
+    return { ...idle, status: hasStrayCondition(service) ? statusWith(service, [], "remove", now) : undefined };
 
   const finalizers = service.metadata.finalizers?.filter((one) => one !== config.finalizer);
-  const serving = record.claim.state === "active";
+  const serving = state === "active";
   // Remove only the addresses that Berth published: another controller may have added its own by now.
   const ingress = ingressOf(service).filter((address) => !record.report?.ingress.includes(address));
-  const status = serving ? undefined : statusWith(service, ingress, "remove", now);
-  return { ...idle, patch: { finalizers, status }, events: isOwner && !serving ? [DELETED] : [] };
+  // A policy that denies only changes of status must not hold up a deletion.
+  const status = serving || refusedWrites?.status ? undefined : statusWith(service, ingress, "remove", now);
+  const release = { patch: { finalizers, status }, events: isOwner && !serving ? [DELETED] : [] };
+  return { ...(refusedWrites?.finalizer ? planStatus(facts, service, ingress) : idle), forget, release };
 }
 
 /** Whether the finalizer may be removed from the Service that the claim was made for. */
@@ -54,7 +69,8 @@ function isReleasable({ record, config, now }: RecordedFacts): boolean {
   return record.claim.state === "held" && progressOf(record, config).waitingFor.length === 0;
 }
 
-function planStatus(facts: RecordedFacts, service: Service): ServicePlan {
+/** `leftover` are the addresses to show if the Service is no longer served. */
+function planStatus(facts: RecordedFacts, service: Service, leftover: string[]): ServicePlan {
   const { record, config, now } = facts;
   const { claim, report: before } = record;
   const active = service.metadata.uid === claim.uid && claim.state === "active";
@@ -67,27 +83,41 @@ function planStatus(facts: RecordedFacts, service: Service): ServicePlan {
   const events = desiredEvents.filter((event) => !before?.events.includes(fingerprint(event)));
   // Most deletions end within QUIET_MS, so the condition of a Service that was Ready is left alone until then.
   const quiet = readiness?.reason === "Deleting" && before?.served !== undefined && now - claim.changedAt < QUIET_MS;
-  if (quiet && !active) return { forget: false, patch: undefined, events, report: before };
+  if (quiet && !active) return { forget: false, status: undefined, events, report: before };
 
-  const status = statusWith(service, active ? desired.ingress : ingressOf(service), readiness ?? "keep", now);
+  // Traffic does not depend on Events, so their refusal is added to the message and changes no reason.
+  const note = claim.refusedWrites?.event?.failure.message;
+  const condition = readiness && note ? { ...readiness, message: `${readiness.message} ${note}` } : readiness;
+  const status = statusWith(service, active ? desired.ingress : leftover, condition ?? "keep", now);
+  // The report has only what Kubernetes has taken: a flip removes its old side once the new address is in it.
+  const published = claim.refusedWrites?.status === undefined;
+  const ingress = active ? desired.ingress : (before?.ingress ?? desired.ingress);
   const report = {
-    ingress: active ? desired.ingress : (before?.ingress ?? desired.ingress),
+    ingress: published ? ingress : (before?.ingress ?? stillHeld(record, service)),
     events: eventFingerprints(desiredEvents, desired, before),
-    served: readiness?.reason === "Ready" ? claim.inputs : before?.served,
+    served: published && readiness?.reason === "Ready" ? claim.inputs : before?.served,
   };
   const empty = before === undefined && readiness === undefined && report.events.length + report.ingress.length === 0;
-  return { forget: false, patch: status && { status }, events, report: empty ? undefined : report };
+  return { forget: false, status, events, report: empty ? undefined : report };
 }
 
 /** Whether running the `service` step on this Service, as listed, would do anything. */
 export function needsServiceStep(facts: RecordedFacts): boolean {
   const { record, service, config, now } = facts;
   const { claim } = record;
-  if (advanceClaim(facts) !== claim) return true;
-  if (claim.state === "active" && needsLoadBalancer(service, config)) {
-    const stale = claim.inputs !== inputsOf(service, config) || (claim.lookupBackoff?.notBefore ?? Infinity) <= now;
-    if (stale || !hasFinalizer(service, config)) return true;
-  }
-  const { forget, patch, events, report } = planService(facts);
-  return forget || patch !== undefined || events.length > 0 || !equal(report, record.report);
+  if (advanceClaim(facts) !== claim || withRetryRequest(claim, service, now) !== claim) return true;
+  const alive = claim.state === "active" && needsLoadBalancer(service, config);
+  if (alive && needsReading(claim, { ...facts, service })) return true;
+
+  const { forget, release, status, events, report } = planService(facts);
+  const wanted = {
+    finalizer: release !== undefined || lacksFinalizer(claim, service, config),
+    status: status !== undefined,
+    event: events.length > 0,
+  };
+  // The refusal of a write that is no longer wanted has to be cleared.
+  const isDue = (write: ServiceWrite): boolean =>
+    wanted[write] ? mayWrite(write, claim, facts) : claim.refusedWrites?.[write] !== undefined;
+  if (SERVICE_WRITES.some(isDue)) return true;
+  return claim.refusedWrites === undefined && (forget || !equal(report, record.report));
 }

@@ -8,7 +8,7 @@ import { phaseOf } from "../rollout/phase.ts";
 import { areSecurityRulesApplied } from "../rollout/security-rules.ts";
 import { addressesOf, isAtTarget, isSettled } from "../rollout/target.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
-import { appliedSecurityRules, assignmentOf, type ServiceRecord } from "../state/records.ts";
+import { appliedSecurityRules, assignmentOf, type ServiceRecord, type ServiceWrite } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
 import { memoize } from "../util/data.ts";
 import { attemptOf, isBehind, ownItemsOf } from "../writer/items.ts";
@@ -27,6 +27,8 @@ export interface Progress {
   /** The tasks that have something left to do, in the order in which they act. */
   waitingFor: Task[];
   trouble: Trouble | undefined;
+  /** The trouble, unless it is only that the Service's status or Events cannot be written. */
+  blocker: Trouble | undefined;
   balancer: string | undefined;
   /** The admitted spec's addresses, once traffic to them gets through. */
   addresses: string[] | undefined;
@@ -35,11 +37,14 @@ export interface Progress {
 export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig): Progress => {
   const unsettled = ownItemsOf(WRITERS, record, config).filter(({ item }) => !isSettled(item.applied, item.desired));
   const waitingFor = [...(awaitsPlacement(record) ? [task("placement")] : []), ...unsettled.map((one) => one.task)];
-  const trouble =
-    claimTrouble(record) ?? unsettled.map((one) => writerTrouble(one.task, one.item)).find((one) => one !== undefined);
+  const blocker =
+    writeTrouble(record, "finalizer") ??
+    claimTrouble(record) ??
+    unsettled.map((one) => writerTrouble(one.task, one.item)).find((one) => one !== undefined);
+  const trouble = blocker ?? writeTrouble(record, "status") ?? writeTrouble(record, "event");
 
   const phase = phaseOf(record, config, NO_LOCKS);
-  if (!("target" in phase)) return { waitingFor, trouble, balancer: undefined, addresses: undefined };
+  if (!("target" in phase)) return { waitingFor, trouble, blocker, balancer: undefined, addresses: undefined };
   const { balancer, intent } = phase.target;
   if (waitingFor.length === 0 && phase.name !== "serving") waitingFor.push(task("service", record.name));
   const securityRules = appliedSecurityRules(record);
@@ -48,12 +53,17 @@ export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig)
     !record.report?.ingress.length && securityRules?.spec !== undefined && securityRules.backoff !== undefined;
   const getsThrough = isAtTarget(record, phase.target) && (areSecurityRulesApplied(record, config) || isPartlyOpen);
   const addresses = [...new Set([...addressesOf(record, balancer, intent.loadBalancer), ...intent.additional])];
-  return { waitingFor, trouble, balancer, addresses: getsThrough ? addresses : undefined };
+  return { waitingFor, trouble, blocker, balancer, addresses: getsThrough ? addresses : undefined };
 });
 
 /** The writers that have something to do for this Service, and may try now. */
 export function writersBehind(record: ServiceRecord, config: ClusterConfig, now: number): Task[] {
   return ownItemsOf(WRITERS, record, config).flatMap((one) => (isBehind(one.item, now) ? [one.task] : []));
+}
+
+function writeTrouble({ name, claim }: ServiceRecord, write: ServiceWrite): Trouble | undefined {
+  const backoff = claim.refusedWrites?.[write];
+  return backoff && { task: task("service", name), ...backoff };
 }
 
 /** Why the latest spec has not reached the writers. */

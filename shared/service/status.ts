@@ -14,6 +14,7 @@ import { admitsNobody } from "../rollout/security-rules.ts";
 import { heldAddressesOf, isServing, targetOf } from "../rollout/target.ts";
 import { appliedSecurityRules, type ServiceRecord } from "../state/records.ts";
 import { equal, fingerprint } from "../util/data.ts";
+import { printable } from "../util/text.ts";
 import type { RecordedFacts } from "./claim.ts";
 import { progressOf } from "./progress.ts";
 
@@ -42,23 +43,28 @@ export interface DesiredStatus {
 
 export function desiredStatusOf({ record, config, now }: RecordedFacts, service: Service): DesiredStatus {
   const { claim } = record;
-  const { trouble, waitingFor, balancer, addresses } = progressOf(record, config);
+  const { blocker, waitingFor, balancer, addresses } = progressOf(record, config);
   const isOwner = claim.uid === service.metadata.uid;
   if (!isOwner || claim.state !== "active") {
     const ingress = isOwner ? stillHeld(record, service) : ingressOf(service);
-    if (trouble) return failedStatus(ingress, trouble.failure);
+    if (blocker) return failedStatus(ingress, blocker.failure);
     return { ingress, readiness: isOwner ? DELETING : undefined };
   }
 
   const ingress = addresses ?? stillHeld(record, service);
   if (claim.paused === "editWaiting") return { ingress, readiness: { reason: "Paused", message: PAUSED } };
   const settled = waitingFor.length === 0;
-  const failure = trouble?.failure ?? (settled ? claim.unreadableSources : undefined);
+  const failure = blocker?.failure ?? (settled ? claim.unreadableSources : undefined);
   if (failure) return failedStatus(ingress, failure, trafficNote(record, ingress));
   if (!settled || addresses === undefined)
     return { ingress, readiness: reportsProvisioning(record, service, now) ? PROVISIONING : undefined };
   const message = `Serving on load balancer ${balancer} at ${addresses.join(", ")}.`;
   return { ingress, readiness: { reason: "Ready", message } };
+}
+
+/** The load balancer that a Ready condition names, whichever deployment or release of Berth wrote it. */
+export function balancerInStatus(service: Service): string | undefined {
+  return /^Serving on load balancer (\S+) at /.exec(readyConditionOf(service)?.message ?? "")?.[1];
 }
 
 function failedStatus(ingress: string[], failure: Failure, note = ""): DesiredStatus {
@@ -83,7 +89,7 @@ function reportsProvisioning(record: ServiceRecord, service: Service, now: numbe
 }
 
 /** The published addresses that Azure still holds for the Service. Status must show no others. */
-function stillHeld(record: ServiceRecord, service: Service): string[] {
+export function stillHeld(record: ServiceRecord, service: Service): string[] {
   const { claim, report, assignment } = record;
   const held = [...heldAddressesOf(record), ...(claim.reclaim ?? [])];
   const shown = report?.ingress ?? ingressOf(service);
@@ -99,7 +105,14 @@ function conditionAfter(live: Condition | undefined, change: ConditionChange, no
   if (change === "keep") return live;
   if (change === "remove") return undefined;
   const status = change.reason === "Ready" ? "True" : "False";
-  return { type: READY_CONDITION, status, ...change, lastTransitionTime: transitionTime(live, status, now) };
+  const { reason, message } = change;
+  return {
+    type: READY_CONDITION,
+    status,
+    reason,
+    message: printable(message),
+    lastTransitionTime: transitionTime(live, status, now),
+  };
 }
 
 /** The status to write, or undefined if the live one already says this. */

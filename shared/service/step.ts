@@ -1,55 +1,85 @@
 // The sole writer of a Service's finalizer, status, Events and claim.
-import { ingressOf, type KubernetesEvent, type Service } from "../kubernetes/objects.ts";
-import { ClusterError, type Run, type Step } from "../ports.ts";
+import { ingressOf, type Service } from "../kubernetes/objects.ts";
+import type { Run, Step } from "../ports.ts";
 import { isRegistered, readDocument, readRecord, verifyCluster } from "../runner/records.ts";
 import type { Backoff } from "../state/backoff.ts";
-import { insertRecord, mergeRecord, recordKey } from "../state/codec/service-row.ts";
+import { insertRecord, mergeRecord } from "../state/codec/service-row.ts";
 import { blankRecord, type Claim, type ServiceRecord } from "../state/records.ts";
 import { task } from "../state/tasks.ts";
-import { earliest, equal } from "../util/data.ts";
-import { messageOf } from "../util/text.ts";
-import { advanceClaim, hasFinalizer, mayHaveResources, needsLoadBalancer } from "./claim.ts";
+import { equal } from "../util/data.ts";
+import {
+  advanceClaim,
+  blankClaim,
+  lacksFinalizer,
+  mayHaveResources,
+  needsLoadBalancer,
+  withRetryRequest,
+} from "./claim.ts";
 import { failureEvent } from "./events.ts";
-import { planService } from "./plan.ts";
 import { writersBehind } from "./progress.ts";
+import { needsReading } from "./reading.ts";
 import { hasStrayCondition, statusWith } from "./status.ts";
 import { reviseClaim } from "./step-pins.ts";
+import { reportService } from "./step-report.ts";
+import { attemptServiceWrite, recordEvents } from "./step-writes.ts";
 
 export const serviceStep: Step = async (run) => {
   const { config, cluster, clock, name } = run;
   // The Service is read first. If this worker is delayed, it holds an old Service, and its conditional patch fails.
   let live = await cluster.getService(name);
   let record = await readRecord(run, name);
-  if (record === undefined && !(live && (mayHaveResources(live, config) || needsLoadBalancer(live, config)))) {
-    if (live && hasStrayCondition(live))
-      await cluster.patchService(live, { status: statusWith(live, [], "remove", clock.now()) });
-    return undefined;
-  }
+  if (record === undefined && !(live && (mayHaveResources(live, config) || needsLoadBalancer(live, config))))
+    return live && hasStrayCondition(live) ? removeStrayCondition(run, live) : undefined;
 
   let claim = advanceClaim({ record, service: live, config, now: clock.now() });
-  const alive = claim?.state === "active" && needsLoadBalancer(live, config);
-  if (claim && live && alive) claim = await reviseClaim(run, claim, live, record);
-  const lacksFinalizer = alive && !hasFinalizer(live, config);
-  if (record === undefined || lacksFinalizer || !equal(claim, record.claim)) {
+  if (claim) claim = withRetryRequest(claim, live, clock.now());
+  const toServe = claim?.state === "active" && needsLoadBalancer(live, config) ? live : undefined;
+  const isUnread = claim && toServe && needsReading(claim, { record, service: toServe, config, now: clock.now() });
+  if (record === undefined || isUnread || lacksFinalizer(claim, live, config) || !equal(claim, record.claim)) {
     const registration = await readDocument(run, "registration");
     const needsAdoption = record === undefined && live && mayHaveResources(live, config);
     if (!isRegistered(run, registration) || claim === undefined || needsAdoption)
       return awaitAdoption(run, live, registration?.backoff);
     await verifyCluster(run, registration);
-    // The finalizer comes first, so that nothing is made in Azure for a Service that could be deleted without cleanup.
-    if (live && lacksFinalizer)
-      live = await cluster.patchService(live, { finalizers: [...(live.metadata.finalizers ?? []), config.finalizer] });
-    record = await storeClaim(run, record, claim);
+    if (live && lacksFinalizer(claim, live, config)) ({ claim, live } = await addFinalizer(run, claim, live, record));
+    if (live && toServe) claim = await reviseClaim(run, claim, live, record);
+    if (record === undefined || !equal(claim, record.claim)) record = await storeClaim(run, record, claim);
   }
-  return report(run, record, live);
+  return reportService(run, record, live);
 };
+
+async function addFinalizer(
+  run: Run,
+  claim: Claim,
+  service: Service,
+  record: ServiceRecord | undefined,
+): Promise<{ claim: Claim; live: Service }> {
+  let live = service;
+  const finalizers = [...(service.metadata.finalizers ?? []), run.config.finalizer];
+  const after = await attemptServiceWrite(run, { claim, record, service }, "finalizer", async () => {
+    live = await run.cluster.patchService(service, { finalizers });
+  });
+  return { claim: after, live };
+}
+
+/** The Service needs a record only if the write is refused, to hold the backoff. */
+async function removeStrayCondition(run: Run, service: Service): Promise<number | undefined> {
+  const now = run.clock.now();
+  const gone: Claim = { ...blankClaim(service, now), state: "gone" };
+  const claim = await attemptServiceWrite(run, { claim: gone, record: undefined, service }, "status", () =>
+    run.cluster.patchService(service, { status: statusWith(service, [], "remove", now) }),
+  );
+  if (claim.refusedWrites) await run.commit([insertRecord(blankRecord(run.name, claim))]);
+  return claim.refusedWrites?.status?.notBefore;
+}
 
 async function awaitAdoption(run: Run, live: Service | undefined, backoff: Backoff | undefined): Promise<undefined> {
   if (backoff === undefined) run.wake(task("adopt"));
   // Adoption is failing. A Service that has an address keeps its status; only one without is told why it waits.
   if (backoff === undefined || !needsLoadBalancer(live, run.config) || ingressOf(live).length > 0) return;
-  const { reason, message } = backoff.failure;
-  const status = statusWith(live, [], { reason, message }, run.clock.now());
+  // Status is then the other deployment's to write.
+  if (backoff.failure.reason === "OtherDeployment") return;
+  const status = statusWith(live, [], backoff.failure, run.clock.now());
   if (status === undefined) return;
   await run.cluster.patchService(live, { status });
   await recordEvents(run, "Service", live, [failureEvent(backoff.failure, 0)]);
@@ -63,46 +93,10 @@ async function storeClaim(run: Run, before: ServiceRecord | undefined, claim: Cl
   const [etag = ""] = await run.commit([before ? mergeRecord(run.name, fields) : insertRecord(record)]);
   record.etag = before ? "" : etag;
   if (claim.state !== before?.claim.state) run.log.info({ uid: claim.uid, state: claim.state }, "claim changed state");
+  // No other step has anything to do about a refused write.
+  if (equal({ ...claim, refusedWrites: undefined }, { ...before?.claim, refusedWrites: undefined })) return record;
   const writers = writersBehind(record, run.config, run.clock.now());
   // A deletion frees capacity only once a writer has removed its rules, and that writer wakes placement then.
   run.wake(...(claim.state === "active" || writers.length === 0 ? [task("placement")] : []), ...writers);
   return record;
-}
-
-async function report(run: Run, record: ServiceRecord, live: Service | undefined): Promise<number | undefined> {
-  const { config, cluster, clock } = run;
-  const { forget, patch, events, report: next } = planService({ record, service: live, config, now: clock.now() });
-  if (forget && record.etag === "") return clock.now();
-  // The removal is conditional, so that it fails if a writer has just recorded something for the Service.
-  if (forget) await run.remove(recordKey(record.name), record.etag);
-  if (live && patch) await cluster.patchService(live, patch);
-  if (live) await recordEvents(run, "Service", live, events);
-  if (!forget && !equal(next, record.report)) {
-    await run.commit([mergeRecord(record.name, { report: next })]);
-    // Once a flip's new address is in status, the old side may be removed.
-    run.wake(...writersBehind({ ...record, report: next }, config, clock.now()));
-  }
-  const { state, lookupBackoff: lookup, heldUntil } = record.claim;
-  const waits = state === "active" ? [lookup?.notBefore] : state === "held" ? [heldUntil, record.hold?.until] : [];
-  return earliest(waits.filter((time) => time !== undefined && time > clock.now()));
-}
-
-export async function recordEvents(
-  { cluster, log }: Run,
-  kind: "Service" | "ServiceSet",
-  { metadata }: Pick<Service, "metadata">,
-  events: readonly KubernetesEvent[],
-): Promise<void> {
-  for (const { type, reason, message } of events) {
-    log[type === "Warning" ? "warn" : "info"]({ reason }, message);
-    try {
-      await cluster.recordEvent(kind, metadata, { type, reason, message });
-    } catch (error) {
-      if (!(error instanceof ClusterError)) throw error;
-      // A terminating namespace takes no new Events, and must not hold up its Services' deletion.
-      const refused = error.status >= 400 && error.status < 429;
-      if (kind === "Service" && !refused) throw error;
-      log.info({ error: messageOf(error) }, "an Event was refused");
-    }
-  }
 }

@@ -53,7 +53,15 @@ export interface Claim {
   heldUntil?: number | undefined;
   /** Private addresses that status showed when the record was rebuilt, though Azure held none. */
   reclaim?: string[] | undefined;
+  refusedWrites?: RefusedWrites | undefined;
 }
+
+/** What the `service` step writes to Kubernetes. A policy may allow one and deny another, so each backs off alone. */
+export const SERVICE_WRITES = ["finalizer", "status", "event"] as const;
+
+export type ServiceWrite = (typeof SERVICE_WRITES)[number];
+
+export type RefusedWrites = { [W in ServiceWrite]?: Backoff | undefined };
 
 /** Written by the `placement` step: where the Service lives, and the intent that was admitted there. */
 export interface Assignment {

@@ -15,7 +15,7 @@ export function clip(text: string, length: number): string {
 
 /** A user's text, shortened and escaped for use in a message. */
 export function quote(text: string): string {
-  return JSON.stringify(clip(text, 80));
+  return JSON.stringify(clip(text, 80)).replace(UNPRINTABLE, escapeCharacter);
 }
 
 export function listSome(items: readonly string[], most = 5): string {
@@ -25,4 +25,16 @@ export function listSome(items: readonly string[], most = 5): string {
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message || error.name : String(error);
+}
+
+/** Controls move a cursor, direction marks reorder what is read, and Kubernetes cannot store half a surrogate pair. */
+export const UNPRINTABLE = /[\p{Cc}\p{Cs}\p{Bidi_Control}\u2028\u2029]/gu;
+
+export function escapeCharacter(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+}
+
+/** Someone's text as one line that shows all that it holds. */
+export function printable(text: string): string {
+  return text.replace(/\s*[\r\n\t]\s*/g, " ").replace(UNPRINTABLE, escapeCharacter);
 }

@@ -1,7 +1,7 @@
 // `berth retry`: asks for an attempt now, and waits for what comes of it.
 import { ANNOTATIONS } from "../../annotations/table.ts";
 import type { Service } from "../../kubernetes/objects.ts";
-import { needsLoadBalancer } from "../../service/claim.ts";
+import { hasFinalizer, needsLoadBalancer } from "../../service/claim.ts";
 import { task } from "../../state/tasks.ts";
 import { messageOf } from "../../util/text.ts";
 import { appView, describeApp } from "../views/cluster.ts";
@@ -21,9 +21,12 @@ export async function retry(
 ): Promise<RetryOutcome> {
   const { clock } = operator;
   const { config, admin } = clients;
+  // The cleanup of a deleted Service can be retried too.
+  const isRetriable = (live: Service | undefined): live is Service =>
+    hasFinalizer(live, config) || needsLoadBalancer(live, config);
   const served = async (): Promise<Service> => {
     const live = await clients.cluster.getService(name);
-    if (needsLoadBalancer(live, config)) return live;
+    if (isRetriable(live)) return live;
     throw new Error(whyNotServed(name, lookupOf(live), config));
   };
   const service = await served();
@@ -41,7 +44,8 @@ export async function retry(
     .catch((error: unknown) => tell(`No wake was sent, so this waits for the relay or a resync: ${messageOf(error)}`));
 
   const look = async (): Promise<RetryOutcome> => {
-    const live = await served();
+    const live = needsLoadBalancer(service, config) ? await served() : await clients.cluster.getService(name);
+    if (!isRetriable(live)) return { result: "ready", message: "Its cleanup is complete." };
     if (!storage) return outcomeByStatus(live, (await admin.countEvents(live, FAILURE_EVENT)) > failures);
     const facts = await readFacts(operator, clients);
     const outcome = outcomeByRecord(facts, live, value);

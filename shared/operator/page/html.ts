@@ -1,5 +1,5 @@
 // A template in which every value is text, unless it is itself the result of the template.
-import { printable } from "../views/words.ts";
+import { printable } from "../../util/text.ts";
 
 export class Html {
   readonly markup: string;

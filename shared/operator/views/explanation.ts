@@ -97,6 +97,10 @@ function adviceFor({ name, state, failure }: ServiceView, app: AppView): string 
   if (failure.reason === "Unplaceable")
     return "Change the Service or the configurations, or make room. Berth places it as soon as one can take it.";
   const retry = `\`berth retry ${name}\``;
+  if (failure.reason === "KubernetesRefused")
+    return `Exempt Berth from the admission policy, mend the webhook, or grant the right that \`berth doctor\` finds missing. Then wait, or run ${retry}.`;
+  if (failure.reason === "OtherDeployment")
+    return "Take the cluster out of one deployment's configuration. To hand it to this one, stop the other and run `berth release` with its configuration.";
   switch (failure.kind) {
     case "invalid":
       return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then, less any source that it cannot read.";

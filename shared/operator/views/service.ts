@@ -6,6 +6,7 @@ import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import { kindOfStep } from "../../resources/index.ts";
 import { inputsOf, isBeingRecreated, needsLoadBalancer } from "../../service/claim.ts";
 import { type Progress, progressOf, type Trouble } from "../../service/progress.ts";
+import { refusalsOf } from "../../service/refused-writes.ts";
 import { PAUSED } from "../../service/status.ts";
 import type { Backoff } from "../../state/backoff.ts";
 import { flatFault, type FlatFault } from "../../state/codec/failures.ts";
@@ -89,6 +90,7 @@ export function backoffBehind({ task, failure }: Trouble, record: ServiceRecord,
   );
   return [
     record.claim.lookupBackoff,
+    ...refusalsOf(record.claim),
     assignmentOf(record)?.moveBackoff,
     ...appliedStatesOf(record).map(({ backoff }) => backoff),
     ...states.flatMap(([, writerState]) => backoffsOf(writerState)),
@@ -151,7 +153,13 @@ export function serviceView(record: ServiceRecord, live: ServiceLookup, facts: V
     message,
     failure,
     heldUntil: claim.state === "held" ? timeOf(claim.heldUntil) : undefined,
-    warnings: [...(claim.warnings ?? []), ...appliedStatesOf(record).flatMap(({ warning }) => warning ?? [])],
+    warnings: [
+      ...(claim.warnings ?? []),
+      ...appliedStatesOf(record).flatMap(({ warning }) => warning ?? []),
+      ...refusalsOf(claim)
+        .map((backoff) => backoff.failure.message)
+        .filter((text) => text !== message),
+    ],
   };
 }
 

@@ -26,15 +26,3 @@ export function dueIn(time: string, now: string): string {
   const left = Date.parse(time) - Date.parse(now);
   return left > 0 ? `in ${duration(left)}` : "now";
 }
-
-/** Controls move a cursor, and direction marks reorder what is read. */
-export const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
-
-export function escapeCharacter(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-}
-
-/** Someone's text as one line that shows all that it holds. */
-export function printable(text: string): string {
-  return text.replace(/\s*[\r\n\t]\s*/g, " ").replace(UNPRINTABLE, escapeCharacter);
-}

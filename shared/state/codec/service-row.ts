@@ -14,6 +14,7 @@ import {
   type ItemBackoff,
   type Report,
   SECURITY_GROUP,
+  SERVICE_WRITES,
   type ServiceRecord,
 } from "../records.ts";
 import { type Change, type Fields, type Row, rowKey, splitRowKey } from "../rows.ts";
@@ -52,6 +53,7 @@ const CLAIM = storedObject<Claim>(
     retainSeconds: NUMBER.optional(),
     heldUntil: NUMBER.optional(),
     reclaim: TEXTS.optional(),
+    refusedWrites: z.partialRecord(z.enum(SERVICE_WRITES), STORED_BACKOFF.optional()).optional(),
   },
   { lookupBackoff: "lookup", unreadableSources: "shortfall", accessLimit: "closeTo", retryRequestedAt: "urgedAt" },
 );

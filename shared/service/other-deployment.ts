@@ -1,0 +1,81 @@
+// Recognises a Service that another deployment of Berth serves. The evidence is what every release writes in status.
+import { type Failure, refusal } from "../azure/failure.ts";
+import { balancersOf } from "../azure/names.ts";
+import type { ClusterConfig } from "../config/config.ts";
+import {
+  BERTH_FINALIZER,
+  ingressOf,
+  nameOf,
+  readyConditionOf,
+  type Service,
+  STANDARD_FINALIZER,
+} from "../kubernetes/objects.ts";
+import { heldAddressesOf } from "../rollout/target.ts";
+import type { AppliedState, ServiceRecord } from "../state/records.ts";
+import type { PublicIpSpec } from "../state/specs.ts";
+import { clip, sameName } from "../util/text.ts";
+import { readService } from "./read-service.ts";
+import { balancerInStatus } from "./status.ts";
+
+/** By then a deployment that is creating a Service has written its condition. */
+const FIRST_REPORT_MS = 120_000;
+
+export function otherDeployment(service: Service): Failure {
+  const balancer = balancerInStatus(service);
+  const where = balancer === undefined ? "" : ` on load balancer ${clip(balancer, 90)}`;
+  return refusal(
+    "OtherDeployment",
+    `Another deployment of Berth serves ${nameOf(service)}${where}, so this one stands back. Take the cluster out of one of them. To hand it over, stop the other and run \`berth release\` with its configuration.`,
+  );
+}
+
+/** Both deployments see a new Service at once. The one that did not add the finalizer waits for the other's report. */
+export function firstReportDueAt(service: Service): number {
+  const createdAt = Date.parse(service.metadata.creationTimestamp ?? "");
+  return ingressOf(service).length > 0 || Number.isNaN(createdAt) ? 0 : createdAt + FIRST_REPORT_MS;
+}
+
+export function isOnBalancer({ balancers }: ServiceRecord): boolean {
+  return Object.keys(balancers).length > 0;
+}
+
+/** `berth release` removes both the condition and the finalizer, and cloud-provider-azure writes no such condition. */
+function isHeldByBerth(service: Service): boolean {
+  const { finalizers = [] } = service.metadata;
+  const finalized = finalizers.includes(BERTH_FINALIZER) || finalizers.includes(STANDARD_FINALIZER);
+  return finalized && readyConditionOf(service) !== undefined;
+}
+
+/** Whether the Service is Ready on a load balancer, and at addresses, that this deployment knows nothing of. */
+export function isReadyElsewhere(service: Service, record: ServiceRecord, config: ClusterConfig): boolean {
+  const balancer = balancerInStatus(service);
+  if (balancer === undefined || !isHeldByBerth(service)) return false;
+  if ([...balancersOf(config), ...Object.keys(record.balancers)].some((own) => sameName(own, balancer))) return false;
+  const known = [...(record.report?.ingress ?? []), ...heldAddressesOf(record)];
+  return !ingressOf(service).some((address) => known.includes(address));
+}
+
+/** Two deployments can name the same load balancer, but each tags the public IPs that it makes with its cluster name. */
+function hasOthersPublicIp(service: Service, { claim, publicIps }: ServiceRecord, config: ClusterConfig): boolean {
+  const isOthers = ({ spec }: AppliedState<PublicIpSpec>): boolean =>
+    spec?.generated === false && spec.ref.toLowerCase().includes(claim.prefix);
+  if (!isHeldByBerth(service) || !Object.values(publicIps).some(isOthers)) return false;
+  // A Service may pin an address that was once made for it.
+  const reading = readService({ service, config, find: () => "" }, claim.prefix);
+  return reading.kind === "valid" && reading.intent.publicIps.every(({ generated }) => generated);
+}
+
+/** `records` are those that adoption rebuilt for `services`, in the same order. */
+export function servedByOthers(
+  services: readonly Service[],
+  records: readonly ServiceRecord[],
+  config: ClusterConfig,
+  seenBefore: boolean,
+): Service[] {
+  const isProven = (service: Service, i: number): boolean =>
+    isReadyElsewhere(service, records[i]!, config) || hasOthersPublicIp(service, records[i]!, config);
+  if (!seenBefore && !services.some(isProven)) return [];
+  // Only a Ready condition says where a Service is. Once another deployment is known, any condition is taken as its.
+  const isUnaccounted = (service: Service, i: number): boolean => isHeldByBerth(service) && !isOnBalancer(records[i]!);
+  return services.filter((service, i) => isProven(service, i) || isUnaccounted(service, i));
+}
