@@ -92,7 +92,7 @@ async function adopt(run: Run, state: State, toAdopt: readonly Service[], all: r
   const taken = [...all.map(({ metadata }) => prefixOf(metadata.uid)), ...known.map(({ claim }) => claim.prefix)];
   const rebuilt = rebuildRecords(facts, toAdopt, taken, run.clock.now());
   const seenBefore = state.registration?.backoff?.failure.reason === "OtherDeployment";
-  const theirs = servedByOthers(toAdopt, rebuilt, config, seenBefore);
+  const theirs = servedByOthers(toAdopt, rebuilt, facts, seenBefore);
   const theirNames = new Set(theirs.map(nameOf));
   const records = rebuilt.filter(({ name }) => !theirNames.has(name));
   const inserts = records.map(insertRecord);

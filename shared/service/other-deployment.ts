@@ -1,6 +1,7 @@
 // Recognises a Service that another deployment of Berth serves. The evidence is what every release writes in status.
 import { type Failure, refusal } from "../azure/failure.ts";
-import { balancersOf } from "../azure/names.ts";
+import { balancersOf, CLUSTER_TAG } from "../azure/names.ts";
+import { type Resource, tagOf } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import {
   BERTH_FINALIZER,
@@ -10,9 +11,9 @@ import {
   type Service,
   STANDARD_FINALIZER,
 } from "../kubernetes/objects.ts";
+import type { InventoryFacts } from "../resources/kind.ts";
 import { heldAddressesOf } from "../rollout/target.ts";
-import type { AppliedState, ServiceRecord } from "../state/records.ts";
-import type { PublicIpSpec } from "../state/specs.ts";
+import type { ServiceRecord } from "../state/records.ts";
 import { clip, sameName } from "../util/text.ts";
 import { readService } from "./read-service.ts";
 import { balancerInStatus } from "./status.ts";
@@ -56,10 +57,12 @@ export function isReadyElsewhere(service: Service, record: ServiceRecord, config
 }
 
 /** Two deployments can name the same load balancer, but each tags the public IPs that it makes with its cluster name. */
-function hasOthersPublicIp(service: Service, { claim, publicIps }: ServiceRecord, config: ClusterConfig): boolean {
-  const isOthers = ({ spec }: AppliedState<PublicIpSpec>): boolean =>
-    spec?.generated === false && spec.ref.toLowerCase().includes(claim.prefix);
-  if (!isHeldByBerth(service) || !Object.values(publicIps).some(isOthers)) return false;
+function hasOthersPublicIp(service: Service, { claim }: ServiceRecord, { config, inventory }: InventoryFacts): boolean {
+  const isOthers = ({ name, tags }: Resource): boolean =>
+    name.toLowerCase().includes(claim.prefix) &&
+    !sameName(tagOf(tags, CLUSTER_TAG) ?? config.clusterName, config.clusterName);
+  if (!isHeldByBerth(service) || ![...inventory.resources.values()].some((kind) => kind.values().some(isOthers)))
+    return false;
   // A Service may pin an address that was once made for it.
   const reading = readService({ service, config, find: () => "" }, claim.prefix);
   return reading.kind === "valid" && reading.intent.publicIps.every(({ generated }) => generated);
@@ -69,11 +72,11 @@ function hasOthersPublicIp(service: Service, { claim, publicIps }: ServiceRecord
 export function servedByOthers(
   services: readonly Service[],
   records: readonly ServiceRecord[],
-  config: ClusterConfig,
+  facts: InventoryFacts,
   seenBefore: boolean,
 ): Service[] {
   const isProven = (service: Service, i: number): boolean =>
-    isReadyElsewhere(service, records[i]!, config) || hasOthersPublicIp(service, records[i]!, config);
+    isReadyElsewhere(service, records[i]!, facts.config) || hasOthersPublicIp(service, records[i]!, facts);
   if (!seenBefore && !services.some(isProven)) return [];
   // Only a Ready condition says where a Service is. Once another deployment is known, any condition is taken as its.
   const isUnaccounted = (service: Service, i: number): boolean => isHeldByBerth(service) && !isOnBalancer(records[i]!);
