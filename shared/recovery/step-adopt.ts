@@ -24,7 +24,7 @@ import { earliest } from "../util/data.ts";
 import { rebuildRecords } from "./adoption.ts";
 import { backOffInventory, takeInventory } from "./step-inventory.ts";
 
-interface Adoption {
+interface AdoptionResult {
   changes: Change[];
   /** The Services that another deployment serves. */
   theirs: Service[];
@@ -57,7 +57,7 @@ export const adoptStep: Step = async (run) => {
   // A Service created after the list was made is woken by the sweep, or by its own event.
   run.wake(...unknown.filter((one) => !waiting.includes(one)).map((service) => task("service", nameOf(service))));
 
-  let adoption: Adoption;
+  let adoption: AdoptionResult;
   try {
     adoption = await adopt(run, state, toAdopt, services);
   } catch (error) {
@@ -84,7 +84,12 @@ function backOffAdoption(run: Run, last: Backoff | undefined, failure: Failure):
   return next;
 }
 
-async function adopt(run: Run, state: State, toAdopt: readonly Service[], all: readonly Service[]): Promise<Adoption> {
+async function adopt(
+  run: Run,
+  state: State,
+  toAdopt: readonly Service[],
+  all: readonly Service[],
+): Promise<AdoptionResult> {
   const { config } = run;
   const inventory = await takeInventory(run.cloud, { config, state, purpose: { type: "adopt", services: toAdopt } });
   const facts = { config, inventory };

@@ -61,7 +61,7 @@ function hasOthersPublicIp(service: Service, { claim }: ServiceRecord, { config,
   const isOthers = ({ name, tags }: Resource): boolean =>
     name.toLowerCase().includes(claim.prefix) &&
     !sameName(tagOf(tags, CLUSTER_TAG) ?? config.clusterName, config.clusterName);
-  if (!isHeldByBerth(service) || ![...inventory.resources.values()].some((kind) => kind.values().some(isOthers)))
+  if (!isHeldByBerth(service) || ![...inventory.resources.values()].some((kind) => [...kind.values()].some(isOthers)))
     return false;
   // A Service may pin an address that was once made for it.
   const reading = readService({ service, config, find: () => "" }, claim.prefix);
