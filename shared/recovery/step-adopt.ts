@@ -1,19 +1,15 @@
 // Makes records for Services that Azure may already serve. Nothing is placed until its first run is complete.
-import { type Failure, faultOf, httpStatusOf } from "../azure/failure.ts";
+import { faultOf, httpStatusOf } from "../azure/failure.ts";
 import { prefixOf } from "../azure/names.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { Run, Step } from "../ports.ts";
 import { KINDS } from "../resources/index.ts";
-import { backOff } from "../runner/backoff.ts";
-import { momentOf } from "../runner/records.ts";
 import { mayHaveResources } from "../service/claim.ts";
 import { warningEvent } from "../service/events.ts";
 import { firstReportDueAt, isOnBalancer, otherDeployment, servedByOthers } from "../service/other-deployment.ts";
 import { isServed } from "../service/read-service.ts";
 import { recordEvents } from "../service/step-writes.ts";
-import type { Backoff } from "../state/backoff.ts";
 import { putDocument } from "../state/codec/documents.ts";
-import { flatFault } from "../state/codec/failures.ts";
 import { insertRecord } from "../state/codec/service-row.ts";
 import { stateFrom } from "../state/codec/state.ts";
 import type { State } from "../state/documents.ts";
@@ -22,7 +18,7 @@ import { type Change, STATE_ROWS } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import { earliest } from "../util/data.ts";
 import { rebuildRecords } from "./adoption.ts";
-import { backOffInventory, takeInventory } from "./step-inventory.ts";
+import { backOffStep, inventoryFailure, takeInventory } from "./step-inventory.ts";
 
 interface AdoptionResult {
   changes: Change[];
@@ -62,13 +58,17 @@ export const adoptStep: Step = async (run) => {
     adoption = await adopt(run, state, toAdopt, services);
   } catch (error) {
     const fault = faultOf(error);
-    const next = backOffInventory(run, backoff, fault, httpStatusOf(fault) === 429 ? "throttled" : "unavailable");
+    const next = backOffStep(
+      run,
+      backoff,
+      inventoryFailure(run, fault, httpStatusOf(fault) === 429 ? "throttled" : "unavailable"),
+    );
     await run.commit([putDocument("registration", { identity, backoff: next })]);
     return next.notBefore;
   }
 
   const { changes, theirs, registers } = adoption;
-  const next = theirs[0] && backOffAdoption(run, backoff, otherDeployment(theirs[0]));
+  const next = theirs[0] && backOffStep(run, backoff, otherDeployment(theirs[0]));
   const registered = registers ? (identity ?? identityOf(config, clusterUid)) : undefined;
   await run.commit([...changes, putDocument("registration", { identity: registered, backoff: next })]);
   if (registers) run.log.info({ services: toAdopt.length - theirs.length }, "adopted what Azure holds");
@@ -77,12 +77,6 @@ export const adoptStep: Step = async (run) => {
     await recordEvents(run, "Service", service, [warningEvent("OtherDeployment", otherDeployment(service).message)]);
   return next?.notBefore ?? againAt;
 };
-
-function backOffAdoption(run: Run, last: Backoff | undefined, failure: Failure): Backoff {
-  const next = backOff(last, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
-  run.log.warn({ attempts: next.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
-  return next;
-}
 
 async function adopt(
   run: Run,

@@ -8,7 +8,7 @@ import { putDocument } from "../state/codec/documents.ts";
 import type { State } from "../state/documents.ts";
 import { task } from "../state/tasks.ts";
 import { equal } from "../util/data.ts";
-import { backOffInventory, takeInventory } from "./step-inventory.ts";
+import { backOffStep, inventoryFailure, takeInventory } from "./step-inventory.ts";
 import { forgetFormerGroups } from "./step-names.ts";
 
 const MAX_ORPHANS = 500;
@@ -39,7 +39,7 @@ export const driftStep: Step = async (run) => {
     if (orphans.length === 0) await forgetFormerGroups(run, before.names);
     return undefined;
   } catch (error) {
-    const backoff = backOffInventory(run, driftReport.backoff, faultOf(error));
+    const backoff = backOffStep(run, driftReport.backoff, inventoryFailure(run, faultOf(error)));
     await run.commit([putDocument("driftReport", { ...driftReport, backoff })]);
     return backoff.notBefore;
   }

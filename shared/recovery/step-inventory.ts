@@ -1,6 +1,6 @@
 // Reads all that Azure holds for a cluster, in as many requests as there are pages.
 import { type AzureFailureKind, failureOf } from "../azure/errors.ts";
-import { type AzureFault, faultOf, httpStatusOf } from "../azure/failure.ts";
+import { type AzureFault, type Failure, faultOf, httpStatusOf } from "../azure/failure.ts";
 import type { Resource } from "../azure/resources.ts";
 import type { Cloud, Run } from "../ports.ts";
 import { KINDS_IN_REMOVAL_ORDER } from "../resources/index.ts";
@@ -28,14 +28,12 @@ export async function takeInventory(cloud: Cloud, scope: InventoryScope): Promis
   return inventory;
 }
 
-/** Logs a failure to take the inventory, and says when to try again. */
-export function backOffInventory(
-  run: Run,
-  previous: Backoff | undefined,
-  fault: AzureFault,
-  kind?: AzureFailureKind,
-): Backoff {
-  const failure = failureOf(fault, `resource group ${run.config.azure.resourceGroup}`, kind);
+export function inventoryFailure({ config }: Run, fault: AzureFault, kind?: AzureFailureKind): Failure {
+  return failureOf(fault, `resource group ${config.azure.resourceGroup}`, kind);
+}
+
+/** Logs a failure of `adopt` or `drift`, and says when to try again. */
+export function backOffStep(run: Run, previous: Backoff | undefined, failure: Failure): Backoff {
   const backoff = backOff(previous, failure, { inputs: "", retryRequestedAt: 0 }, momentOf(run));
   run.log.warn({ attempts: backoff.attempts, azure: failure.azure && flatFault(failure.azure) }, failure.message);
   return backoff;
