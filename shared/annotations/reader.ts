@@ -20,8 +20,8 @@ export class AnnotationReader {
 
   get<T>(annotation: Annotation<T>, port?: number): T | undefined {
     const key = keyOf(annotation, port);
-    const text = this.#text(key)?.trim();
     const { syntax } = annotation;
+    const text = syntax.trimsItself ? this.#text(key) : this.#text(key)?.trim();
     if (text === undefined || (text === "" && syntax.blankIsAbsent)) return undefined;
     if (text.length > MAX_ANNOTATION_LENGTH) {
       this.errors.add(`${key} is longer than ${MAX_ANNOTATION_LENGTH} characters`);
@@ -30,6 +30,13 @@ export class AnnotationReader {
     const value = syntax.read(text, (problem) => this.warn(`${key} ${problem}.`));
     if (value === undefined) this.errors.add(`${key} is ${quote(text)}, but must be ${syntax.expects}`);
     return value;
+  }
+
+  /** Whether the annotation is set, to something that `get` cannot read. */
+  isUnreadable(annotation: Annotation): boolean {
+    const text = this.#text(annotation.key)?.trim();
+    const isAbsent = text === undefined || (text === "" && annotation.syntax.blankIsAbsent === true);
+    return !isAbsent && this.get(annotation) === undefined;
   }
 
   warn(message: string): void {

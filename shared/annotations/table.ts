@@ -16,10 +16,11 @@ export const AZURE_PREFIX = "service.beta.kubernetes.io/";
 interface Syntax<T> {
   /** Completes "must be …". */
   expects: string;
-  /** Gets trimmed text. Undefined means unreadable. */
+  /** Gets trimmed text, unless `trimsItself` is set. Undefined means unreadable. */
   read: (text: string, warn: (problem: string) => void) => T | undefined;
   /** Charts often render an unset value as "". Where that is harmless, it counts as absent. */
   blankIsAbsent?: boolean;
+  trimsItself?: boolean;
 }
 
 export interface Annotation<T = unknown> {
@@ -54,6 +55,7 @@ const list = (expects: string): Syntax<string[]> => ({
 
 const pairs: Syntax<Record<string, string>> = {
   expects: "up to 40 key=value pairs, separated by commas",
+  trimsItself: true,
   read(text, warn) {
     const { pairs: read, dropped } = readPairs(text);
     if (dropped.length > 0) warn("has an entry that is not key=value, which is left out");
@@ -189,7 +191,7 @@ export const ANNOTATIONS = {
   paused: {
     key: "berth.dev/paused",
     syntax: flag,
-    effect: "Edits and moves wait. Deletion, repairs and pool updates go on.",
+    effect: "Edits, even to sources, and moves wait. Deletion, repairs and pool updates go on.",
   },
   retain: {
     key: "berth.dev/retain-address",

@@ -117,7 +117,7 @@ const azureFields = z.object({
   clusterServiceLoadBalancerHealthProbeMode: word(["servicenodeport", "shared"]).default("servicenodeport"),
   clusterServiceSharedLoadBalancerHealthProbePort: whole(0, 65535).optional(),
   clusterServiceSharedLoadBalancerHealthProbePath: text.default("/healthz"),
-  tags: text.default(""),
+  tags: z.string().default(""),
   tagsMap: z.record(z.string(), z.string()).default({}),
   systemTags: text.optional(),
   localPools,

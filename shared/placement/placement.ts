@@ -4,7 +4,7 @@ import type { Side } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { splitName } from "../kubernetes/objects.ts";
 import type { Labels } from "../kubernetes/selector.ts";
-import { narrowAccess } from "../rollout/access.ts";
+import { narrowIntent } from "../rollout/access.ts";
 import { targetOf } from "../rollout/target.ts";
 import { mayAttempt, type Moment } from "../runner/backoff.ts";
 import { claimFingerprint } from "../state/codec/service-row.ts";
@@ -202,11 +202,8 @@ class Planner {
   /** Keeps the last admitted intent, less any access that it must no longer grant. */
   #refuse(record: ServiceRecord, seen: string, failure: Failure | undefined): void {
     const last = assignmentOf(record)?.intent;
-    const readable = record.claim.unreadableSources && record.claim.intent?.access;
-    const intent = last && {
-      ...withoutAdditional(last, this.#forbiddenAdditional({ record, intent: last })),
-      access: last.access && readable ? narrowAccess(last.access, readable) : last.access,
-    };
+    const narrowed = last && narrowIntent(last, record.claim.intent?.access);
+ const intent = narrowed && withoutAdditional(narrowed, this.#forbiddenAdditional({ record, intent: narrowed }));
     this.#update(record, { intent, seen, refusal: failure });
   }
 

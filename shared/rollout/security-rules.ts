@@ -2,7 +2,7 @@
 import { type Side, sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { ownedNames } from "../state/owned-parts.ts";
-import { appliedSecurityRules, occupies, type ServiceRecord } from "../state/records.ts";
+import { appliedSecurityRules, assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
 import { type Access, type Frontend, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
 import { canonical, equal, memoize, sortedSet } from "../util/data.ts";
 import { familyOf, isPrivate } from "../util/values.ts";
@@ -41,15 +41,12 @@ export function securityRulesFor(record: ServiceRecord, target: Target | undefin
   return distinctRules([...forTarget, ...carriedOver]);
 }
 
-/** A Service that was found in Azure keeps its rules until a spec is admitted, less any source that cannot be read. */
+/** A Service that was found in Azure keeps its rules until a spec is admitted, less any source that a refused one omits. */
 function securityRulesAsFound(record: ServiceRecord): SecurityRuleSpec[] {
   const found = appliedSecurityRules(record)?.spec ?? [];
-  const { accessLimit } = record.claim;
+  const { claim } = record;
+  const accessLimit = assignmentOf(record)?.refusal && claim.intent ? claim.intent.access : claim.accessLimit;
   return accessLimit === undefined ? found : distinctRules(found.flatMap((rule) => narrowRule(rule, accessLimit)));
-}
-
-export function admitsNobody(rules: readonly SecurityRuleSpec[]): boolean {
-  return rules.length > 0 && rules.every(({ access, sources }) => access === "Deny" || sources.includes(PROBES));
 }
 
 /** Sorted as well, so that equal sets of rules are equal values. */
@@ -124,9 +121,13 @@ function rulesStillNeeded(
   ];
   const isServed = (port: string): boolean =>
     rulesOf(applied?.spec).some(({ backendPort }) => backendPort === 0 || String(backendPort) === port);
-  // A flip's old side keeps its old sources, since the new ones are meant for other clients. The exception is a source
-  // that cannot be read, which restricts both sides.
-  const restrictsThisSide = sideOf(balancer) === target?.intent.side || record.claim.unreadableSources !== undefined;
+  // A flip's old side keeps its old sources, since the new ones are meant for other clients. Both sides are
+  // restricted if a source cannot be read, or if Azure rejects the new side, since the old one may then stay for good.
+  const isRejected = [record.balancers[target?.balancer ?? ""], ...Object.values(record.publicIps)].some(
+    (state) => state?.backoff?.failure.kind === "rejected",
+  );
+  const restrictsThisSide =
+    sideOf(balancer) === target?.intent.side || record.claim.unreadableSources !== undefined || isRejected;
   const limit = restrictsThisSide ? target?.intent.access : undefined;
 
   return (appliedSecurityRules(record)?.spec ?? []).flatMap((earlier) => {

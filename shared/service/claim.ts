@@ -1,13 +1,12 @@
 // Derives a Service's claim from its record and a direct read of the Service.
 import { AnnotationReader, isMeantForBerth } from "../annotations/reader.ts";
 import { ANNOTATIONS } from "../annotations/table.ts";
-import { invalid } from "../azure/failure.ts";
 import { groupOfRef } from "../azure/ids.ts";
 import { prefixOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { ingressOf, LOAD_BALANCER_CLASS, type Service } from "../kubernetes/objects.ts";
 import { keysOf, type Labels } from "../kubernetes/selector.ts";
-import { narrowAccess } from "../rollout/access.ts";
+import { narrowIntent, withinLimits } from "../rollout/access.ts";
 import type { Backoff } from "../state/backoff.ts";
 import { appliedStatesOf, type Claim, occupies, type ServiceRecord } from "../state/records.ts";
 import type { Intent, PublicIpSpec } from "../state/specs.ts";
@@ -176,22 +175,20 @@ export function revise(claim: Claim, source: ClaimSource, lookupBackoff?: Backof
   const usable = reading.kind === "valid" && lookupBackoff === undefined;
   const intent = usable ? keepAddressNames(reading.intent, claim, record) : undefined;
   const desired = { intent, labels: labelsOf(service, config), allowed: reading.allowed };
-  const { unreadable } = reading;
-  const unreadableSources = unreadable && invalid("InvalidSource", unreadable.message);
+  const { access, unreadableSources } = reading;
   const paused = reader.get(ANNOTATIONS.paused) === true;
   if (intent !== undefined && !paused) return { ...base, ...desired, unreadableSources, accessLimit: undefined };
 
-  // The edit is not applied, but an unreadable source still narrows access: the user meant to restrict it.
+  // The edit is not applied, but it still narrows access. A pause makes that wait too, unless a source cannot be read.
+  const narrows = !access.open && (!paused || unreadableSources !== undefined);
   const last = claim.intent;
-  const narrowed =
-    unreadable && last?.access ? { ...last, access: narrowAccess(last.access, unreadable.access) } : last;
   const idle = intent !== undefined && equal(desired, { intent: last, labels: claim.labels, allowed: claim.allowed });
   const pause = idle ? "idle" : "editWaiting";
   return {
     ...base,
-    intent: narrowed,
+    intent: last && narrows ? narrowIntent(last, access) : last,
     unreadableSources,
-    accessLimit: last ? undefined : unreadable?.access,
+    accessLimit: !last && narrows ? withinLimits(access) : undefined,
     paused: paused ? pause : undefined,
   };
 }

@@ -11,6 +11,7 @@ import { listSome, quote, sameName } from "../util/text.ts";
 import { type Family, isPrivate } from "../util/values.ts";
 import { readAccess } from "./read-access.ts";
 import { type FamilyContext, protocolOf, readRules } from "./read-rules.ts";
+import { sizeErrors } from "./read-size.ts";
 
 const MAX_PORTS = 300;
 
@@ -27,8 +28,10 @@ export interface ServiceSource {
 }
 
 type ServiceReading = ({ kind: "valid"; intent: Intent } | { kind: "invalid"; problem: Failure }) & {
-  /** Set when some source cannot be read. `access` has the readable ones, and applies even to an invalid Service. */
-  unreadable: { access: Access; message: string } | undefined;
+  /** The sources that can be read. They limit access even if the Service is invalid. */
+  access: Access;
+  /** Set when some source cannot be read. */
+  unreadableSources: Failure | undefined;
   /** Lower-case names from the configurations annotation. */
   allowed: string[] | undefined;
   warnings: string[];
@@ -68,10 +71,12 @@ export function readService(source: ServiceSource, prefix: string): ServiceReadi
   const intent = ports > MAX_PORTS ? undefined : readIntent(source, reader, prefix, access);
   const message = `${listSome(unreadable, 3)} cannot be read and admits nobody. Write a CIDR without host bits, or a service tag's name.`;
   const common = {
-    unreadable: unreadable.length > 0 ? { access, message } : undefined,
+    access,
+    unreadableSources: unreadable.length > 0 ? invalid("InvalidSource", message) : undefined,
     allowed: allowed?.slice(0, 50),
     warnings: [...reader.warnings],
   };
+  for (const error of intent ? sizeErrors(intent, common.allowed) : []) reader.errors.add(error);
   if (intent === undefined || reader.errors.size > 0)
     return { ...common, kind: "invalid", problem: invalidSpec([...reader.errors]) };
   const violation = policyViolation(service, intent, config);

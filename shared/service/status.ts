@@ -10,9 +10,9 @@ import {
   type ServiceStatus,
   transitionTime,
 } from "../kubernetes/objects.ts";
-import { admitsNobody } from "../rollout/security-rules.ts";
+import { describeAccess } from "../rollout/exposure.ts";
 import { heldAddressesOf, isServing, targetOf } from "../rollout/target.ts";
-import { appliedSecurityRules, type ServiceRecord } from "../state/records.ts";
+import type { ServiceRecord } from "../state/records.ts";
 import { equal, fingerprint } from "../util/data.ts";
 import { printable } from "../util/text.ts";
 import type { RecordedFacts } from "./claim.ts";
@@ -52,10 +52,14 @@ export function desiredStatusOf({ record, config, now }: RecordedFacts, service:
   }
 
   const ingress = addresses ?? stillHeld(record, service);
-  if (claim.paused === "editWaiting") return { ingress, readiness: { reason: "Paused", message: PAUSED } };
+  if (claim.paused === "editWaiting") {
+    const closed =
+      claim.unreadableSources && ` ${claim.unreadableSources.message}${trafficNote(record, config, ingress)}`;
+    return { ingress, readiness: { reason: "Paused", message: PAUSED + (closed ?? "") } };
+  }
   const settled = waitingFor.length === 0;
   const failure = blocker?.failure ?? (settled ? claim.unreadableSources : undefined);
-  if (failure) return failedStatus(ingress, failure, trafficNote(record, ingress));
+  if (failure) return failedStatus(ingress, failure, trafficNote(record, config, ingress));
   if (!settled || addresses === undefined)
     return { ingress, readiness: reportsProvisioning(record, service, now) ? PROVISIONING : undefined };
   const message = `Serving on load balancer ${balancer} at ${addresses.join(", ")}.`;
@@ -72,10 +76,9 @@ function failedStatus(ingress: string[], failure: Failure, note = ""): DesiredSt
 }
 
 /** Tells the reader of a failure whether traffic still gets through. */
-function trafficNote(record: ServiceRecord, ingress: readonly string[]): string {
-  if (ingress.length === 0 || !Object.values(record.balancers).some(isServing)) return "";
-  const state = admitsNobody(appliedSecurityRules(record)?.spec ?? []) ? "Closed to all sources" : "Still serving";
-  return ` ${state} at ${ingress.join(", ")}.`;
+function trafficNote(record: ServiceRecord, config: ClusterConfig, ingress: readonly string[]): string {
+  const access = ingress.length === 0 ? undefined : describeAccess(record, config);
+  return access === undefined ? "" : ` ${access} at ${ingress.join(", ")}.`;
 }
 
 function reportsProvisioning(record: ServiceRecord, service: Service, now: number): boolean {

@@ -41,7 +41,7 @@ export interface Claim {
   lookupBackoff?: Backoff | undefined;
   /** Set when some source range or service tag cannot be read. The Service is served without it. */
   unreadableSources?: Failure | undefined;
-  /** With unreadable sources and no intent: the most that the security rules found in Azure may still admit. */
+  /** With a refused spec and no intent: the most that the security rules found in Azure may still admit. */
   accessLimit?: Access | undefined;
   warnings?: string[] | undefined;
   paused?: "idle" | "editWaiting" | undefined;

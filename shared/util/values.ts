@@ -27,9 +27,13 @@ export function splitList(text: string): string[] {
 
 /** `k=v,k=v`. Pairs without exactly one `=` come back in `dropped`. */
 export function readPairs(text: string): { pairs: Record<string, string>; dropped: string[] } {
-  const items = splitList(text).filter((item) => item !== "");
-  const isPair = (item: string): boolean => /^[^=]+=[^=]*$/.test(item);
-  const pairs = items.filter(isPair).map((item) => item.split("=").map((part) => part.trim()) as [string, string]);
+  const items = text.split(",").filter((item) => item.trim() !== "");
+  const isPair = (item: string): boolean => /^[^=]+=[^=]*$/.test(item.trim());
+  const pairs = items.filter(isPair).map((item): [string, string] => {
+    const [key = "", value = ""] = item.split("=");
+    // ARM reserves the tag value `null`, in any letter case, but accepts it with a space beside it.
+    return [key.trim(), /^null$/i.test(value.trim()) ? value : value.trim()];
+  });
   return { pairs: Object.fromEntries(pairs), dropped: items.filter((item) => !isPair(item)) };
 }
 

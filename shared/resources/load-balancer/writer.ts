@@ -4,6 +4,7 @@ import { balancerId, lastName } from "../../azure/ids.ts";
 import { sideOf } from "../../azure/names.ts";
 import type { LoadBalancer } from "../../azure/resources.ts";
 import { couldTakeAddress } from "../../rollout/address-locks.ts";
+import { mustStopServing } from "../../rollout/exposure.ts";
 import type { Phase, PlacedPhase } from "../../rollout/phase.ts";
 import { addressOf, addressToKeep, DETACHED, isSettled, type Target } from "../../rollout/target.ts";
 import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
@@ -22,7 +23,13 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
   step: "balancer",
   schedule: { type: "each" },
   child: backendPoolWriter,
-  desired: desiredBalancers,
+  desired: (record, phase, config) =>
+    Object.fromEntries(
+      Object.entries(desiredBalancers(record, phase)).map(([name, spec]) => [
+        name,
+        spec && mustStopServing(record, config, name, spec) ? frontendsOnly(spec) : spec,
+      ]),
+    ),
   isDeferred: ({ record, desired }, key, locks) =>
     desired !== undefined && couldTakeAddress(record, key, desired, locks),
   idOf: ({ config, key }) => balancerId(config.azure, key),
@@ -72,9 +79,7 @@ function desiredBalancers(record: ServiceRecord, phase: Phase): Record<string, L
     case "unplaced":
       return Object.fromEntries(current.map(({ name, spec }) => [name, spec]));
     case "held":
-      return Object.fromEntries(
-        current.map(({ name, spec }) => [name, { frontends: spec.frontends.map(withoutRules), probes: [] }]),
-      );
+      return Object.fromEntries(current.map(({ name, spec }) => [name, frontendsOnly(spec)]));
     default: {
       const { target, waitsFor, obsolete } = phase;
       const detaches = (name: string): boolean => waitsFor === "detachment" && sideOf(name) === target.intent.side;
@@ -101,6 +106,10 @@ function frontendsFirst(record: ServiceRecord, { balancer, intent }: Target): Lo
   });
   const used = new Set(frontends.flatMap(({ rules }) => rules.map(({ probe }) => probe)));
   return { frontends, probes: applied?.probes.filter(({ name }) => used.has(name)) ?? [] };
+}
+
+function frontendsOnly({ frontends }: LoadBalancerSpec): LoadBalancerSpec {
+  return { frontends: frontends.map(withoutRules), probes: [] };
 }
 
 function withoutRules(frontend: Frontend): Frontend {

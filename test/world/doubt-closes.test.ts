@@ -1,0 +1,197 @@
+import { describe, expect, test } from "vitest";
+import { admits, routeOf, sampleSources } from "../../sandbox/simulation/traffic.ts";
+import { INTERNAL, port, service } from "../support/services.ts";
+import { TestWorld, TWO } from "../support/world.ts";
+
+const EVERYONE = ["stranger", "office", "partner", "neighbour"];
+const DENY_KEY = "azure-deny-all-except-load-balancer-source-ranges";
+const DENY = { [DENY_KEY]: "true" };
+const INVALID = { "azure-load-balancer-tcp-idle-timeout": "3" };
+const NO_FLOATING_IP = { "azure-disable-load-balancer-floating-ip": "true" };
+const UNPLACEABLE = { "azure-load-balancer-configurations": "nowhere" };
+const [OFFICE, PARTNER] = ["203.0.113.0/24", "198.51.100.0/24"];
+const from = (...ranges: string[]) => ({ loadBalancerSourceRanges: ranges });
+const manyRanges = (length: number) => Array.from({ length }, (_, i) => `11.${i >> 7}.${(i % 128) * 2}.0/24`);
+
+function admitted(world: TestWorld, name = "web") {
+  const packet = { address: world.address(name), protocol: "Tcp" as const, port: 80 };
+  const route = routeOf(world.arm, packet);
+  return Object.entries(sampleSources(packet.address)).flatMap(([who, source]) =>
+    route && admits(world.arm, packet, route, source) ? [who] : [],
+  );
+}
+
+/** `web` and `other` share their security rules, and the group has room for no more. */
+async function fullGroup(options: any = {}) {
+  const world = new TestWorld();
+  await world.apply(service("web", options), service("other", options), service("third", { ports: [port(90)] }));
+  world.arm.limits.securityRules = world.view().securityRules.length;
+  return world;
+}
+
+describe("when the security group is full", () => {
+  test.each([
+    ["a range", from(OFFICE)],
+    ["a service tag", { annotations: { "azure-allowed-service-tags": "AzureFrontDoor.Backend" } }],
+    ["a range and an invalid annotation", { ...from(OFFICE), annotations: INVALID }],
+  ])("an open Service that is given %s leaves the shared rule", async (_, options) => {
+    const world = await fullGroup();
+    await world.apply(service("web", options));
+    expect([admitted(world), admitted(world, "other")]).toEqual([["neighbour"], EVERYONE]);
+    expect(world.says("web")).toMatch(`Closed to all but the virtual network at ${world.address("web")}.`);
+  });
+
+  test("a Service that loses one of two ranges no longer admits it", async () => {
+    const world = await fullGroup(from(OFFICE, PARTNER));
+    await world.apply(service("web", from(OFFICE)));
+    expect(admitted(world)).toEqual(["neighbour"]);
+  });
+
+  test.each([
+    ["public, with an unreadable range", {}, { "azure-allowed-ip-ranges": `${OFFICE},nonsense` }],
+    ["internal, with deny-all", INTERNAL, { ...DENY, "azure-allowed-ip-ranges": OFFICE }],
+    ["without floating IP", { ...INTERNAL, ...NO_FLOATING_IP }, { ...DENY, "azure-allowed-ip-ranges": OFFICE }],
+  ])("a Service that is %s has no load-balancing rules until its deny rule fits", async (_, before, added) => {
+    const world = await fullGroup({ annotations: before });
+    const address = world.address("web");
+    await world.apply(service("web", { annotations: { ...before, ...added } }));
+    expect([admitted(world), world.address("web")]).toEqual([[], address]);
+    expect(admitted(world, "other")).toContain("neighbour");
+    expect(world.says("web")).toMatch(/^AzureRejected: .*Closed to all sources/);
+
+    const writes = world.writes("loadBalancers").length;
+    await world.runFor(900);
+    expect(world.writes("loadBalancers")).toHaveLength(writes);
+
+    world.arm.limits.securityRules = 1000;
+    await world.runFor(1800);
+    expect([admitted(world), world.address("web")]).toEqual([["office"], address]);
+  });
+
+  test("an internal Service keeps its load-balancing rules if there is room for the deny rule alone", async () => {
+    const world = await fullGroup({ annotations: INTERNAL });
+    world.arm.limits.securityRules++;
+    const edited = service("web", { annotations: { ...INTERNAL, ...DENY }, ...from(OFFICE) });
+    const writes = await world.writesOf(() => world.apply(edited));
+    expect([admitted(world), writes.filter((write) => write.includes("loadBalancers"))]).toEqual([[], []]);
+  });
+
+  test.each([
+    ["another port", {}, { ports: [port(81)] }],
+    ["one more port", from(OFFICE), { ports: [port(80), port(81)] }],
+    ["one more range", from(OFFICE), from(OFFICE, PARTNER)],
+    ["a wider range", from(OFFICE), from("203.0.0.0/16")],
+    ["the range of all addresses", {}, from("0.0.0.0/0")],
+    ["a range, though internal", { annotations: INTERNAL }, from(OFFICE)],
+    [
+      "one more port behind a deny rule",
+      { annotations: { ...DENY, ...NO_FLOATING_IP }, ...from(OFFICE) },
+      { ports: [port(80), port(81, "UDP")] },
+    ],
+  ])("a Service that asks for %s serves as before", async (_, options, edit) => {
+    const world = await fullGroup(options);
+    const before = admitted(world);
+    await world.apply(service("web", { ...options, ...edit }));
+    await world.runFor(300);
+    expect(admitted(world)).toEqual(before);
+    expect(world.says("web")).toMatch(/^AzureRejected: .*(Still serving|Closed to all but the virtual network) at/);
+  });
+});
+
+test.each([
+  ["widens", ["203.0.0.0/16"], ["office", "partner", "neighbour"]],
+  ["narrows", [OFFICE], ["office", "neighbour"]],
+])("past the limit of sources, an edit that %s keeps those that both specs admit", async (kind, ranges, expected) => {
+  const world = new TestWorld();
+  await world.apply(service("web", from(OFFICE, PARTNER)));
+  world.arm.limits.securityAddresses = 10;
+  await world.apply(service("web", from(...ranges, ...(kind === "widens" ? [PARTNER] : []), ...manyRanges(20))));
+  expect(admitted(world)).toEqual(expected);
+});
+
+describe("when the security group cannot be written at all", () => {
+  async function narrowedDuring(refuse: { status: number; code: string }) {
+    const world = new TestWorld();
+    await world.apply(service("web"));
+    world.arm.inject({ when: ({ kind, type }) => kind === "write" && type === "networkSecurityGroups", refuse });
+    await world.apply(service("web", from(OFFICE)));
+    await world.runFor(120);
+    return world;
+  }
+
+  test("a rejection takes the load-balancing rules away, and retries do not bring them back", async () => {
+    const world = await narrowedDuring({ status: 403, code: "RequestDisallowedByPolicy" });
+    const writes = world.writes("loadBalancers").length;
+    await world.runFor(900);
+    expect([admitted(world), world.writes("loadBalancers").length]).toEqual([[], writes]);
+  });
+
+  test("an outage is waited out, and the condition says that the Service is still open", async () => {
+    const world = await narrowedDuring({ status: 500, code: "InternalServerError" });
+    expect(admitted(world)).toEqual(EVERYONE);
+    expect(world.says("web")).toMatch("Still open to sources that the spec does not allow at");
+  });
+});
+
+describe("an edit that is refused still narrows an open Service", () => {
+  const tags = Array.from({ length: 51 }, (_, i) => `Tag${i}`).join();
+  const office = ["office", "neighbour"];
+  test.each([
+    ["2,001 ranges", from(...manyRanges(2001)), ["neighbour"]],
+    ["an oversize list of ranges", { annotations: { "azure-allowed-ip-ranges": manyRanges(6000).join() } }, []],
+    ["an oversize list of tags", { annotations: { "azure-allowed-service-tags": "Storage,".repeat(9000) } }, []],
+    ["51 service tags", { annotations: { "azure-allowed-service-tags": tags } }, []],
+    ["both range fields", { ...from(OFFICE), annotations: { "azure-allowed-ip-ranges": OFFICE } }, office],
+    ["an unreadable deny-all", { ...from(OFFICE), annotations: { [DENY_KEY]: "yes" } }, ["office"]],
+    ["an invalid annotation", { ...from(OFFICE), annotations: INVALID }, office],
+    ["no configuration", { ...from(OFFICE), annotations: UNPLACEABLE }, office],
+    ["a pin that is not found", { ...from(OFFICE), loadBalancerIP: "20.1.2.3" }, office],
+    [
+      "a flip that Azure rejects",
+      { ...from(OFFICE), annotations: { ...INTERNAL, "azure-load-balancer-internal-subnet": "nowhere" } },
+      office,
+    ],
+  ])("%s", async (_, options, expected) => {
+    const world = new TestWorld({ configurations: TWO });
+    await world.apply(service("web"));
+    await world.apply(service("web", options));
+    await world.runFor(200);
+    expect(admitted(world)).toEqual(expected);
+    expect(world.says("web")).not.toMatch(/^Ready|Still open/);
+    await world.apply(service("web"));
+    expect(admitted(world)).toEqual(EVERYONE);
+  });
+});
+
+test.each([
+  ["2,001 ranges", from(...manyRanges(2000), OFFICE)],
+  ["an invalid annotation", { ...from(OFFICE, PARTNER), annotations: INVALID }],
+  ["no configuration", { annotations: UNPLACEABLE }],
+])("an edit that widens, and is refused for %s, changes nothing", async (_, options) => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", from(OFFICE)));
+  expect(await world.writesOf(() => world.apply(service("web", options)))).toEqual([]);
+});
+
+test("while paused, sources that can be read wait, and the condition names those that cannot", async () => {
+  const world = new TestWorld();
+  const paused = (ranges: string) =>
+    service("web", { annotations: { "berth.dev/paused": "true", "azure-allowed-ip-ranges": ranges } });
+  await world.apply(service("web"));
+  await world.apply(paused(OFFICE));
+  expect(admitted(world)).toEqual(EVERYONE);
+  await world.apply(paused("nonsense"));
+  expect(admitted(world)).toEqual([]);
+  expect(world.says("web")).toMatch(/^Paused: .*"nonsense".*Closed to all sources/);
+});
+
+test.each([
+  [from(OFFICE), {}, 1],
+  [{}, { "azure-allowed-ip-ranges": OFFICE }, 0],
+  [from("0.0.0.0/0"), {}, 0],
+])("a service tag beside %o %o brings %i warnings of kube-proxy", async (spec, ranges, count) => {
+  const world = new TestWorld();
+  await world.apply(service("web", { ...spec, annotations: { ...ranges, "azure-allowed-service-tags": "Storage" } }));
+  const warnings = world.events("web", "AnnotationIgnored").filter(({ message }) => message.includes("kube-proxy"));
+  expect([warnings.length, world.place("web")]).toEqual([count, "kubernetes"]);
+});
