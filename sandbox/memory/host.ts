@@ -1,17 +1,19 @@
 // One Functions host process on the virtual clock. Each call that it makes to storage, the cluster or ARM can be
-// delayed, made to fail, or interrupted by a crash.
+// delayed, made to fail, or interrupted by a crash or a freeze of the whole process.
 import type { ArmRequest, ArmResponse } from "../../shared/adapters/arm-transport.ts";
 import { armCloud } from "../../shared/adapters/cloud.ts";
 import type { Config } from "../../shared/config/config.ts";
 import { type Controller, createController } from "../../shared/controller/controller.ts";
 import type { STEPS } from "../../shared/controller/steps.ts";
-import type { Cluster, Log, Queue, Store } from "../../shared/ports.ts";
+import type { Clock, Cluster, Log, Queue, Store } from "../../shared/ports.ts";
 import { clone } from "../arm/json.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
 import type { VirtualClock } from "./clock.ts";
 import type { SeededRandom } from "./random.ts";
 
 const CALLER = "berth";
+/** As in host.json. */
+export const FUNCTION_TIMEOUT_MS = 5 * 60_000;
 
 export interface Call {
   port: "store" | "queue" | "cluster" | "arm";
@@ -22,8 +24,12 @@ export interface Call {
   cluster: string | undefined;
 }
 
-/** `stall` holds the call for that many milliseconds; `answer` replaces its result. */
-export type Effect = "crash" | { stall: number } | { error: Error } | { answer: unknown } | undefined;
+/**
+ * `stall` holds this call for that many milliseconds, while the host's timers and other calls go on. `freeze` holds
+ * them all, so the host cannot renew its leases. `answer` replaces the call's result.
+ */
+export type Effect =
+  "crash" | { stall: number } | { freeze: number } | { error: Error } | { answer: unknown } | undefined;
 
 export type Interceptor = (call: Call, phase: "before" | "after") => Effect;
 
@@ -46,24 +52,36 @@ export interface HostEnvironment {
   readonly queue: Queue;
   readonly logs: LogLine[];
   readonly intercept: Interceptor | undefined;
+  readonly clockSkewsMs: readonly number[];
   /** The cluster that this name's kubeconfig leads to. */
   reach(name: string): Cluster;
   /** Called after each write that was carried out. */
   wrote(call: Call): void;
   crash(host: Host): void;
+  /** Gives new work to another host from now on. */
+  replace(host: Host): void;
 }
 
 const READS = /^(get|list|identity|GET|check|dryRun)/;
 const never = (): Promise<never> => new Promise(() => {});
 
 export class Host {
-  readonly controller: Controller;
   alive = true;
+  readonly #controller: Controller;
   readonly #environment: HostEnvironment;
+  /** The invocations that are running, oldest first. */
+  readonly #invocations = new Set<{ deadline: number }>();
+  #watchingDeadlines = false;
+  #frozenUntil = 0;
 
-  constructor(environment: HostEnvironment) {
+  /** `index` is the host's position in `clockSkewsMs`. */
+  constructor(environment: HostEnvironment, index: number) {
     this.#environment = environment;
-    const { config, clock, rng } = environment;
+    const { config, rng } = environment;
+    const clock: Clock = {
+      now: () => environment.clock.now() + (environment.clockSkewsMs[index] ?? 0),
+      sleep: (ms) => this.#sleep(ms),
+    };
     const clusterClients = config.clusters.map((cluster) => {
       const transport = (request: ArmRequest): Promise<ArmResponse> =>
         this.#call(
@@ -82,7 +100,7 @@ export class Host {
         cloud: armCloud(transport, cluster.azure, clock),
       };
     });
-    this.controller = createController({
+    this.#controller = createController({
       config,
       clusters: clusterClients,
       store: this.#wrap("store", () => environment.store),
@@ -93,6 +111,39 @@ export class Host {
       steps: environment.steps,
       clientId: environment.filtersEchoes ? CALLER : undefined,
     });
+  }
+
+  /** Runs one function. If it outlasts `functionTimeout`, the worker is killed, with all else that it is running. */
+  async invoke(work: (controller: Controller) => Promise<void>): Promise<void> {
+    const invocation = { deadline: this.#environment.clock.now() + FUNCTION_TIMEOUT_MS };
+    this.#invocations.add(invocation);
+    if (!this.#watchingDeadlines) this.#watchDeadlines();
+    try {
+      await work(this.#controller);
+    } finally {
+      this.#invocations.delete(invocation);
+    }
+  }
+
+  #watchDeadlines(): void {
+    const { clock } = this.#environment;
+    const [oldest] = this.#invocations;
+    this.#watchingDeadlines = oldest !== undefined;
+    if (oldest === undefined || !this.alive) return;
+    if (oldest.deadline <= clock.now()) this.#environment.crash(this);
+    else clock.after(oldest.deadline - clock.now(), () => this.#watchDeadlines());
+  }
+
+  async #sleep(ms: number): Promise<void> {
+    const { clock } = this.#environment;
+    await clock.sleep(ms);
+    while (this.#frozenUntil > clock.now()) await clock.sleep(this.#frozenUntil - clock.now());
+  }
+
+  async #freeze(ms: number): Promise<void> {
+    this.#frozenUntil = this.#environment.clock.now() + ms;
+    this.#environment.replace(this);
+    await this.#sleep(ms);
   }
 
   #sendToArm({ headers, body, ...request }: ArmRequest): ArmResponse {
@@ -121,8 +172,7 @@ export class Host {
   }
 
   async #call<T>(call: Call, perform: () => Promise<T>): Promise<T> {
-    const { clock, rng } = this.#environment;
-    await clock.sleep(rng.between(1, call.port === "arm" ? 40 : 12));
+    await this.#sleep(this.#environment.rng.between(1, call.port === "arm" ? 40 : 12));
     const instead = await this.#applyEffect(call, "before");
     if (instead !== undefined) return instead.answer as T;
     const result = await perform();
@@ -137,7 +187,8 @@ export class Host {
     if (effect === "crash") this.#environment.crash(this);
     else if (effect === undefined || "answer" in effect) return effect;
     else if ("error" in effect) throw effect.error;
-    else await this.#environment.clock.sleep(effect.stall);
+    else if ("freeze" in effect) await this.#freeze(effect.freeze);
+    else await this.#sleep(effect.stall);
     return this.alive ? undefined : never();
   }
 

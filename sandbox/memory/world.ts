@@ -56,7 +56,11 @@ export class World implements HostEnvironment {
   route: (channel: Channel, body: unknown) => number[] = () => [this.rng.between(5, 100)];
   /** Called before each advance of the clock, when no promise can make progress. */
   watch: (() => void) | undefined;
+  /** How far each host's clock is ahead of the true time, or behind it if negative. */
+  clockSkewsMs: number[] = [];
   #hosts: Host[] = [];
+  /** Hosts that get no new work. Those that were only frozen still finish what they had begun. */
+  readonly #replaced: Host[] = [];
   readonly #size: number;
 
   readonly queue: Queue = {
@@ -129,21 +133,27 @@ export class World implements HostEnvironment {
 
   /** Kills every host. */
   stop(): void {
-    for (const host of this.#hosts.splice(0)) host.alive = false;
+    for (const host of [...this.#hosts.splice(0), ...this.#replaced.splice(0)]) host.alive = false;
   }
 
   /** Replaces any hosts that run, with another configuration if one is given. */
   start(config?: object): void {
     this.stop();
     if (config !== undefined) this.config = parseConfig(JSON.stringify(config));
-    this.#hosts = Array.from({ length: this.#size }, () => new Host(this));
+    this.#hosts = Array.from({ length: this.#size }, (_, index) => new Host(this, index));
     this.#invoke((controller) => controller.onTimer());
   }
 
   crash(host: Host): void {
     host.alive = false;
+    this.replace(host);
+  }
+
+  replace(host: Host): void {
+    this.#replaced.push(host);
     this.clock.after(RESTART_MS, () => {
-      if (this.#hosts.includes(host)) this.#hosts[this.#hosts.indexOf(host)] = new Host(this);
+      const index = this.#hosts.indexOf(host);
+      if (index >= 0) this.#hosts[index] = new Host(this, index);
     });
   }
 
@@ -169,10 +179,10 @@ export class World implements HostEnvironment {
   }
 
   #invoke(work: (controller: Controller) => Promise<void>): Host | undefined {
-    const alive = this.#hosts.filter((host) => host.alive);
-    if (alive.length === 0) return undefined;
-    const host = this.rng.pick(alive);
-    work(host.controller).catch((error: unknown) =>
+    const available = this.#hosts.filter((host) => !this.#replaced.includes(host));
+    if (available.length === 0) return undefined;
+    const host = this.rng.pick(available);
+    host.invoke(work).catch((error: unknown) =>
       this.logs.push({
         at: this.clock.now(),
         level: "error",

@@ -1,7 +1,7 @@
 // The options that a simulated user picks for a Service, the manifest they make, and the sources they should admit.
 import { AZURE_PREFIX } from "../../shared/annotations/table.ts";
 import { LOAD_BALANCER_CLASS, type Service, splitName } from "../../shared/kubernetes/objects.ts";
-import type { SeededRandom } from "../memory/random.ts";
+import { SeededRandom } from "../memory/random.ts";
 import type { Draft } from "../memory/objects.ts";
 import { covers, type Packet, type PacketSource } from "./traffic.ts";
 
@@ -28,10 +28,42 @@ export interface DesiredService {
   paused?: boolean | undefined;
   retry?: number | undefined;
   clusterIp?: boolean | undefined;
-  mistake?: "timeout" | "internal" | "port" | "subnet" | "range" | "tag" | undefined;
+  mistake?: Mistake | undefined;
+  /** Another Service's address, which the mistake "additional" lists as an additional one. */
+  additional?: string | undefined;
 }
 
+const SOURCE_MISTAKES = ["range", "tag", "manyRanges", "longRanges"] as const;
+
+export type Mistake =
+  (typeof SOURCE_MISTAKES)[number] | "timeout" | "internal" | "port" | "subnet" | "additional" | "probes";
+
+export const TIMEOUT_ANNOTATION = "azure-load-balancer-tcp-idle-timeout";
+
 const OFFICE = ["203.0.113.0/24", "2001:db8:aaaa::/48"];
+
+const hostRanges = (length: number): string[] =>
+  Array.from({ length }, (_, i) => `100.64.${i >> 7}.${(i % 128) * 2}/32`);
+
+const MISTAKEN_RANGES: Partial<Record<Mistake, string[]>> = {
+  range: ["192.0.2.1/24"],
+  manyRanges: hostRanges(2001),
+  // More than the 64 KiB that Berth reads of one annotation.
+  longRanges: hostRanges(4500),
+};
+
+const PROBED_PORTS = Array.from({ length: 200 }, (_, i) => 10_000 + i);
+
+/** Random paths, so that compression cannot fit them into a row. They are within Kubernetes' 256 KiB of annotations. */
+function longProbes(): Record<string, string> {
+  const rng = new SeededRandom(0);
+  const path = (): string =>
+    `/${Buffer.from(Array.from({ length: 767 }, () => rng.between(0, 255))).toString("base64url")}`;
+  return {
+    "azure-load-balancer-health-probe-protocol": "http",
+    ...Object.fromEntries(PROBED_PORTS.map((port) => [`port_${port}_health-probe_request-path`, path()])),
+  };
+}
 
 export function somePorts(rng: SeededRandom): number[] {
   return [...new Set(Array.from({ length: rng.between(1, 3) }, () => rng.pick([80, 443, 8080, 53, -53, 9000])))];
@@ -40,7 +72,7 @@ export function somePorts(rng: SeededRandom): number[] {
 export function manifestOf(name: string, desired: DesiredService, withClass: boolean): Draft<Service> {
   const { mistake } = desired;
   const tags = [...(desired.tag ? ["AzureFrontDoor.Backend"] : []), ...(mistake === "tag" ? ["NoSuchTag"] : [])];
-  const ranges = [...(desired.ranges ? OFFICE : []), ...(mistake === "range" ? ["192.0.2.1/24"] : [])];
+  const ranges = [...(desired.ranges ? OFFICE : []), ...((mistake && MISTAKEN_RANGES[mistake]) ?? [])];
   const azure = {
     "azure-load-balancer-internal": mistake === "internal" ? "yes" : desired.internal && "true",
     "azure-load-balancer-internal-subnet": mistake === "subnet" ? "nowhere" : desired.subnet && "frontends",
@@ -51,7 +83,9 @@ export function manifestOf(name: string, desired: DesiredService, withClass: boo
     "azure-load-balancer-ipv4": desired.pin,
     "azure-dns-label-name": desired.label,
     "azure-load-balancer-configurations": desired.configuration,
-    "azure-load-balancer-tcp-idle-timeout": mistake === "timeout" ? 3 : desired.timeout,
+    [TIMEOUT_ANNOTATION]: mistake === "timeout" ? 3 : desired.timeout,
+    "azure-additional-public-ips": mistake === "additional" && desired.additional,
+    ...(mistake === "probes" && longProbes()),
   };
   const own = {
     "berth.dev/retain-address": desired.retain && "45s",
@@ -62,7 +96,13 @@ export function manifestOf(name: string, desired: DesiredService, withClass: boo
     ...Object.entries(azure).map(([key, value]) => [AZURE_PREFIX + key, value] as const),
     ...Object.entries(own),
   ];
-  const ports = [...desired.ports, ...(mistake === "port" ? [REJECTED_PORT] : [])];
+  const ports = [
+    ...desired.ports,
+    ...(mistake === "port" ? [REJECTED_PORT] : []),
+    ...(mistake === "probes" ? PROBED_PORTS : []),
+  ];
+  // A Local Service has one probe, whatever its annotations say.
+  const local = desired.local && mistake !== "probes";
   return {
     metadata: {
       ...splitName(name),
@@ -80,7 +120,7 @@ export function manifestOf(name: string, desired: DesiredService, withClass: boo
         protocol: port < 0 ? "UDP" : "TCP",
       })),
       ipFamilies: desired.dual ? ["IPv4", "IPv6"] : ["IPv4"],
-      ...(!desired.clusterIp && { externalTrafficPolicy: desired.local ? "Local" : "Cluster" }),
+      ...(!desired.clusterIp && { externalTrafficPolicy: local ? "Local" : "Cluster" }),
     },
   };
 }
@@ -91,8 +131,12 @@ export function packetsTo(addresses: readonly string[], { ports }: DesiredServic
   );
 }
 
-export function isRestricted({ ranges, tag, mistake }: DesiredService): boolean {
-  return Boolean(ranges) || Boolean(tag) || mistake === "range" || mistake === "tag";
+export function hasMistakenSource({ mistake }: DesiredService): boolean {
+  return SOURCE_MISTAKES.some((one) => one === mistake);
+}
+
+export function isRestricted(desired: DesiredService): boolean {
+  return Boolean(desired.ranges) || Boolean(desired.tag) || hasMistakenSource(desired);
 }
 
 export function hasDenyRule({ ranges, deny, mistake }: DesiredService): boolean {

@@ -1,8 +1,9 @@
 // The edits that simulated users make, and the disruption that each one allows.
 import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/kubernetes/objects.ts";
-import type { SimulatedService, Scenario } from "./scenario.ts";
+import { same } from "../arm/json.ts";
+import type { Served, SimulatedService, Scenario } from "./scenario.ts";
 import { declare, delayDeletion } from "./sets.ts";
-import { manifestOf, somePorts, type DesiredService } from "./desired-service.ts";
+import { hasMistakenSource, isRestricted, manifestOf, somePorts, type DesiredService } from "./desired-service.ts";
 
 interface Edit {
   change: (desired: DesiredService, scenario: Scenario, service: SimulatedService) => Partial<DesiredService>;
@@ -24,10 +25,11 @@ const EDITS: Record<string, Edit> = {
     change: (_, { rng }) => ({ ranges: rng.chance(0.6), tag: rng.chance(0.3), deny: rng.chance(0.5) }),
     allows: ["downtime"],
   },
+  narrow: { change: () => ({ ranges: true }), allows: ["downtime"] },
   timeout: { change: (_, { rng }) => ({ timeout: rng.between(4, 30) }), allows: [] },
   label: {
-    change: (_, { rng }, { clusterName, name }) => ({
-      label: `${clusterName}-${name.replace("/", "-")}-${rng.between(1, 2)}`,
+    change: (_, { rng, services }, service) => ({
+      label: `service-${services.indexOf(service)}-${rng.between(1, 2)}`,
     }),
     allows: [],
   },
@@ -39,6 +41,7 @@ const EDITS: Record<string, Edit> = {
   },
   relabel: { change: ({ gold }) => ({ gold: !gold }), allows: ["place", "downtime"] },
   share: { change: share, allows: ["place", "address", "downtime"] },
+  additional: { change: listAnothersAddress, allows: ["downtime"] },
   pin: { change: pin, allows: ["place", "address", "downtime"] },
   retain: { change: ({ retain }) => ({ retain: !retain }), allows: [] },
   pause: { change: ({ paused }) => ({ paused: !paused }), allows: [] },
@@ -50,15 +53,17 @@ const EDITS: Record<string, Edit> = {
     }),
     allows: [],
   },
+  overlong: {
+    change: (_, { rng }) => ({ mistake: rng.chance(0.8) ? "manyRanges" : "longRanges" }),
+    allows: [],
+  },
   fix: { change: () => ({ mistake: undefined }), allows: [] },
 };
 
 const NAMES = [...Object.keys(EDITS), "flip", "flip", "move", "move", "share", "mistake"];
 
 function share(_: DesiredService, scenario: Scenario, service: SimulatedService): Partial<DesiredService> {
-  const others = scenario.services.filter(
-    (other) => other !== service && other.clusterName === service.clusterName && other.served !== undefined,
-  );
+  const others = peersOf(scenario, service).filter(({ served }) => served !== undefined);
   const owner = others.length > 0 ? scenario.rng.pick(others) : undefined;
   if (owner?.served === undefined) return { pin: undefined };
   scenario.sharers.add(service).add(owner);
@@ -69,6 +74,43 @@ function share(_: DesiredService, scenario: Scenario, service: SimulatedService)
     subnet,
     ports: somePorts(scenario.rng),
   };
+}
+
+/** Takes the other Service's ports too, since security rules for those would change who can reach it. */
+function listAnothersAddress(
+  _: DesiredService,
+  scenario: Scenario,
+  service: SimulatedService,
+): Partial<DesiredService> {
+  const candidates = peersOf(scenario, service).flatMap(({ served }) =>
+    served && !served.options.internal ? [served] : [],
+  );
+  const other = candidates.find(({ options }) => isRestricted(options)) ?? candidates[0];
+  return other ? { mistake: "additional", additional: other.addresses[0], ports: other.options.ports } : {};
+}
+
+function peersOf({ services }: Scenario, service: SimulatedService): SimulatedService[] {
+  return services.filter((other) => other !== service && other.clusterName === service.clusterName);
+}
+
+/** The other Services of a served one's cluster pin its address, each on a port of its own. */
+function shareWithAll(scenario: Scenario, owner: SimulatedService, { addresses, options }: Served): void {
+  const { internal, subnet } = options;
+  scenario.count("edit: all share one address");
+  for (const [i, service] of peersOf(scenario, owner).entries()) {
+    scenario.sharers.add(service).add(owner);
+    allowChanges(service);
+    const address = addresses.find((one) => !one.includes(":"));
+    submit(scenario, service, { ports: [7000 + i], internal, subnet, pin: address }, "share");
+  }
+}
+
+function nameAnotherConfiguration(scenario: Scenario, sharer: SimulatedService): void {
+  const [first, second] = [1, 2].map((n) => `${sharer.clusterName}${n}`);
+  const configuration = same(sharer.served?.configuration, first) ? second : first;
+  allowChanges(sharer, ["place", "downtime"]);
+  scenario.count("edit: a sharer names another configuration");
+  submit(scenario, sharer, { ...sharer.desired!, configuration }, "move");
 }
 
 function pin(
@@ -92,6 +134,7 @@ export function allowChanges(
   service.mayMove ||= allows.includes("place");
   service.mayChangeAddress ||= allows.includes("address");
   service.mayGoDown ||= allows.includes("downtime");
+  if (allows.includes("downtime")) service.mustServeAgain = undefined;
 }
 
 export function submit(
@@ -106,6 +149,9 @@ export function submit(
     `${service.clusterName} ${service.name}: ${why} ${JSON.stringify(service.desired, (_, value: unknown) => value || undefined) ?? ""}`,
   );
   if (service.desired !== undefined) service.history.push(service.desired);
+  // A run of the `service` step makes a few calls between reading the Service and storing its claim.
+  const slowRunMs = 4000 * (scenario.conditions.slow?.seconds ?? 0);
+  service.staleUntil = Math.max(scenario.slowCallsEnd, scenario.world.clock.now()) + slowRunMs;
   if (service.declared) declare(service);
   else if (service.desired === undefined) service.cluster.deleteService(service.name);
   else if (!service.cluster.services.get(service.name)?.metadata.deletionTimestamp)
@@ -115,11 +161,12 @@ export function submit(
 export function create(scenario: Scenario, service: SimulatedService): void {
   const { rng } = scenario;
   const sources = rng.chance(0.3) ? { ranges: true, deny: rng.chance(0.6) } : {};
+  const timeout = scenario.runsEarlierRelease && rng.chance(0.5) ? 10 : undefined;
   scenario.count("edit: create");
   submit(
     scenario,
     service,
-    { ports: somePorts(rng), internal: rng.chance(0.45), local: rng.chance(0.2), ...sources },
+    { ports: somePorts(rng), internal: rng.chance(0.45), local: rng.chance(0.2), timeout, ...sources },
     "create",
   );
 }
@@ -130,6 +177,15 @@ export function editSomething(scenario: Scenario): void {
   const { desired } = service;
   if (rng.chance(0.15)) return editNodes(scenario, service);
   if (desired === undefined) return create(scenario, service);
+  const sharer = scenario.services.find((one) => one.desired?.pin !== undefined && !one.desired.configuration);
+  if (sharer && rng.chance(0.25)) return nameAnotherConfiguration(scenario, sharer);
+  if (scenario.conditions.longNames && service.served && rng.chance(0.4))
+    return shareWithAll(scenario, service, service.served);
+  if (scenario.conditions.longProbes && !scenario.counts.has("edit: long probe paths")) {
+    scenario.count("edit: long probe paths");
+    if (hasMistakenSource(desired)) allowChanges(service, ["downtime"]);
+    return submit(scenario, service, { ...desired, mistake: "probes" }, "long probe paths");
+  }
   if (rng.chance(0.1)) {
     allowChanges(service);
     service.recreations++;
@@ -143,13 +199,13 @@ export function editSomething(scenario: Scenario): void {
     scenario.count("edit: recreation");
     return submit(scenario, service, { ...desired }, "recreation");
   }
-  const name = rng.pick(NAMES);
+  // A full security group matters most to an edit that restricts access.
+  const name = scenario.conditions.securityRules !== undefined && rng.chance(0.3) ? "narrow" : rng.pick(NAMES);
   const { change, allows } = EDITS[name]!;
   const next = { ...desired, ...change(desired, scenario, service) };
   allowChanges(service, allows);
   // Berth blocks access when it cannot read a source range or tag, so that downtime is expected.
-  if ([desired.mistake, next.mistake].some((mistake) => mistake === "range" || mistake === "tag"))
-    allowChanges(service, ["downtime"]);
+  if ([desired, next].some(hasMistakenSource)) allowChanges(service, ["downtime"]);
   scenario.count(`edit: ${name}`);
   submit(scenario, service, next, name);
 }

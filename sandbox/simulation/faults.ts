@@ -1,10 +1,11 @@
 // The injected faults. Each seed enables only a few kinds, which finds more bugs than enabling all at once.
 import { ClusterError } from "../../shared/ports.ts";
 import { ArmError } from "../arm/errors.ts";
-import { type StoredChild, children, clone, type StoredResource } from "../arm/json.ts";
+import { type StoredChild, children, clone, same, type StoredResource } from "../arm/json.ts";
 import type { Fault, InjectedFault, LoggedRequest } from "../arm/simulator.ts";
-import type { Call, Effect } from "../memory/host.ts";
+import { type Call, type Effect, FUNCTION_TIMEOUT_MS } from "../memory/host.ts";
 import { allowChanges } from "./edits.ts";
+import { isRefused, POLICY_DENIAL, REFUSABLE_PATCHES, type RefusablePatch } from "./refusals.ts";
 import { type Scenario, TIMING } from "./scenario.ts";
 import { REJECTED_PORT } from "./desired-service.ts";
 
@@ -26,7 +27,7 @@ export function injectPortRejection({ world, rng }: Scenario): InjectedFault {
   const isNew = (request: LoggedRequest): boolean => {
     const live = world.arm
       .peek("loadBalancers")
-      .find(({ name, properties }) => name === request.name && properties.provisioningState === "Succeeded");
+      .find(({ name, properties }) => same(name, request.name) && properties.provisioningState === "Succeeded");
     for (const { name } of rejectedRulesOf(live)) known.add(name);
     return rejectedRulesOf(request.body as StoredResource).some(({ name }) => !known.has(name));
   };
@@ -66,12 +67,19 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
 
   const outages = new Map<string | undefined, number>();
   const lastLists = new Map<string, unknown>();
-  world.intercept = (call, phase): Effect => {
+  const refusals = new Map<RefusablePatch, number>();
+  const lasting = world.intercept;
+  world.intercept = (call, phase) => faultIn(call, phase) ?? lasting?.(call, phase);
+
+  function faultIn(call: Call, phase: "before" | "after"): Effect {
     const detail = describe(call);
     const weight = call.port === "arm" ? 10 : 1;
     if (call.isWrite && fires(`crash ${phase} a write`, 0.006 * weight, detail)) return "crash";
     if (phase === "before" && fires("stall past the lease", call.isWrite ? 0.008 * weight : 0.003, detail))
-      return { stall: rng.between(1, 4) * (TIMING.leaseSeconds + 1) * 1000 };
+      return { freeze: rng.between(1, 4) * (TIMING.leaseSeconds + 1) * 1000 };
+    const mayBeSlow = call.port === "arm" || call.port === "cluster";
+    if (mayBeSlow && fires("slow call", 0.005, detail)) return slowBy(rng.between(1, 4 * TIMING.leaseSeconds) * 1000);
+    if (mayBeSlow && fires("call outlasts functionTimeout", 0.0004, detail)) return slowBy(FUNCTION_TIMEOUT_MS + 1000);
     if (
       call.port !== "arm" &&
       call.isWrite &&
@@ -86,8 +94,22 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
       outages.set(call.cluster, world.clock.now() + rng.between(1, 30) * 1000);
     if ((outages.get(call.cluster) ?? 0) > world.clock.now())
       return { error: new ClusterError(0, "connect ETIMEDOUT") };
-    return staleList(call);
-  };
+    return refusal(call) ?? staleList(call);
+  }
+
+  function slowBy(ms: number): Effect {
+    // The worker needs a moment more to store what it has read.
+    scenario.slowCallsEnd = Math.max(scenario.slowCallsEnd, world.clock.now() + ms + 1000);
+    return { stall: ms };
+  }
+
+  function refusal(call: Call): Effect {
+    const now = world.clock.now();
+    const patches = REFUSABLE_PATCHES.filter((patch) => isRefused(call, patch));
+    for (const patch of patches)
+      if (fires(`Kubernetes refuses ${patch}`, 0.08)) refusals.set(patch, now + rng.between(1, 30) * 1000);
+    return patches.some((patch) => (refusals.get(patch) ?? 0) > now) ? { error: POLICY_DENIAL } : undefined;
+  }
 
   function staleList({ method, cluster, args: [scope] }: Call): Effect {
     const { nodes, services, slices } = world.reach(cluster!);
@@ -126,7 +148,7 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
 
   return async () => {
     stopped = true;
-    Object.assign(world, { intercept: undefined, route: normal });
+    Object.assign(world, { intercept: lasting, route: normal });
     for (const fault of injected) fault.remove();
   };
 }

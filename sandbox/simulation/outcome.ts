@@ -1,21 +1,49 @@
 // What must hold once edits and faults have stopped. Each `find` function describes the first violation it meets.
 import { configurationOf, sideOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf } from "../../shared/kubernetes/objects.ts";
-import { children } from "../arm/json.ts";
-import { balancerOf } from "./promises.ts";
-import { type SimulatedService, MAX_RULES, type Scenario } from "./scenario.ts";
+import { children, same } from "../arm/json.ts";
+import { balancerOf, followsAnAddress } from "./promises.ts";
+import { type SimulatedService, type Scenario } from "./scenario.ts";
 import { isCurrent, isHeldBack } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
-import { packetsTo, REJECTED_PORT, shouldAdmit, type DesiredService } from "./desired-service.ts";
+import {
+  isRestricted,
+  type Mistake,
+  packetsTo,
+  REJECTED_PORT,
+  shouldAdmit,
+  type DesiredService,
+} from "./desired-service.ts";
 
-const REASON_BY_MISTAKE = {
-  timeout: "InvalidSpec",
-  internal: "InvalidSpec",
-  port: "AzureRejected",
-  subnet: "AzureRejected",
-  range: "InvalidSource",
-  tag: "AzureRejected",
+const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
+  timeout: ["InvalidSpec"],
+  internal: ["InvalidSpec"],
+  port: ["AzureRejected"],
+  subnet: ["AzureRejected"],
+  range: ["InvalidSource"],
+  tag: ["AzureRejected"],
+  manyRanges: ["InvalidSpec", "InvalidSource"],
+  longRanges: ["InvalidSpec", "InvalidSource"],
+  // The other Service may have given up the address since.
+  additional: ["PolicyViolation", "AddressInUse", "Ready"],
+  probes: ["InvalidSpec", "Unplaceable"],
 };
+
+/** Whether the message is Azure's refusal at a drawn limit that Berth had no means of staying within. */
+function isAtDrawnLimit(
+  { conditions, configurations, tableLost }: Scenario,
+  clusterName: string,
+  message: string,
+): boolean {
+  if (conditions.securityRules !== undefined && message.includes("SecurityRuleCountLimitReached")) return true;
+  // Listed configurations have the drawn limit as their `maxRules`, so there Berth must keep to it by itself.
+  const canCountRules = configurations[clusterName]!.length > 0 && !tableLost;
+  return (
+    conditions.rulesPerNode !== undefined &&
+    !canCountRules &&
+    message.includes("LoadBalancerRuleCountLimitReachedForNic")
+  );
+}
 
 /** The reasons that the Service's LoadBalancerReady condition may end with, given what its user asked for. */
 function acceptableReasons(scenario: Scenario, service: SimulatedService, desired: DesiredService): string[] {
@@ -24,8 +52,15 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
   const peers = scenario.services.filter(
     ({ clusterName, history }) => clusterName === service.clusterName && history.length > 0,
   );
-  const mayBeFull = peers.reduce((total, { history }) => total + Math.max(...history.map(rules)), 1) * 2 > MAX_RULES;
-  const [address = ""] = ingressOf(service.cluster.services.get(service.name)!);
+  const mayBeFull =
+    peers.reduce((total, { history }) => total + Math.max(...history.map(rules)), 1) * 2 >
+    scenario.maxRules(service.clusterName);
+  const live = service.cluster.services.get(service.name)!;
+  const [address = ""] = ingressOf(live);
+  const atLimit = isAtDrawnLimit(scenario, service.clusterName, readyConditionOf(live)?.message ?? "");
+  const listed = scenario.configurations[service.clusterName]!;
+  const namesRemoved =
+    listed.length > 0 && desired.configuration && !listed.some(({ name }) => same(name, desired.configuration));
   const portAccepted = routeOf(scenario.world.arm, { address, protocol: "Tcp", port: REJECTED_PORT }) !== undefined;
   const sharesOrPins = scenario.sharers.has(service) || pin !== undefined;
   // After the table is lost, Berth cannot tell a rejected rule on a Failed load balancer from one that was serving. It
@@ -33,14 +68,15 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
   const blocked =
     scenario.tableLost &&
     peers.some((peer) => {
-      const live = peer.cluster.services.get(peer.name);
-      const [shown] = live && peer.desired?.mistake !== undefined ? ingressOf(live) : [];
+      const theirs = peer.cluster.services.get(peer.name);
+      const [shown] = theirs && peer.desired?.mistake !== undefined ? ingressOf(theirs) : [];
       const route = shown && routeOf(scenario.world.arm, { address: shown, protocol: "Tcp", port: REJECTED_PORT });
       return route && route.balancer.properties.provisioningState === "Failed";
     });
   return [
-    ...(blocked ? ["AzureRejected"] : []),
-    ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : [REASON_BY_MISTAKE[mistake]]),
+    ...(blocked || atLimit ? ["AzureRejected"] : []),
+    ...(namesRemoved ? ["Unplaceable"] : []),
+    ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : REASONS_BY_MISTAKE[mistake]),
     ...(mistake === "port" && portAccepted ? ["Ready"] : []),
     ...(paused ? ["Paused", "Ready", "Unplaceable", "AzureRejected"] : []),
     ...(mayBeFull || sharesOrPins || (desired.gold && desired.configuration) ? ["Unplaceable"] : []),
@@ -53,7 +89,8 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
 export function findUnconverged(scenario: Scenario): string | undefined {
   const { arm } = scenario.world;
   for (const service of scenario.services) {
-    const problem = findUnserved(scenario, service);
+    const problem =
+      findUnserved(scenario, service) ?? findTooOpen(scenario, service) ?? findTakenDown(scenario, service);
     if (problem !== undefined) return `${service.clusterName} ${service.name} ${problem}`;
   }
   const usedRejectedPort = scenario.services.some(
@@ -79,18 +116,23 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
   if (!isCurrent(service, live)) return isHeldBack(service) ? undefined : "is not as declared";
   const condition = readyConditionOf(live);
   if (desired.clusterIp) return (live.metadata.finalizers ?? condition) && "is ClusterIP, but still has Berth's marks";
-  if (!acceptableReasons(scenario, service, desired).includes(condition?.reason ?? ""))
+  // No simulated user sets a tag, so one that is too long is Berth's own.
+  const overflowsTag = condition?.message.includes("InvalidTagValueLength");
+  if (overflowsTag || !acceptableReasons(scenario, service, desired).includes(condition?.reason ?? ""))
     return `says ${condition?.reason}: ${condition?.message}`;
   if (condition?.reason !== "Ready" || desired.paused) return undefined;
 
   const balancer = balancerOf(live) ?? "";
-  const addresses = ingressOf(live);
+  // An additional address is listed after the Service's own.
+  const addresses = ingressOf(live).filter(
+    (address, i) => i === 0 || desired.mistake !== "additional" || address !== desired.additional,
+  );
   const several = config.clusters.find(({ name }) => name === service.clusterName)?.multiple;
   if (addresses.length !== (desired.dual ? 2 : 1) || (desired.pin && !addresses.includes(desired.pin)))
     return `has the addresses ${addresses.join()}`;
   if (
     (sideOf(balancer) === "internal") !== Boolean(desired.internal) ||
-    (several && desired.configuration && configurationOf(balancer) !== desired.configuration)
+    (several && desired.configuration && !same(configurationOf(balancer), desired.configuration))
   )
     return `is on ${balancer}`;
   const nodes = [...cluster.nodes.values()]
@@ -99,7 +141,7 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
   for (const packet of packetsTo(addresses, desired)) {
     const route = routeOf(arm, packet);
     const where = `${packet.address}:${packet.port}`;
-    if (route?.balancer.name !== balancer) return `has no rule for ${where} on ${balancer}`;
+    if (!route || !same(route.balancer.name, balancer)) return `has no rule for ${where} on ${balancer}`;
     if (route.members.length === 0 || route.members.some((member) => !nodes.includes(member)))
       return `sends ${where} to [${route.members.join()}]`;
     if (hasOrphanedRule(scenario, service, packet.address)) continue;
@@ -114,6 +156,40 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
     }
   }
   return undefined;
+}
+
+/** Whatever a Service reports, and whichever of its specs its rules come from, they admit only whom it now asks for. */
+function findTooOpen(scenario: Scenario, service: SimulatedService): string | undefined {
+  const { world, conditions } = scenario;
+  const { desired, history } = service;
+  const live = service.cluster.services.get(service.name);
+  if (!desired || !live || !isRestricted(desired) || desired.paused || !isCurrent(service, live)) return undefined;
+  const prefix = world.state(service.clusterName).services.get(service.name)?.claim.prefix;
+  if (prefix === undefined || hasUnreadySharer(scenario, service)) return undefined;
+  const ports = [...new Set(history.flatMap((one) => one.ports))];
+  for (const packet of packetsTo(ingressOf(live), { ports })) {
+    const route = routeOf(world.arm, packet);
+    if (!route?.rule.name.startsWith(prefix) || hasOrphanedRule(scenario, service, packet.address)) continue;
+    const { neighbour, ...outsiders } = sampleSources(packet.address);
+    // Only a deny rule keeps the virtual network out, and a full security group has no room for one.
+    const sources = conditions.securityRules === undefined ? { ...outsiders, neighbour } : outsiders;
+    for (const [who, source] of Object.entries(sources))
+      if (shouldAdmit(desired, source) === false && admits(world.arm, packet, route, source))
+        return `says ${readyConditionOf(live)?.reason}, and is left open to the ${who} on ${packet.address}:${packet.port}`;
+  }
+  return undefined;
+}
+
+function findTakenDown({ world }: Scenario, service: SimulatedService): string | undefined {
+  const { mustServeAgain: served } = service;
+  const live = service.cluster.services.get(service.name);
+  if (served === undefined || live === undefined || followsAnAddress(service)) return undefined;
+  // The addresses are those in status, since another cluster may be given a private one during the move.
+  const addresses = ingressOf(live).slice(0, served.addresses.length);
+  const serves =
+    addresses.length > 0 &&
+    packetsTo(addresses, served.options).every((packet) => routeOf(world.arm, packet)?.members.length);
+  return serves ? undefined : `has not served since a configuration edit, and says ${readyConditionOf(live)?.message}`;
 }
 
 /** After a lost table, another cluster still has a security rule for this address, and reports it as an orphan. */

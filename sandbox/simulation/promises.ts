@@ -3,7 +3,7 @@ import { configurationOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf, type Service } from "../../shared/kubernetes/objects.ts";
 import { inputsOf } from "../../shared/service/claim.ts";
 import { progressOf } from "../../shared/service/progress.ts";
-import { children, text } from "../arm/json.ts";
+import { children, same, text } from "../arm/json.ts";
 import type { SimulatedService, Scenario } from "./scenario.ts";
 import { isCurrent } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
@@ -51,16 +51,20 @@ function checkDeclared({ counts }: Scenario, { cluster, name, uids, recreations 
   must(cluster.sets.earlyCreates <= late, "2", `${name} was created before its deletion was complete`);
 }
 
+/** A Service that pins an address moves when the address does. The address's owner moves only by its own edits. */
+export function followsAnAddress({ history }: SimulatedService): boolean {
+  return history.some(({ pin }) => pin !== undefined);
+}
+
 function checkPlaceAndAddress(scenario: Scenario, service: SimulatedService): void {
   const { served, name, clusterName } = service;
   if (service.declared) checkDeclared(scenario, service);
   const live = service.cluster.services.get(name);
   const balancer = balancerOf(live);
   if (served === undefined || live === undefined) return;
-  // Services that share an address move together, so an edit to one may move the others.
-  const mayMove = service.mayMove || scenario.sharers.has(service);
+  const mayMove = service.mayMove || followsAnAddress(service);
   must(
-    balancer === undefined || mayMove || configurationOf(balancer) === served.configuration,
+    balancer === undefined || mayMove || same(configurationOf(balancer), served.configuration),
     "1",
     `${clusterName} ${name} moved from ${served.configuration} to ${balancer}`,
   );
@@ -89,6 +93,7 @@ function noteIfServed(scenario: Scenario, service: SimulatedService): void {
     desired.clusterIp ||
     desired.mistake ||
     desired.paused ||
+    world.clock.now() < service.staleUntil ||
     !isCurrent(service, live)
   )
     return;
@@ -104,9 +109,9 @@ function noteIfServed(scenario: Scenario, service: SimulatedService): void {
   const { waitingFor, trouble, balancer: target } = progressOf(record, config);
   const flows = packetsTo(ingressOf(live), desired).every((packet) => {
     const route = routeOf(world.arm, packet);
-    return route?.balancer.name === balancer && route.members.length > 0;
+    return route && same(route.balancer.name, balancer) && route.members.length > 0;
   });
-  if (waitingFor.length > 0 || trouble || target !== balancer || !flows) return;
+  if (waitingFor.length > 0 || trouble || !same(target, balancer) || !flows) return;
   service.served = { configuration: configurationOf(balancer), addresses: ingressOf(live), options: desired };
   Object.assign(service, { mayMove: false, mayChangeAddress: false, mayGoDown: scenario.drifted });
 }
@@ -114,7 +119,7 @@ function noteIfServed(scenario: Scenario, service: SimulatedService): void {
 function checkStillServing(scenario: Scenario, service: SimulatedService): void {
   const { arm } = scenario.world;
   const { served, name, clusterName } = service;
-  if (served === undefined || service.mayGoDown || scenario.sharers.has(service)) return;
+  if (served === undefined || service.mayGoDown || followsAnAddress(service)) return;
   // ARM returns the last content sent even if the write is running or has failed, so judge only Succeeded resources.
   const resources = [...arm.peek("loadBalancers"), ...arm.peek("networkSecurityGroups")];
   if (resources.some(({ properties }) => properties.provisioningState !== "Succeeded")) return;
@@ -172,6 +177,13 @@ function checkClosed(scenario: Scenario, { name, clusterName, history, cluster }
       );
     }
   }
+}
+
+export function checkNoFalseDrift({ world, drifted }: Scenario): void {
+  const repair = [...world.clusters.values()]
+    .flatMap(({ events }) => events)
+    .find(({ reason }) => reason === "RepairedLoadBalancer");
+  must(drifted || !repair, "of true reports", `there was no drift, but ${repair?.object} was told: ${repair?.message}`);
 }
 
 function checkForeign({ world: { arm }, foreign }: Scenario): void {

@@ -1,11 +1,15 @@
 // The state of one simulation run: its clusters, its Services, the foreign resources, and a timeline of events.
+import { STEPS } from "../../shared/controller/steps.ts";
+import { splitName } from "../../shared/kubernetes/objects.ts";
 import { networkId } from "../arm/ids.ts";
 import { children, type Json } from "../arm/json.ts";
 import { EXAMPLE_NETWORK } from "../arm/seed.ts";
 import type { MemoryCluster } from "../memory/cluster.ts";
 import { SeededRandom } from "../memory/random.ts";
 import { World, type WorldOptions } from "../memory/world.ts";
+import { type Conditions, describeConditions, drawConditions } from "./conditions.ts";
 import type { DesiredService } from "./desired-service.ts";
+import { withEarlierRelease } from "./release.ts";
 
 export const TIMING = {
   resyncSeconds: 30,
@@ -14,9 +18,17 @@ export const TIMING = {
   backoffBaseSeconds: 2,
   backoffMaxSeconds: 20,
 };
-export const MAX_RULES = 14;
+const MAX_RULES = 14;
 
+const LONG_NAMESPACE = "long".padEnd(63, "g");
 const AZURE = { ...EXAMPLE_NETWORK, resourceGroup: "rg" };
+
+export interface ConfigurationEntry {
+  name: string;
+  primaryVMSet: string;
+  maxRules: number;
+  serviceLabelSelector?: object;
+}
 
 /** A Service as it was when it was last Ready with no work pending. The checks compare later states with this. */
 export interface Served {
@@ -39,6 +51,10 @@ export interface SimulatedService {
   recreations: number;
   uids: Set<string>;
   served: Served | undefined;
+  /** What it served when a configuration edit allowed it to move. It must serve that again once things settle. */
+  mustServeAgain: Served | undefined;
+  /** Until then, a slow worker may still act on a spec that the latest edit has replaced. */
+  staleUntil: number;
   mayMove: boolean;
   mayChangeAddress: boolean;
   mayGoDown: boolean;
@@ -57,48 +73,38 @@ export class Scenario {
   /** What Berth must leave alone: other tools' security rules, an outbound rule, and the user's own public IP. */
   readonly foreign = { rules: ["allow-ssh"], outbound: false, address: "" };
   readonly sharers = new Set<SimulatedService>();
+  readonly conditions: Conditions;
+  /** By cluster name: the configurations that its file has now. */
+  readonly configurations: Record<string, ConfigurationEntry[]>;
+  /** When the last of the calls that a fault has slowed will end. */
+  slowCallsEnd = 0;
+  runsEarlierRelease: boolean;
   drifted = false;
   tableLost = false;
 
-  constructor(seed: number, steps: WorldOptions["steps"]) {
+  constructor(seed: number, steps: WorldOptions["steps"] = STEPS) {
     const rng = (this.rng = new SeededRandom(seed));
-    const configurations = (stem: string): object[] =>
-      [
-        { name: `${stem}1`, primaryVMSet: "system", maxRules: MAX_RULES },
-        { name: `${stem}2`, primaryVMSet: "user", maxRules: MAX_RULES },
-        {
-          name: `${stem}3`,
-          primaryVMSet: "spare",
-          maxRules: MAX_RULES,
-          serviceLabelSelector: { matchLabels: { tier: "gold" } },
-        },
-      ].slice(0, rng.pick([0, 2, 3, 3]));
-    const clusters = [
-      {
-        name: "a",
-        mode: "instead",
-        clusterName: "kubernetes",
-        azure: { ...AZURE, multipleStandardLoadBalancerConfigurations: configurations("a") },
-      },
-      {
-        name: "b",
-        mode: "beside",
-        azure: { ...AZURE, multipleStandardLoadBalancerConfigurations: configurations("b") },
-      },
-    ].slice(0, rng.pick([1, 1, 2]));
+    const conditions = (this.conditions = drawConditions(seed));
+    this.runsEarlierRelease = conditions.earlierRelease;
+    const configurations = (stem: string): ConfigurationEntry[] =>
+      this.possibleConfigurations(stem).slice(0, rng.pick([0, 2, 3, 3]));
+    this.configurations = Object.fromEntries(
+      Object.entries({ a: configurations("a"), b: configurations("b") }).slice(0, rng.pick([1, 1, 2])),
+    );
     this.world = new World({
-      config: { clusters, timing: TIMING },
+      config: this.configurationFile(),
       seed: -seed,
       hosts: rng.between(1, 3),
-      steps,
+      steps: withEarlierRelease(steps, () => this.runsEarlierRelease),
       filtersEchoes: rng.chance(0.7),
     });
     this.start = this.world.clock.now();
     this.world.arm.latencyMs = rng.pick([0, 1000, 1000, 3000]);
     this.world.arm.pageSize = rng.pick([2, 100]);
+    this.#applyConditions();
 
     this.services = [...this.world.clusters].flatMap(([clusterName, cluster], i) => {
-      cluster.applyNamespace({ metadata: { name: "red" } });
+      for (const name of ["red", LONG_NAMESPACE]) cluster.applyNamespace({ metadata: { name } });
       cluster.applyNode(
         this.world.node({ name: "node-9", pool: "spare", ips: [`10.224.201.${i + 1}`, `fd00:224::c9:${i + 1}`] }),
       );
@@ -106,6 +112,8 @@ export class Scenario {
       const initial = {
         desired: undefined,
         served: undefined,
+        mustServeAgain: undefined,
+        staleUntil: 0,
         mayMove: false,
         mayChangeAddress: false,
         mayGoDown: false,
@@ -115,7 +123,7 @@ export class Scenario {
         ...initial,
         clusterName,
         cluster,
-        name,
+        name: conditions.longNames ? `${LONG_NAMESPACE}/${splitName(name).name.padEnd(63, "x")}` : name,
         declared: name === "default/set",
         withClass: i > 0,
         history: [],
@@ -123,6 +131,30 @@ export class Scenario {
       }));
     });
     this.#seedForeign();
+  }
+
+  possibleConfigurations(clusterName: string): ConfigurationEntry[] {
+    const maxRules = this.conditions.rulesPerNode ?? MAX_RULES;
+    const serviceLabelSelector = { matchLabels: { tier: "gold" } };
+    return [
+      { name: `${clusterName}1`, primaryVMSet: "system", maxRules },
+      { name: `${clusterName}2`, primaryVMSet: "user", maxRules },
+      { name: `${clusterName}3`, primaryVMSet: "spare", maxRules, serviceLabelSelector },
+    ];
+  }
+
+  configurationFile(): object {
+    const clusters = Object.entries(this.configurations).map(([name, configurations]) => ({
+      name,
+      ...(name === "a" ? { mode: "instead", clusterName: "kubernetes" } : { mode: "beside" }),
+      azure: { ...AZURE, multipleStandardLoadBalancerConfigurations: configurations },
+    }));
+    return { clusters, timing: TIMING };
+  }
+
+  /** The lowest `maxRules` in the cluster's file, or the usual one if it lists no configuration. */
+  maxRules(clusterName: string): number {
+    return Math.min(MAX_RULES, ...this.configurations[clusterName]!.map(({ maxRules }) => maxRules));
   }
 
   id(path: string): string {
@@ -140,6 +172,8 @@ export class Scenario {
   addSecurityRule(name: string): void {
     const group = this.world.arm.get(this.id("networkSecurityGroups/nsg"))!;
     const rules = children(group, "securityRules");
+    // The drawn limit is the room that Berth has, so other tools' rules come on top of it.
+    if (this.conditions.securityRules !== undefined) this.world.arm.limits.securityRules++;
     const properties: Json = {
       priority: 100 + this.foreign.rules.indexOf(name),
       direction: "Inbound",
@@ -154,6 +188,22 @@ export class Scenario {
       ...group,
       properties: { ...group.properties, securityRules: [...rules, { name, properties }] },
     });
+  }
+
+  #applyConditions(): void {
+    const { world, conditions } = this;
+    const { slow, rulesPerNode, securityRules } = conditions;
+    for (const name of describeConditions(conditions)) this.count(`condition: ${name}`);
+    this.note(`conditions ${JSON.stringify(conditions, (_, value: unknown) => (value === false ? undefined : value))}`);
+    world.clockSkewsMs = conditions.clockSkewsMs ?? [];
+    if (rulesPerNode !== undefined) world.arm.limits.rulesPerBackend = rulesPerNode;
+    if (securityRules !== undefined) world.arm.limits.securityRules = securityRules;
+    if (slow === undefined) return;
+    // Each page is a slow call, and a list of many would outlast `functionTimeout` on every attempt.
+    world.arm.pageSize = 100;
+    // Half of the delay comes after the call is carried out, so that an answer is old when it arrives.
+    world.intercept = ({ port, isWrite }) =>
+      slow.calls.includes(`${port} ${isWrite ? "writes" : "reads"}`) ? { stall: slow.seconds * 500 } : undefined;
   }
 
   #seedForeign(): void {

@@ -4,10 +4,14 @@ import type { Message } from "../../shared/state/tasks.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
+import { editConfiguration } from "./configuration-edits.ts";
+import { checkProgress } from "./progress.ts";
+import { checkRefusal, type RefusablePatch } from "./refusals.ts";
+import { upgrade } from "./release.ts";
 import { create, editSomething, allowChanges, submit } from "./edits.ts";
 import { injectPortRejection, startFaults } from "./faults.ts";
 import { findLeak, findUnconverged } from "./outcome.ts";
-import { BrokenPromise, must, watchPromises } from "./promises.ts";
+import { BrokenPromise, checkNoFalseDrift, must, watchPromises } from "./promises.ts";
 import { Scenario, TIMING } from "./scenario.ts";
 import { traceOf } from "./trace.ts";
 
@@ -29,6 +33,7 @@ export async function simulate(seed: number, { steps, traceLines = 40 }: Simulat
   const scenario = new Scenario(seed, steps);
   try {
     await runScenario(scenario);
+    checkNoFalseDrift(scenario);
     const bug = scenario.world.logs.find(({ fields }) => fields.stack);
     must(!bug, "of sound code", String(bug?.fields.stack));
     return { seed, counts: scenario.counts };
@@ -41,19 +46,23 @@ export async function simulate(seed: number, { steps, traceLines = 40 }: Simulat
 }
 
 async function runScenario(scenario: Scenario): Promise<void> {
-  const { world, rng, services } = scenario;
+  const { world, rng, services, conditions } = scenario;
   world.watch = watchPromises(scenario);
   const rejection = injectPortRejection(scenario);
   for (const service of services) if (rng.chance(0.6)) create(scenario, service);
   await world.runFor(rng.pick([0, 12, 12]));
 
-  const stopFaults = rng.chance(0.1) ? stopSweeps(scenario) : startFaults(scenario);
+  // A restart loses wakes, and only a sweep makes up for that.
+  const restarts = conditions.configurationEdits || conditions.earlierRelease;
+  const stopFaults = rng.chance(0.1) && !restarts ? stopSweeps(scenario) : startFaults(scenario);
   for (let edits = rng.between(4, 14); edits > 0; edits--) {
-    editSomething(scenario);
+    if (conditions.configurationEdits && rng.chance(0.25)) editConfiguration(scenario);
+    else editSomething(scenario);
     await world.runFor(rng.pick([0, 0.1, 1, 2, 5, 15]) * (0.5 + rng.random()));
   }
   scenario.note("faults and edits stop");
   await stopFaults();
+  if (conditions.earlierRelease) await upgrade(scenario);
   await converge(scenario, findUnconverged);
   await checkBackoff(scenario, rejection);
 
@@ -63,8 +72,25 @@ async function runScenario(scenario: Scenario): Promise<void> {
   }
   await converge(scenario, findUnconverged);
   await checkQuiet(scenario);
+  if (conditions.slow) await checkProgress(scenario, conditions.slow.seconds);
+  await deleteAll(scenario);
+  if (conditions.refusedPatch) await liveUnderRefusal(scenario, conditions.refusedPatch);
+}
 
-  for (const service of services) {
+/** Creates and deletes one more Service, while an admission policy holds up one of the two for minutes. */
+async function liveUnderRefusal(scenario: Scenario, patch: RefusablePatch): Promise<void> {
+  const service = scenario.services[0]!;
+  submit(scenario, service, { ports: [80] }, "create");
+  if (patch !== "removing the finalizer") await checkRefusal(scenario, service, patch);
+  await converge(scenario, findUnconverged);
+  allowChanges(service);
+  submit(scenario, service, undefined, "delete");
+  if (patch === "removing the finalizer") await checkRefusal(scenario, service, patch);
+  await converge(scenario, findLeak);
+}
+
+async function deleteAll(scenario: Scenario): Promise<void> {
+  for (const service of scenario.services) {
     allowChanges(service);
     submit(scenario, service, undefined, "delete");
   }
@@ -87,7 +113,10 @@ function stopSweeps(scenario: Scenario): () => Promise<void> {
 
 async function converge(scenario: Scenario, problemIn: (scenario: Scenario) => string | undefined): Promise<void> {
   // Long enough for a crashed host's queue messages to reappear, and for Berth to stop expecting a hung worker's write.
-  const deadline = scenario.world.clock.now() + 800_000;
+  // Where calls are slow, there is also time for a hundred of them in a row.
+  const { slow } = scenario.conditions;
+  const deadline = scenario.world.clock.now() + 800_000 + 100_000 * (slow?.seconds ?? 0);
+  const despite = slow ? `with ${slow.calls.join(" and ")} of ${slow.seconds} s, ` : "";
   for (;;) {
     // A user whose Service was still being deleted when they applied it again tries once more.
     for (const service of scenario.services)
@@ -96,7 +125,7 @@ async function converge(scenario: Scenario, problemIn: (scenario: Scenario) => s
     await scenario.world.runFor(8);
     const problem = problemIn(scenario);
     if (problem === undefined) return;
-    must(scenario.world.clock.now() < deadline, "6", problem);
+    must(scenario.world.clock.now() < deadline, "6", despite + problem);
   }
 }
 

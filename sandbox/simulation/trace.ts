@@ -25,7 +25,7 @@ export function traceOf({ world, timeline, start }: Scenario, lines: number): st
     return seen.set(key, (seen.get(key) ?? 0) + 1).get(key)! <= 4;
   });
   const all = [...timeline, ...fresh].sort((a, b) => a.at - b.at);
-  const shown = all.filter(({ text }, i) => i >= all.length - lines || /^[ab] /.test(text));
+  const shown = all.filter(({ text }, i) => i >= all.length - lines || /^(a|b|conditions) /.test(text));
   const short = (text: string): string =>
     text
       .replace(/(a[\da-f]{4})[\da-f]{27}|(_[\da-f]{4})[\da-f]{28}/g, "$1$2")

@@ -1,0 +1,52 @@
+// What holds for the whole of a seed, unlike a fault. Those that make a seed take longer to run are rare.
+import { SeededRandom } from "../memory/random.ts";
+import { REFUSABLE_PATCHES, type RefusablePatch } from "./refusals.ts";
+
+export interface Conditions {
+  /** Every call of these kinds takes this long. */
+  slow: { calls: string[]; seconds: number } | undefined;
+  clockSkewsMs: number[] | undefined;
+  /** Azure's limit, and the `maxRules` of each listed configuration. */
+  rulesPerNode: number | undefined;
+  /** How many of Berth's rules the security group has room for. */
+  securityRules: number | undefined;
+  /** Names so long that three of them overflow a tag's value. */
+  longNames: boolean;
+  /** One Service gets more probe paths than a row can hold. */
+  longProbes: boolean;
+  configurationEdits: boolean;
+  earlierRelease: boolean;
+  refusedPatch: RefusablePatch | undefined;
+}
+
+const SLOW_CALLS = [
+  ["arm reads"],
+  ["arm writes"],
+  ["arm reads", "arm writes"],
+  ["cluster reads"],
+  ["cluster writes"],
+  ["cluster reads", "cluster writes"],
+];
+
+export function drawConditions(seed: number): Conditions {
+  // A generator of its own, so that a new condition leaves the other seeds' edits as they were.
+  const rng = new SeededRandom(seed + 2 ** 30);
+  // The lease is ten seconds.
+  const slow = rng.chance(0.06) ? { calls: rng.pick(SLOW_CALLS), seconds: rng.pick([2, 6, 12, 18]) } : undefined;
+  return {
+    slow,
+    clockSkewsMs: rng.chance(0.25) ? Array.from({ length: 3 }, () => rng.between(-2000, 2000)) : undefined,
+    rulesPerNode: rng.chance(0.1) ? rng.between(3, 7) : undefined,
+    securityRules: rng.chance(0.1) ? rng.between(1, 4) : undefined,
+    longNames: rng.chance(0.04),
+    longProbes: rng.chance(0.01),
+    configurationEdits: rng.chance(0.15),
+    earlierRelease: rng.chance(0.05),
+    // Slow calls would space out the attempts, and hide a lack of backoff.
+    refusedPatch: rng.chance(0.06) && slow === undefined ? rng.pick(REFUSABLE_PATCHES) : undefined,
+  };
+}
+
+export function describeConditions(conditions: Conditions): string[] {
+  return Object.entries(conditions).flatMap(([name, value]) => (value ? [name] : []));
+}
