@@ -4,10 +4,10 @@ import { ingressOf, readyConditionOf, type Service } from "../../shared/kubernet
 import { inputsOf } from "../../shared/service/claim.ts";
 import { progressOf } from "../../shared/service/progress.ts";
 import { children, same, text } from "../arm/json.ts";
-import type { SimulatedService, Scenario } from "./scenario.ts";
+import type { ConfigurationEntry, SimulatedService, Scenario } from "./scenario.ts";
 import { isCurrent } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
-import { hasDenyRule, isRestricted, packetsTo, shouldAdmit } from "./desired-service.ts";
+import { type DesiredService, hasDenyRule, isRestricted, packetsTo, shouldAdmit } from "./desired-service.ts";
 
 export class BrokenPromise extends Error {}
 
@@ -98,6 +98,7 @@ function noteIfServed(scenario: Scenario, service: SimulatedService): void {
   )
     return;
   if (served?.options === desired && !service.mayGoDown && !service.mayMove && !service.mayChangeAddress) return;
+  if (awaitsMove(scenario.configurations[service.clusterName]!, desired, configurationOf(balancer))) return;
   const config = world.config.clusters.find(({ name }) => name === service.clusterName)!;
   const record = world.state(service.clusterName).services.get(service.name);
   if (
@@ -114,6 +115,17 @@ function noteIfServed(scenario: Scenario, service: SimulatedService): void {
   if (waitingFor.length > 0 || trouble || !same(target, balancer) || !flows) return;
   service.served = { configuration: configurationOf(balancer), addresses: ingressOf(live), options: desired };
   Object.assign(service, { mayMove: false, mayChangeAddress: false, mayGoDown: scenario.drifted });
+}
+
+/** After a configuration edit, a Service stays Ready where it is until Berth starts the move that the edit calls for. */
+function awaitsMove(
+  listed: readonly ConfigurationEntry[],
+  { gold, configuration }: DesiredService,
+  current: string,
+): boolean {
+  const selecting = listed.filter(({ serviceLabelSelector }) => serviceLabelSelector && gold && !configuration);
+  const eligible = selecting.length > 0 ? selecting : listed;
+  return eligible.length > 0 && !eligible.some(({ name }) => same(name, current));
 }
 
 function checkStillServing(scenario: Scenario, service: SimulatedService): void {

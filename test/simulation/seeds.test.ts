@@ -2,10 +2,11 @@ import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 
 // The command runs on every core, and is faster without vitest's module wrappers.
-test("300 seeds keep every promise, with every kind of fault among them", () => {
+test("300 seeds keep every promise, with every kind of fault and condition among them", () => {
   const { status, stdout } = spawnSync(process.execPath, ["scripts/simulate.ts", "--seeds", "300"], {
     encoding: "utf8",
   });
   expect(stdout).toMatch(/^300 of 300 seeds passed/m);
-  expect([status, stdout.match(/ {2}fault: /g)?.length]).toEqual([0, 22]);
+  const kinds = (what: string) => stdout.split(`  ${what}: `).length - 1;
+  expect([status, kinds("fault"), kinds("condition"), kinds("configuration edit")]).toEqual([0, 27, 9, 4]);
 });
