@@ -31,13 +31,18 @@ const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
 
 /** Whether the message is Azure's refusal at a drawn limit that Berth had no means of staying within. */
 function isAtDrawnLimit(
-  { conditions, configurations, tableLost }: Scenario,
+  { world, conditions, services, tableLost }: Scenario,
   clusterName: string,
   message: string,
 ): boolean {
   if (conditions.securityRules !== undefined && message.includes("SecurityRuleCountLimitReached")) return true;
   // Listed configurations have the drawn limit as their `maxRules`, so there Berth must keep to it by itself.
-  const canCountRules = configurations[clusterName]!.length > 0 && !tableLost;
+  // It cannot with a pool of endpoints, whose rules reach any node but count only against their own configuration.
+  const { multiple, localPools } = world.config.clusters.find(({ name }) => name === clusterName)!;
+  const hasEndpointPool =
+    localPools === "endpoints" &&
+    services.some((one) => one.clusterName === clusterName && one.history.some(({ local }) => local));
+  const canCountRules = multiple && !hasEndpointPool && !tableLost;
   return (
     conditions.rulesPerNode !== undefined &&
     !canCountRules &&
