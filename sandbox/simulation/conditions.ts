@@ -1,6 +1,8 @@
 // What holds for the whole of a seed, unlike a fault. Those that make a seed take longer to run are rare.
 import { SeededRandom } from "../memory/random.ts";
-import { REFUSABLE_PATCHES, type RefusablePatch } from "./refusals.ts";
+
+export const REFUSABLE_PATCHES = ["adding the finalizer", "removing the finalizer", "a status"] as const;
+export type RefusablePatch = (typeof REFUSABLE_PATCHES)[number];
 
 export interface Conditions {
   /** Every call of these kinds takes this long. */

@@ -5,7 +5,8 @@ import { type StoredChild, children, clone, same, type StoredResource } from "..
 import type { Fault, InjectedFault, LoggedRequest } from "../arm/simulator.ts";
 import { type Call, type Effect, FUNCTION_TIMEOUT_MS } from "../memory/host.ts";
 import { allowChanges } from "./edits.ts";
-import { isRefused, POLICY_DENIAL, REFUSABLE_PATCHES, type RefusablePatch } from "./refusals.ts";
+import { REFUSABLE_PATCHES, type RefusablePatch } from "./conditions.ts";
+import { isRefused, POLICY_DENIAL } from "./refusals.ts";
 import { type Scenario, TIMING } from "./scenario.ts";
 import { REJECTED_PORT } from "./desired-service.ts";
 

@@ -2,11 +2,9 @@
 import { readyConditionOf, type Service, type ServicePatch } from "../../shared/kubernetes/objects.ts";
 import { ClusterError } from "../../shared/ports.ts";
 import type { Call } from "../memory/host.ts";
+import type { RefusablePatch } from "./conditions.ts";
 import { must } from "./promises.ts";
 import type { Scenario, SimulatedService } from "./scenario.ts";
-
-export const REFUSABLE_PATCHES = ["adding the finalizer", "removing the finalizer", "a status"] as const;
-export type RefusablePatch = (typeof REFUSABLE_PATCHES)[number];
 
 export const POLICY_DENIAL = new ClusterError(403, "ValidatingAdmissionPolicy 'frozen' denied request");
 

@@ -10,7 +10,7 @@ import { mergeRecord } from "../../shared/state/codec/service-row.ts";
 import type { Claim } from "../../shared/state/records.ts";
 import { fingerprint } from "../../shared/util/data.ts";
 import { TIMEOUT_ANNOTATION } from "./desired-service.ts";
-import type { Scenario } from "./scenario.ts";
+import type { World } from "../memory/world.ts";
 
 /** The fields of a claim in format 1. An earlier release cannot have stored any that were added since. */
 const RELEASED_FIELDS = new Set(
@@ -41,8 +41,7 @@ export function withEarlierRelease(steps: typeof STEPS, isRunning: () => boolean
 }
 
 /** Restarts the hosts on today's release. Each refused claim is left as the earlier release would have stored it. */
-export async function upgrade(scenario: Scenario): Promise<void> {
-  const { world } = scenario;
+export async function upgrade(world: World): Promise<void> {
   world.stop();
   for (const config of world.config.clusters) {
     for (const { name, claim } of world.state(config.name).services.values()) {
@@ -53,8 +52,6 @@ export async function upgrade(scenario: Scenario): Promise<void> {
       await world.store.write(config.name, [mergeRecord(name, { claim: stored })]);
     }
   }
-  scenario.note("upgrade");
-  scenario.runsEarlierRelease = false;
   world.start();
 }
 

@@ -6,7 +6,8 @@ import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
 import { editConfiguration } from "./configuration-edits.ts";
 import { checkProgress } from "./progress.ts";
-import { checkRefusal, type RefusablePatch } from "./refusals.ts";
+import type { RefusablePatch } from "./conditions.ts";
+import { checkRefusal } from "./refusals.ts";
 import { upgrade } from "./release.ts";
 import { create, editSomething, allowChanges, submit } from "./edits.ts";
 import { injectPortRejection, startFaults } from "./faults.ts";
@@ -62,7 +63,11 @@ async function runScenario(scenario: Scenario): Promise<void> {
   }
   scenario.note("faults and edits stop");
   await stopFaults();
-  if (conditions.earlierRelease) await upgrade(scenario);
+  if (conditions.earlierRelease) {
+    scenario.note("upgrade");
+    scenario.runsEarlierRelease = false;
+    await upgrade(world);
+  }
   await converge(scenario, findUnconverged);
   await checkBackoff(scenario, rejection);
 
