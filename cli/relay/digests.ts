@@ -1,3 +1,4 @@
+import { announcesEviction, nodesWithEndpoints } from "../../shared/kubernetes/nodes.ts";
 import { SERVICE_NAME_LABEL } from "../../shared/kubernetes/objects.ts";
 import { hashOf } from "./objects.ts";
 import type { Key, KubeObject } from "./objects.ts";
@@ -10,7 +11,9 @@ export interface Digest {
 
 export function digestNode({ metadata, spec, status }: KubeObject): Digest {
   const { name, uid, labels, deletionTimestamp } = metadata;
-  const hash = hashOf(uid, labels, status?.addresses, spec?.taints, spec?.providerID, deletionTimestamp);
+  // Other conditions change with every kubelet heartbeat, and say nothing about pools.
+  const signals = [spec?.unschedulable === true, status?.conditions?.some(announcesEviction) === true];
+  const hash = hashOf(uid, labels, status?.addresses, spec?.taints, spec?.providerID, deletionTimestamp, ...signals);
   return { key: { kind: "Node", name }, hash };
 }
 
@@ -28,10 +31,9 @@ export function digestServiceSet({ metadata }: KubeObject): Digest {
 
 export function digestSlice({ metadata, endpoints }: KubeObject): Digest {
   const service = metadata.labels?.[SERVICE_NAME_LABEL] ?? "";
-  const nodes = new Set((endpoints ?? []).flatMap(({ nodeName }) => nodeName ?? []));
   return {
     key: { kind: "EndpointSlice", namespace: metadata.namespace, name: service },
-    hash: hashOf(metadata.uid, service, [...nodes].sort()),
+    hash: hashOf(metadata.uid, service, nodesWithEndpoints(endpoints, "any"), nodesWithEndpoints(endpoints, "ready")),
   };
 }
 

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { EndpointSlice, NodeCondition } from "../../shared/kubernetes/objects.ts";
 
 export type WatchedKind = "Service" | "ServiceSet" | "Node" | "Namespace" | "EndpointSlice";
 
@@ -30,9 +31,15 @@ export interface KubeObject {
     ownerReferences?: { apiVersion: string; kind: string; name: string; controller?: boolean }[];
     managedFields?: ManagedFields[];
   };
-  spec?: { type?: string; externalTrafficPolicy?: string; taints?: unknown; providerID?: string };
-  status?: { addresses?: unknown; loadBalancer?: { ingress?: unknown[] }; conditions?: { type: string }[] };
-  endpoints?: { nodeName?: string }[] | null;
+  spec?: {
+    type?: string;
+    externalTrafficPolicy?: string;
+    taints?: unknown;
+    providerID?: string;
+    unschedulable?: boolean;
+  };
+  status?: { addresses?: unknown; loadBalancer?: { ingress?: unknown[] }; conditions?: NodeCondition[] };
+  endpoints?: EndpointSlice["endpoints"];
 }
 
 export function idOf({ namespace, name }: { namespace?: string; name: string }): string {

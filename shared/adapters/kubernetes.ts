@@ -1,3 +1,4 @@
+import { announcesEviction } from "../kubernetes/nodes.ts";
 import {
   type EndpointSlice,
   FIELD_MANAGER,
@@ -29,7 +30,10 @@ export function kubernetesCluster(transport: KubeTransport, clock: Pick<Clock, "
     listServices: () => api.list<Service>("/api/v1/services"),
     // A Node's status lists its images, which would be most of the memory.
     listNodes: () =>
-      api.list<Node>("/api/v1/nodes", {}, (node) => ({ ...node, status: { addresses: node.status?.addresses } })),
+      api.list<Node>("/api/v1/nodes", {}, (node) => ({
+        ...node,
+        status: { addresses: node.status?.addresses, conditions: node.status?.conditions?.filter(announcesEviction) },
+      })),
     listNamespaces: () => api.list<Namespace>("/api/v1/namespaces"),
 
     async listEndpointSlices(services) {

@@ -69,6 +69,7 @@ export type ArmProbe = Child<Partial<ProbeSettings> & { numberOfProbes?: number 
 
 export type ArmPoolMember = Child<{
   ipAddress?: string;
+  adminState?: string;
   networkInterfaceIPConfiguration?: Reference;
   virtualNetwork?: Reference;
 }>;

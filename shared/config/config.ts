@@ -31,6 +31,7 @@ export interface ClusterConfig {
   securityRules: "managed" | "unmanaged";
   securityRulePrefix: string;
   localPools: "allNodes" | "endpoints";
+  drainCordonedNodes: boolean;
   /** Whether `multipleStandardLoadBalancerConfigurations` is in use, even with one configuration. */
   multiple: boolean;
   configurations: Configuration[];
@@ -58,6 +59,7 @@ export interface AzureConfig {
   zones: string[] | undefined;
   preconfiguredPools: "internal" | "external" | "all" | undefined;
   disableOutboundSNAT: boolean;
+  admitsControlPlane: boolean;
   mutableIpTags: boolean;
   sharedProbe: { port: number; path: string } | undefined;
   tags: Record<string, string>;
@@ -124,6 +126,7 @@ function resolve(block: ClusterBlock, azureKeys: string[]): ClusterConfig {
     securityRules: block.securityRules,
     securityRulePrefix: instead ? "k8s-azure-lb" : clusterName,
     localPools: block.localPools ?? block.azure.localPools ?? (instead ? "endpoints" : "allNodes"),
+    drainCordonedNodes: block.drainCordonedNodes,
     multiple: listed.length > 0,
     configurations: listed.length > 0 ? listed : [only],
     policy: { ...block.policy, shareAcrossNamespaces: block.policy?.shareAcrossNamespaces ?? instead },
@@ -157,6 +160,7 @@ function resolveAzure(azure: ClusterBlock["azure"], instead: boolean): AzureConf
     zones: azure.zones,
     preconfiguredPools: azure.preConfiguredBackendPoolLoadBalancerTypes,
     disableOutboundSNAT: azure.disableOutboundSNAT ?? !instead,
+    admitsControlPlane: !azure.excludeMasterFromStandardLB,
     mutableIpTags: azure.enableIPTagMutationForExistingPublicIP,
     sharedProbe: azure.clusterServiceLoadBalancerHealthProbeMode === "shared" ? sharedProbe : undefined,
     tags: { ...Object.fromEntries(listedTags), ...azure.tagsMap },

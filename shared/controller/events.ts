@@ -46,7 +46,7 @@ export function wakesForClusterEvent(event: unknown, config: Config): Wake[] {
     ServiceSet: [task("serviceSet", `${namespace}/${name}`)],
     Node: [task("nodes")],
     Namespace: selectsNamespaces(known) ? [task("placement")] : [],
-    EndpointSlice: known.multiple && known.localPools === "endpoints" ? [task("nodes")] : [],
+    EndpointSlice: [task(known.multiple && known.localPools === "endpoints" ? "nodes" : "endpoints")],
   }[kind];
   if (!tasks.every(isTask)) throw new UnreadableEvent("data: namespace and name are not those of a Kubernetes object");
   return [{ cluster, tasks }];

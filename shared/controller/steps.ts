@@ -1,5 +1,5 @@
 // Every step, under the name that queue messages use for it.
-import { nodesStep } from "../nodes/step.ts";
+import { endpointsStep, nodesStep } from "../nodes/step.ts";
 import { placementStep } from "../placement/step.ts";
 import type { Step } from "../ports.ts";
 import { adoptStep } from "../recovery/step-adopt.ts";
@@ -22,6 +22,7 @@ const BY_NAME = {
   service: serviceStep,
   placement: (run) => placementStep(run, wakeDue),
   nodes: (run) => nodesStep(run, wakeDue),
+  endpoints: endpointsStep,
   adopt: adoptStep,
   drift: driftStep,
   sweep: sweepStep,

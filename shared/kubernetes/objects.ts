@@ -66,8 +66,14 @@ export interface Service {
 
 export interface Node {
   metadata: Metadata;
-  spec?: { providerID?: string; taints?: { key: string }[] };
-  status?: { addresses?: { type: string; address: string }[] };
+  spec?: { providerID?: string; unschedulable?: boolean; taints?: { key: string }[] };
+  status?: { addresses?: { type: string; address: string }[]; conditions?: NodeCondition[] };
+}
+
+export interface NodeCondition {
+  type: string;
+  status?: string;
+  message?: string;
 }
 
 export interface Namespace {
@@ -76,7 +82,7 @@ export interface Namespace {
 
 export interface EndpointSlice {
   metadata: Metadata;
-  endpoints?: { nodeName?: string }[] | null;
+  endpoints?: { nodeName?: string; conditions?: { ready?: boolean } }[] | null;
 }
 
 export interface KubernetesEvent {

@@ -1,14 +1,15 @@
 // Shares the nodes out among the configurations in use and the Local Services, and so gives each pool its members.
 import { configurationOf, localPoolName, sharedPoolKind } from "../azure/names.ts";
 import type { ClusterConfig, Configuration } from "../config/config.ts";
+import { departureOf, isEligible, nodesWithEndpoints } from "../kubernetes/nodes.ts";
 import { type EndpointSlice, nameOf, type Node, SERVICE_NAME_LABEL } from "../kubernetes/objects.ts";
 import { matches } from "../kubernetes/selector.ts";
 import { targetOf } from "../rollout/target.ts";
-import type { Backends, State } from "../state/documents.ts";
+import type { BackendNode, Backends, State } from "../state/documents.ts";
 import { assignmentOf, occupies } from "../state/records.ts";
 import { equal, own, sortedSet } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
-import { type Family, familyOf, readAddress, readBoolean } from "../util/values.ts";
+import { type Family, familyOf, readAddress } from "../util/values.ts";
 
 /** What the records ask of the `nodes` step. */
 interface NodeDemand {
@@ -16,7 +17,12 @@ interface NodeDemand {
   active: string[];
   /** Each Service's own pool, with the Services that use it: two names can collide. */
   local: Map<string, string[]>;
+  /** The Services with `externalTrafficPolicy: Local`, whichever pool they are on. */
+  localServices: string[];
 }
+
+/** How long after a list without eligible nodes another one confirms that there are none. */
+export const CONFIRM_EMPTY_MS = 10_000;
 
 export function demandOf(
   { services, writers: { balancers } }: Pick<State, "services" | "writers">,
@@ -39,28 +45,14 @@ export function demandOf(
       local.set(pool, sortedSet([...(local.get(pool) ?? []), record.name]));
     }
   }
-  return { active: [...active].sort(), local };
+  const localServices = [...services.values()].filter(({ claim }) => claim.isLocal).map(({ name }) => name);
+  return { active: [...active].sort(), local, localServices };
 }
 
 export function meetsDemand(backends: Backends | undefined, demand: NodeDemand): boolean {
   return (
     equal(backends?.active ?? [], demand.active) &&
     equal(Object.keys(backends?.local ?? {}).sort(), [...demand.local.keys()].sort())
-  );
-}
-
-/** Ignores node health: probes decide that, and a control-plane fault must not empty a pool. */
-function isBackend({ metadata, spec }: Node): boolean {
-  const labels = metadata.labels ?? {};
-  const excluded = labels["node.kubernetes.io/exclude-from-external-load-balancers"];
-  return (
-    metadata.deletionTimestamp === undefined &&
-    !spec?.taints?.some(({ key }) => key === "ToBeDeletedByClusterAutoscaler") &&
-    (excluded === undefined || readBoolean(excluded) === false || /^(0|f)$/i.test(excluded)) &&
-    labels["kubernetes.azure.com/managed"] !== "false" &&
-    labels["node-role.kubernetes.io/control-plane"] === undefined &&
-    labels["node-role.kubernetes.io/master"] === undefined &&
-    labels["kubernetes.io/role"] !== "master"
   );
 }
 
@@ -75,10 +67,10 @@ export function shareNodes(
   config: ClusterConfig,
   demand: NodeDemand,
   previous: Backends | undefined,
-  listed: { nodes: readonly Node[]; slices: readonly EndpointSlice[] },
+  listed: { nodes: readonly Node[]; slices: readonly EndpointSlice[]; at: number },
 ): Backends {
   const active = config.configurations.filter(({ name }) => demand.active.includes(name));
-  const nodes = listed.nodes.filter(isBackend).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  const nodes = listed.nodes.filter((node) => isEligible(node, config.azure.admitsControlPlane)).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
   const drained = drainedNodes(config, demand, previous, nodes);
   const candidates = new Map(
     nodes.filter((node) => !drained.has(node)).map((node) => [node, candidatesFor(node, active)]),
@@ -105,15 +97,22 @@ export function shareNodes(
   for (const [node, name] of drained)
     assign(node, emptiest(candidatesFor(node, active).filter((one) => !backed.has(one))) ?? name);
 
-  const shared = nodes.map((node) => [
-    node.metadata.name,
-    { configuration: assigned.get(node), IPv4: nodeAddress(node, "IPv4"), IPv6: nodeAddress(node, "IPv6") },
-  ]);
+  const describe = (node: Node): BackendNode => ({
+    configuration: assigned.get(node),
+    IPv4: nodeAddress(node, "IPv4"),
+    IPv6: nodeAddress(node, "IPv6"),
+    departure: departureOf(node, config.drainCordonedNodes),
+  });
+  const endpoints = endpointsByService(listed.slices);
+  const known = Object.fromEntries(nodes.map((node) => [node.metadata.name, describe(node)]));
+  const common = { active: demand.active, local: endpointNodes(demand, endpoints) };
+  if (nodes.length > 0) return { ...common, nodes: known, readyEndpoints: readyEndpointsOf(demand, endpoints, known) };
+  // One empty list is no evidence that every node has gone, and no pool is emptied even if they have.
+  const since = previous?.emptyList?.since ?? listed.at;
   return {
-    // An empty list is no evidence that every node has gone.
-    nodes: nodes.length === 0 ? (previous?.nodes ?? {}) : (Object.fromEntries(shared) as Backends["nodes"]),
-    active: demand.active,
-    local: endpointNodes(demand, listed.slices),
+    ...common,
+    nodes: previous?.nodes ?? {},
+    emptyList: { since, confirmed: listed.at >= since + CONFIRM_EMPTY_MS },
   };
 }
 
@@ -169,19 +168,46 @@ function candidatesFor(node: Node, active: readonly Configuration[]): string[] {
   return tiers.find((tier) => tier.length > 0)?.map(({ name }) => name) ?? [];
 }
 
-function endpointNodes(demand: NodeDemand, slices: readonly EndpointSlice[]): Backends["local"] {
+type Endpoints = ReadonlyMap<string, EndpointSlice["endpoints"]>;
+
+function endpointsByService(slices: readonly EndpointSlice[]): Endpoints {
   const byService = Map.groupBy(slices, ({ metadata }) =>
     nameOf({ metadata: { ...metadata, name: metadata.labels?.[SERVICE_NAME_LABEL] ?? "" } }),
   );
+  return new Map(
+    [...byService].map(([service, group]) => [service, group.flatMap(({ endpoints }) => endpoints ?? [])]),
+  );
+}
+
+function endpointNodes(demand: NodeDemand, endpoints: Endpoints): Backends["local"] {
   const nodesOf = (services: string[]): string[] | "all" =>
-    services.some((service) => !byService.has(service))
-      ? "all"
-      : sortedSet(
-          services
-            .flatMap((service) => byService.get(service) ?? [])
-            .flatMap(({ endpoints }) => (endpoints ?? []).flatMap(({ nodeName }) => nodeName ?? [])),
-        );
+    services.every((service) => endpoints.has(service))
+      ? nodesWithEndpoints(
+          services.flatMap((service) => endpoints.get(service) ?? []),
+          "any",
+        )
+      : "all";
   return Object.fromEntries([...demand.local].map(([pool, services]) => [pool, nodesOf(services)]));
+}
+
+function readyEndpointsOf(
+  { localServices }: NodeDemand,
+  endpoints: Endpoints,
+  nodes: Backends["nodes"],
+): Backends["readyEndpoints"] {
+  const affected = localServices.flatMap((service) => {
+    const ready = nodesWithEndpoints(endpoints.get(service), "ready").filter((name) => own(nodes, name) !== undefined);
+    const { departing = [], staying = [] } = Object.groupBy(ready, (name) =>
+      nodes[name]?.departure ? "departing" : "staying",
+    );
+    const oneEach = new Map(staying.map((name) => [nodes[name]?.configuration, name]));
+    return departing.length > 0 ? [{ service, names: [...departing, ...oneEach.values()] }] : [];
+  });
+  return affected.length > 0 ? Object.fromEntries(affected.map(({ service, names }) => [service, names])) : undefined;
+}
+
+export function hasDepartingNode(backends: Backends | undefined): boolean {
+  return Object.values(backends?.nodes ?? {}).some(({ departure }) => departure !== undefined);
 }
 
 /** True if the table was lost and only empty node lists have been read since. Nothing may be removed on that basis. */

@@ -1,22 +1,25 @@
 // The sole writer of which node backs which pool. It is apart from `placement` so that a burst of Services lists no nodes.
-import type { Run } from "../ports.ts";
+import { departureOf } from "../kubernetes/nodes.ts";
+import type { Run, Step } from "../ports.ts";
 import { readState, verifyCluster, type WakeDue } from "../runner/records.ts";
-import { BACKENDS_ROWS, putBackends } from "../state/codec/backends-rows.ts";
-import { equal } from "../util/data.ts";
-import { demandOf, shareNodes } from "./backends.ts";
+import { BACKENDS_ROWS, backendsFrom, putBackends } from "../state/codec/backends-rows.ts";
+import { task } from "../state/tasks.ts";
+import { equal, sortedSet } from "../util/data.ts";
+import { CONFIRM_EMPTY_MS, demandOf, hasDepartingNode, shareNodes } from "./backends.ts";
 
-export async function nodesStep(run: Run, wakeDue: WakeDue): Promise<undefined> {
+export async function nodesStep(run: Run, wakeDue: WakeDue): Promise<number | undefined> {
   const { cluster, config } = run;
   const state = await readState(run);
   if (state === undefined) return undefined;
   const demand = demandOf(state, config);
-  const services = [...demand.local.values()].flat();
-  const [listed, slices] = await Promise.all([
-    cluster.listNodes(),
-    services.length > 0 ? cluster.listEndpointSlices(services) : [],
-  ]);
-  const backends = shareNodes(config, demand, state.backends, { nodes: listed, slices });
-  if (equal(backends, state.backends)) return undefined;
+  const nodes = await cluster.listNodes();
+  // The endpoints of a Local Service on a shared pool matter only when one of its nodes may have to be spared.
+  const isDraining = nodes.some((node) => departureOf(node, config.drainCordonedNodes) !== undefined);
+  const services = sortedSet([...[...demand.local.values()].flat(), ...(isDraining ? demand.localServices : [])]);
+  const slices = services.length > 0 ? await cluster.listEndpointSlices(services) : [];
+  const backends = shareNodes(config, demand, state.backends, { nodes, slices, at: run.clock.now() });
+  const againAt = backends.emptyList?.confirmed === false ? backends.emptyList.since + CONFIRM_EMPTY_MS : undefined;
+  if (equal(backends, state.backends)) return againAt;
 
   await verifyCluster(run, state.registration);
   await run.commit(putBackends(backends, await run.list(BACKENDS_ROWS)));
@@ -24,5 +27,11 @@ export async function nodesStep(run: Run, wakeDue: WakeDue): Promise<undefined> 
   if (demand.active.length > 0 && unassigned.length > 0)
     run.log.warn({ nodes: unassigned.slice(0, 20) }, "no configuration in use takes these nodes");
   await wakeDue(run, { ...state, backends }, []);
-  return undefined;
+  return againAt;
 }
+
+/** Passes on a change of endpoints where no Service has a pool of its own, without listing nodes unless it matters. */
+export const endpointsStep: Step = async (run) => {
+  if (hasDepartingNode(backendsFrom(await run.list(BACKENDS_ROWS)))) run.wake(task("nodes"));
+  return undefined;
+};

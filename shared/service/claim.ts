@@ -12,6 +12,7 @@ import { appliedStatesOf, type Claim, occupies, type ServiceRecord } from "../st
 import type { Intent, PublicIpSpec } from "../state/specs.ts";
 import { equal, fingerprint, memoize } from "../util/data.ts";
 import { sameName } from "../util/text.ts";
+import { isLocal } from "./read-rules.ts";
 import { isServed, readService, type ServiceSource } from "./read-service.ts";
 
 /** What the `service` step decides from. */
@@ -169,6 +170,7 @@ export function revise(claim: Claim, source: ClaimSource, lookupBackoff?: Backof
     problem: reading.kind === "invalid" ? reading.problem : undefined,
     lookupBackoff,
     retainSeconds,
+    isLocal: isLocal(service) || undefined,
     paused: undefined,
     reclaim: record && appliedStatesOf(record).some(({ addresses }) => addresses) ? undefined : claim.reclaim,
   };

@@ -15,8 +15,8 @@ import type { DesiredStatus } from "./status.ts";
 /** An Event is recorded once for each `occasion`. The fields' names are part of the fingerprints in `Report.events`. */
 type DesiredEvent = KubernetesEvent & { occasion: unknown };
 
-export function failureEvent({ message }: Failure, occasion: unknown): DesiredEvent {
-  return warningEvent("SyncLoadBalancerFailed", message, occasion);
+export function failureEvent({ reason, message }: Failure, occasion: unknown): DesiredEvent {
+  return warningEvent(reason === "NoBackends" ? reason : "SyncLoadBalancerFailed", message, occasion);
 }
 
 export function warningEvent(reason: string, message: string, occasion?: unknown): DesiredEvent {
@@ -43,7 +43,6 @@ export function warningEvents(record: ServiceRecord, config: ClusterConfig): Des
     Object.values(states).flatMap(({ warning }) => warning ?? []);
   const events = [
     ...[...warnings, ...warningsIn(record.publicIps)].map((message) => warningEvent("AnnotationIgnored", message, uid)),
-    ...warningsIn(record.balancers).map((message) => warningEvent("NoBackends", message, uid)),
   ];
   if (config.securityRules !== "unmanaged") return events;
   const needed = securityRulesFor(record, targetOf(record)).filter(({ ifDenied }) => !ifDenied);

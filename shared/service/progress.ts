@@ -6,7 +6,7 @@ import { WRITERS } from "../resources/index.ts";
 import { NO_LOCKS } from "../rollout/address-locks.ts";
 import { phaseOf } from "../rollout/phase.ts";
 import { areSecurityRulesApplied } from "../rollout/security-rules.ts";
-import { addressesOf, isAtTarget, isSettled } from "../rollout/target.ts";
+import { addressesOf, isAtTarget, isServing, isSettled } from "../rollout/target.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
 import { appliedSecurityRules, assignmentOf, type ServiceRecord, type ServiceWrite } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
@@ -29,6 +29,8 @@ export interface Progress {
   trouble: Trouble | undefined;
   /** The trouble, unless it is only that the Service's status or Events cannot be written. */
   blocker: Trouble | undefined;
+  /** Why traffic has no way in although the Service's rules are in place. */
+  outage: Failure | undefined;
   balancer: string | undefined;
   /** The admitted spec's addresses, once traffic to them gets through. */
   addresses: string[] | undefined;
@@ -44,7 +46,7 @@ export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig)
   const trouble = blocker ?? writeTrouble(record, "status") ?? writeTrouble(record, "event");
 
   const phase = phaseOf(record, config, NO_LOCKS);
-  if (!("target" in phase)) return { waitingFor, trouble, blocker, balancer: undefined, addresses: undefined };
+  if (!("target" in phase)) return { waitingFor, trouble, blocker, outage: undefined, balancer: undefined, addresses: undefined };
   const { balancer, intent } = phase.target;
   if (waitingFor.length === 0 && phase.name !== "serving") waitingFor.push(task("service", record.name));
   const securityRules = appliedSecurityRules(record);
@@ -53,7 +55,9 @@ export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig)
     !record.report?.ingress.length && securityRules?.spec !== undefined && securityRules.backoff !== undefined;
   const getsThrough = isAtTarget(record, phase.target) && (areSecurityRulesApplied(record, config) || isPartlyOpen);
   const addresses = [...new Set([...addressesOf(record, balancer, intent.loadBalancer), ...intent.additional])];
-  return { waitingFor, trouble, blocker, balancer, addresses: getsThrough ? addresses : undefined };
+  // During a flip or a move, traffic comes through the old load balancer until the new one has rules.
+ const outage = [record.balancers[balancer], ...Object.values(record.balancers)].find(isServing)?.outage;
+  return { waitingFor, trouble, blocker, outage, balancer, addresses: getsThrough ? addresses : undefined };
 });
 
 /** The writers that have something to do for this Service, and may try now. */

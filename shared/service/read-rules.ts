@@ -89,7 +89,7 @@ function chooseProbe(context: FamilyContext, port: ServicePort): Probe | undefin
   );
 }
 
-function isLocal(service: Service): boolean {
+export function isLocal(service: Service): boolean {
   return service.spec.externalTrafficPolicy === "Local";
 }
 

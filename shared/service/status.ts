@@ -43,7 +43,7 @@ export interface DesiredStatus {
 
 export function desiredStatusOf({ record, config, now }: RecordedFacts, service: Service): DesiredStatus {
   const { claim } = record;
-  const { blocker, waitingFor, balancer, addresses } = progressOf(record, config);
+  const { blocker, outage, waitingFor, balancer, addresses } = progressOf(record, config);
   const isOwner = claim.uid === service.metadata.uid;
   if (!isOwner || claim.state !== "active") {
     const ingress = isOwner ? stillHeld(record, service) : ingressOf(service);
@@ -52,6 +52,7 @@ export function desiredStatusOf({ record, config, now }: RecordedFacts, service:
   }
 
   const ingress = addresses ?? stillHeld(record, service);
+  if (outage && ingress.length > 0) return failedStatus(ingress, outage, blocker ? ` Besides: ${blocker.failure.message}` : "");
   if (claim.paused === "editWaiting") {
     const closed =
       claim.unreadableSources && ` ${claim.unreadableSources.message}${trafficNote(record, config, ingress)}`;
@@ -144,10 +145,10 @@ export function hasStrayCondition(service: Service): boolean {
 
 /** A fingerprint that changes whenever a writer's result gives the `service` step something to report. */
 export function progressFingerprint(record: ServiceRecord, config: ClusterConfig): string {
-  const { waitingFor, trouble, addresses } = progressOf(record, config);
+  const { waitingFor, trouble, outage, addresses } = progressOf(record, config);
   const held = heldAddressesOf(record);
   const stale = record.report?.ingress.filter((address) => !held.includes(address));
   const done = waitingFor.length === 0 || trouble !== undefined;
   // After success or failure any change of the record counts, since `service` may have reported otherwise meanwhile.
-  return done ? fingerprint(record.etag) : fingerprint([addresses, record.claim.state === "active" && stale]);
+  return done ? fingerprint(record.etag) : fingerprint([addresses, outage, record.claim.state === "active" && stale]);
 }

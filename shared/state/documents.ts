@@ -1,4 +1,5 @@
 // What Berth remembers about a cluster as a whole. Each of these is one row.
+import type { Departure } from "../kubernetes/nodes.ts";
 import { fingerprint, memoize } from "../util/data.ts";
 import type { Backoff } from "./backoff.ts";
 import type { Collection, ServiceRecord } from "./records.ts";
@@ -7,11 +8,25 @@ import type { WaveState, WriterState } from "./writer-state.ts";
 
 /** Written by `nodes`: which node backs which configuration. */
 export interface Backends {
-  nodes: Record<string, { configuration?: string | undefined; IPv4?: string | undefined; IPv6?: string | undefined }>;
+  nodes: Record<string, BackendNode>;
   /** The configurations that nodes were shared among. */
   active: string[];
   /** For each Service's own pool, the nodes with an endpoint, or all of them while no slice is known. */
   local: Record<string, string[] | "all">;
+  /**
+   * For each Local Service with a ready endpoint on a departing node: those nodes, and for each configuration one
+   * node that has a ready endpoint and stays. That is enough to tell whether a pool would lose its last one.
+   */
+  readyEndpoints?: Record<string, string[]> | undefined;
+  /** The cluster lists no eligible node. `nodes` stays as it was, and counts as gone once a later list confirms it. */
+  emptyList?: { since: number; confirmed: boolean } | undefined;
+}
+
+export interface BackendNode {
+  configuration?: string | undefined;
+  IPv4?: string | undefined;
+  IPv6?: string | undefined;
+  departure?: Departure | undefined;
 }
 
 /** Written by `adopt`: which cluster these records belong to. */

@@ -49,6 +49,8 @@ export interface Claim {
   retry?: string | undefined;
   /** When the Service was last deleted or retried by hand. Either overrides backoff once. */
   retryRequestedAt: number;
+  /** Whether `externalTrafficPolicy` is Local. */
+  isLocal?: boolean | undefined;
   retainSeconds?: number | undefined;
   heldUntil?: number | undefined;
   /** Private addresses that status showed when the record was rebuilt, though Azure held none. */
@@ -128,6 +130,8 @@ export interface AppliedState<Spec = unknown> {
   backoff?: ItemBackoff | undefined;
   /** A failure of the whole resource, which this Service waits for. */
   resourceError?: Pick<Backoff, "failure" | "attempts"> | undefined;
+  /** The resource may hold the spec, but traffic has no way through it, as when its pool has no node. */
+  outage?: Failure | undefined;
   /** Until then, a worker that lost its lease might still create something for this Service. */
   watchUntil?: number | undefined;
   /** Values that Azure refused and Berth does without: a private address that it could not have back, or a source. */

@@ -11,6 +11,7 @@ const NAMES = {
   service: OBJECT,
   placement: NONE,
   nodes: NONE,
+  endpoints: NONE,
   // The next three write public IPs, a load balancer, and the security group.
   address: NONE,
   balancer: RESOURCE_NAME,

@@ -16,6 +16,7 @@ export interface WriterState {
   retryBatchSize?: number | undefined;
   /** The resource is Failed, and Azure rejected even the specs that were last applied. */
   restoreRejected?: boolean | undefined;
+  childWentLast?: boolean | undefined;
   /** For a resource that follows the nodes: a fingerprint of the backends that it was last planned for. */
   nodesSeen?: string | undefined;
   foreignUsage?: ForeignUsage | undefined;
@@ -57,6 +58,22 @@ export interface TargetState {
   repair?: Repair | undefined;
   /** For a child resource: a fingerprint of the desired content when Azure was last known to match it. */
   matched?: string | undefined;
+  /** For a child resource that differs: since when it has waited for its turn, and when it last had one. */
+  waitingSince?: number | undefined;
+  writtenAt?: number | undefined;
+  summary?: PoolSummary | undefined;
+}
+
+/** A backend pool's members at its last read. */
+export interface PoolSummary {
+  up: number;
+  /** With admin state Down. */
+  down: number;
+  /** How many of those that are up could serve: existing, eligible nodes, with an endpoint if the pool needs one. */
+  serving: number;
+  /** The addresses of a limited number of each. */
+  someUp: string[];
+  someDown: string[];
 }
 
 /** What placement needs to know of an existing load balancer, beyond what Berth put there. */

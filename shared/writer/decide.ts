@@ -5,12 +5,12 @@ import { backendsFingerprint } from "../state/documents.ts";
 import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { ITSELF, withTarget } from "../state/writer-state.ts";
-import { own } from "../util/data.ts";
 import { type Batch, changingItems, chooseBatch, type ItemChoice, mayMisleadReads, planForAll } from "./batch.ts";
-import { isBackingOff, mayBeCreatedLate } from "./items.ts";
+import { planChildren, rememberChildren, takeTurn } from "./children.ts";
+import { mayBeCreatedLate } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";
-import { type ChildPlan, type Difference, type PlanOutcome, specOf, type WriteRequest } from "./plan.ts";
-import { type Proposal, proposeBatch, proposeChild, takeTurn } from "./proposals.ts";
+import { type Difference, type PlanOutcome, specOf, type WriteRequest } from "./plan.ts";
+import { type Proposal, proposeBatch, proposeChild } from "./proposals.ts";
 import { repairConflicts, showConflictsAndErrors } from "./repairs.ts";
 import { amendItems, mayWrite, withState, type Writer } from "./writer.ts";
 
@@ -21,7 +21,11 @@ export type Decision =
 
 export function decide(observed: Writer, observation: Observation, moment: Moment): Decision {
   const children = planChildren(observed, observation, moment.now);
-  const all = planForAll(afterRead(observed, children), observation, moment);
+  const all = planForAll(
+    rememberChildren(withState(observed, { readBackoff: undefined }), children, moment.now),
+    observation,
+    moment,
+  );
   const conflicts = repairConflicts(all);
   const batch = chooseBatch(all, new Set([...conflicts, ...children.flatMap(({ awaitedBy }) => awaitedBy)]));
   const itself = proposeBatch(batch);
@@ -43,25 +47,6 @@ function forgetFailures(writer: Writer, needsNoWrite: boolean, { observation, mo
   const isSound = needsNoWrite && !mayMisleadReads(writer, observation) && mayWrite(writer, moment.now);
   const state = isSound ? withTarget(writer.state, ITSELF, { backoff: undefined }) : writer.state;
   return { ...writer, state: { ...state, suspects: undefined, retryBatchSize: undefined } };
-}
-
-/** A child that only Services in backoff wait for is not made until one of them may try again. */
-function planChildren({ kind, items }: Writer, observation: Observation, now: number): ChildPlan[] {
-  const backingOff = new Set(items.filter((item) => isBackingOff(item, now)).map(({ record }) => record.name));
-  const plans = kind.child?.plan(observation, items) ?? [];
-  return plans.filter(
-    ({ awaitedBy }) => awaitedBy.length === 0 || awaitedBy.some((service) => !backingOff.has(service)),
-  );
-}
-
-/** Ends the backoff of reads, remembers which children match, and forgets those that are gone. */
-function afterRead(writer: Writer, children: readonly ChildPlan[]): Writer {
-  const known = new Set([ITSELF, ...children.map(({ name }) => name)]);
-  const targets = Object.fromEntries(Object.entries(writer.state.targets).filter(([name]) => known.has(name)));
-  for (const { name, inputs, state } of children) {
-    if (state === "matches") targets[name] = { repair: own(targets, name)?.repair, matched: inputs };
-  }
-  return withState(writer, { targets, readBackoff: undefined });
 }
 
 /** Records as applied each goal that Azure already meets. This is the only way that a spec becomes applied. */
@@ -92,6 +77,7 @@ function confirmedState(
     ...facts,
     spec: specOf(goal),
     repair: before?.repair,
+    outage: before?.outage,
     // A late creation would bring back parts that the plan no longer has, and they must still count as Berth's.
     ...(isWatching && { owned: mergeParts(facts.owned, before?.owned), watchUntil: before?.watchUntil }),
     // Only a fallback is in force, so the desired spec is still to be retried.
@@ -100,7 +86,12 @@ function confirmedState(
 }
 
 function recordWrite(writer: Writer, { write, marks, target }: Proposal): Writer {
-  const state = withTarget({ ...writer.state, status: { type: "recorded", write } }, write.target, target);
+  const childWentLast = write.target !== ITSELF || undefined;
+  const state = withTarget(
+    { ...writer.state, status: { type: "recorded", write }, childWentLast },
+    write.target,
+    target,
+  );
   return amendItems({ ...writer, state }, ({ record }) => marks.get(record.name));
 }
 
@@ -109,5 +100,8 @@ function summarise(writer: Writer, observation: Observation): Writer {
   const nodesSeen = followsNodes ? backendsFingerprint(observation.state.backends) : undefined;
   // The repairs of a resource that is gone say nothing about the next one of that name.
   const state = observation.live === undefined ? withTarget(writer.state, ITSELF, { repair: undefined }) : writer.state;
-  return { ...writer, state: { ...state, nodesSeen, foreignUsage } };
+  return {
+    ...writer,
+    state: { ...state, nodesSeen, foreignUsage, childWentLast: observation.live && state.childWentLast },
+  };
 }

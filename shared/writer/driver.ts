@@ -15,6 +15,7 @@ import { equal } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
 import { afterAccepted, afterWriteFailure, observe, showsWriteDone } from "./answers.ts";
 import { writerChanges } from "./changes.ts";
+import { showOutages } from "./children.ts";
 import { decide, type Decision } from "./decide.ts";
 import { lookUp, poll, resourceReader, type ResourceReader } from "./driver-reads.ts";
 import type { KindWriter } from "./kind.ts";
@@ -62,8 +63,11 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
     logFailures(run, writer);
     // The drift pass finds the missing or Failed resource that this one refers to, and wakes its writer.
     if (writer.failures.some(({ failure }) => isBrokenReference(failure))) run.wake(task("drift"));
-    if (writer.failures.length > 0 || !mayRead(writer, clock.now()))
-      writers.set(writer.key, showResourceErrors(writer, clock.now()));
+    const isHeldUp = writer.failures.length > 0 || !mayRead(writer, clock.now());
+    writers.set(
+      writer.key,
+      showOutages(isHeldUp ? showResourceErrors(writer, clock.now()) : writer, state, clock.now()),
+    );
   }
   await store();
   await removeRowIfEmpty(kind, run, stored);

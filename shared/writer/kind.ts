@@ -1,6 +1,6 @@
 // What the driver needs to know about a kind of resource. Every function here is pure.
 import type { AzureFailureKind } from "../azure/errors.ts";
-import type { AzureFault } from "../azure/failure.ts";
+import type { AzureFault, Failure } from "../azure/failure.ts";
 import type { Resource } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { AddressLocks } from "../rollout/address-locks.ts";
@@ -10,7 +10,7 @@ import type { State } from "../state/documents.ts";
 import type { PartType } from "../state/owned-parts.ts";
 import type { AppliedState, Collection, ServiceRecord } from "../state/records.ts";
 import type { StepName } from "../state/tasks.ts";
-import type { ForeignUsage } from "../state/writer-state.ts";
+import type { ForeignUsage, PoolSummary } from "../state/writer-state.ts";
 import type { ChildPlan, Plan, PlanItem } from "./plan.ts";
 
 export interface KindWriter<Spec = unknown, Live extends Resource = Resource> {
@@ -53,6 +53,13 @@ export interface ChildWriter<Spec = unknown, Live extends Resource = Resource> {
   partType: PartType;
   /** Every child that is Berth's to keep up, whether or not it differs. */
   plan(observation: Observation<Live>, items: readonly BatchItem<Spec>[]): ChildPlan[];
+  /** Why the child lets no traffic through, if it does not. `obstacle` is what keeps Berth from writing it. */
+  outageOf(
+    parent: Pick<Observation, "config" | "key" | "state">,
+    name: string,
+    summary: PoolSummary,
+    obstacle: Failure | undefined,
+  ): Failure | undefined;
 }
 
 /** One resource, and the Services that use it or are leaving it. */

@@ -2,6 +2,7 @@
 import type { Failure } from "../azure/failure.ts";
 import type { Resource } from "../azure/resources.ts";
 import type { AppliedState, ServiceRecord } from "../state/records.ts";
+import type { PoolSummary } from "../state/writer-state.ts";
 import { listSome } from "../util/text.ts";
 
 /** What to do with one Service's part of a resource: make it match a spec, remove it, or leave it exactly as it is. */
@@ -49,6 +50,10 @@ export interface ChildPlan {
   inputs: string;
   /** `blocked`: it differs, or may, but cannot be written yet. */
   state: "matches" | "differs" | "blocked";
+  /** `outage`: it carries no traffic until it is written. `degraded`: it carries less than it should. */
+  urgency: "outage" | "degraded" | "routine";
+  /** Undefined while it does not exist. */
+  summary: PoolSummary | undefined;
   request: WriteRequest;
   /** The Services whose new specs must wait until this child exists. */
   awaitedBy: string[];

@@ -15,6 +15,7 @@ export interface Proposal {
   request: WriteRequest;
   differences: Difference[];
   write: PendingWrite;
+  urgency: ChildPlan["urgency"];
   /** By Service, what its applied state must say before the write is sent. */
   marks: ReadonlyMap<string, Partial<AppliedState>>;
   /** What the target's state must say before the write is sent. */
@@ -42,6 +43,7 @@ export function proposeBatch(batch: Batch): Proposal | undefined {
     request: { id: writer.kind.idOf(writer), body: plan.body, etag: live?.etag },
     differences: [...changing.flatMap(({ record }) => plan.outcomes.get(record.name)!.differences), ...plan.common],
     write: { target: ITSELF, etag: live?.etag, purpose: purposeOf(batch, included), items },
+    urgency: "routine",
     marks: new Map(changing.map((item) => [item.record.name, markOf(item)])),
     target,
   };
@@ -115,19 +117,7 @@ export function proposeChild({ writer, observation, moment }: Batch, child: Chil
         ({ record, applied }) => [record.name, { writing: true, owned: mergeParts(applied?.owned, part) }] as const,
       ),
     ]),
-    target,
+    urgency: child.urgency,
+    target: { ...target, writtenAt: moment.now, waitingSince: undefined },
   };
-}
-
-/**
- * Azure runs one operation at a time on a resource and its children. They alternate, so that neither a burst of
- * Services nor one of nodes starves the other. A Failed resource is restored first.
- */
-export function takeTurn(
-  { writer, observation }: Batch,
-  itself: Proposal | undefined,
-  children: Proposal[],
-): Proposal | undefined {
-  const childWentLast = writer.succeeded !== undefined && writer.succeeded.target !== ITSELF;
-  return childWentLast || stateOf(observation.live) === "failed" ? (itself ?? children[0]) : (children[0] ?? itself);
 }

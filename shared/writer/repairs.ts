@@ -1,6 +1,7 @@
 // Tells drift from an ordinary change, and stops Berth from undoing another tool's edits as fast as they are made.
+import type { Failure } from "../azure/failure.ts";
 import { mayRepair } from "../runner/backoff.ts";
-import type { Drift } from "../state/backoff.ts";
+import type { Drift, Repair } from "../state/backoff.ts";
 import { includesParts } from "../state/owned-parts.ts";
 import { ITSELF } from "../state/writer-state.ts";
 import { equal, fingerprint, memoize } from "../util/data.ts";
@@ -64,8 +65,17 @@ export function showConflictsAndErrors(writer: Writer, conflicts: ReadonlySet<st
   );
   return amendItems(showResourceErrors(cleared, now), ({ record, applied }) => {
     if (!conflicts.has(record.name) || applied?.repair === undefined) return undefined;
-    const text = `Changed again after Berth put back ${applied.repair.what}.`;
-    const failure = failureFrom(writer, { type: "response", status: 409, code: "Conflict", text });
-    return { resourceError: { failure, attempts: applied.repair.count } };
+    return {
+      resourceError: { failure: repairConflictFailure(writer, applied.repair), attempts: applied.repair.count },
+    };
+  });
+}
+
+export function repairConflictFailure(writer: Writer, { what }: Repair): Failure {
+  return failureFrom(writer, {
+    type: "response",
+    status: 409,
+    code: "Conflict",
+    text: `Changed again after Berth put back ${what}.`,
   });
 }

@@ -129,8 +129,8 @@ test("no move unless the place is ineligible, no configuration over capacity, an
           nodeManifest({ name, pool, ips: [`10.0.0.${name[1]}`], labels: zone ? { zone } : {} }, AZURE),
         );
         const demand = demandOf(state, config);
-        const shared = shareNodes(config, demand, backends, { nodes: listed, slices: [] });
-        expect(shareNodes(config, demand, shared, { nodes: listed, slices: [] })).toEqual(shared);
+        const shared = shareNodes(config, demand, backends, { nodes: listed, slices: [], at: 0 });
+        expect(shareNodes(config, demand, shared, { nodes: listed, slices: [], at: 0 })).toEqual(shared);
         for (const [name, { pool, zone }] of Object.entries(nodes)) {
           const active = demand.active.map((one) => ({ name: one, zone: blocks[NAMES.indexOf(one)]!.zone }));
           const tiers = [

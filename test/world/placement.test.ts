@@ -231,10 +231,13 @@ describe("eligibility", () => {
     expect(world.place("web")).toBe("lb2");
 
     await world.apply(namespace("default"), service("web", { labels: { tier: "gold" } }));
-    expect([world.place("web"), world.address("web")]).toEqual(["lb3", address]);
+    expect([world.says("web"), world.address("web")]).toEqual([
+      expect.stringMatching(/^NoBackends: .* load balancer lb3\./),
+      address,
+    ]);
     expect(world.events("web", "NoBackends")).toHaveLength(1);
     await world.apply(world.node({ name: "node-2", pool: "user", ips: ["10.224.200.12"], labels: { edge: "yes" } }));
-    expect(members(world, "lb3")).toEqual(["10.224.200.12"]);
+    expect([world.place("web"), members(world, "lb3")]).toEqual(["lb3", ["10.224.200.12"]]);
   });
 
   test("a configuration taken out of the file is drained, and its load balancer deleted", async () => {
@@ -278,12 +281,6 @@ describe("eligibility", () => {
 
 describe("nodes", () => {
   test.each([
-    ["is being deleted", (node: any) => (node.metadata.deletionTimestamp = "2030-01-01T00:00:00Z"), false],
-    [
-      "is about to be scaled away",
-      (node: any) => (node.spec.taints = [{ key: "ToBeDeletedByClusterAutoscaler" }]),
-      false,
-    ],
     [
       "is a control-plane node",
       (node: any) => (node.metadata.labels["node-role.kubernetes.io/control-plane"] = ""),

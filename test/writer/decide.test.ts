@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { fingerprint } from "../../shared/util/data.ts";
-import { afterAccepted, afterWriteFailure } from "../../shared/writer/answers.ts";
+import { afterWriteFailure } from "../../shared/writer/answers.ts";
 import { chooseBatch, planForAll } from "../../shared/writer/batch.ts";
 import { confirmMatches, decide } from "../../shared/writer/decide.ts";
 import { proposeBatch } from "../../shared/writer/proposals.ts";
@@ -146,13 +146,13 @@ describe("the decision", () => {
     what: "pool p",
     inputs: "x",
     state: "differs",
+    urgency: "routine",
     awaitedBy: [],
     request: { id: "/pools/p" },
     ...more,
   });
   const withChild = (more?) => ({ child: { partType: "pool", plan: () => [pool(more)] } });
-  const afterPoolWrite = (items) =>
-    afterAccepted(writerOf(items, recorded([], { target: "q" }), withChild()), undefined);
+  const afterPoolWrite = (items) => writerOf(items, { childWentLast: true }, withChild());
   const repaired = {
     targets: { p: { matched: "x", repair: { what: "pool p", inputs: "x", at: 0, count: 1, notBefore: NOW + 1 } } },
   };

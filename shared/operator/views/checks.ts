@@ -4,7 +4,7 @@ import { balancersOf, sharedPoolKind } from "../../azure/names.ts";
 import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azure/resources.ts";
 import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
 import type { Right, Rival } from "../../kubernetes/objects.ts";
-import { isNicBased, isPreconfigured } from "../../resources/backend-pool/plan.ts";
+import { isNicBased, isPreconfigured } from "../../resources/backend-pool/members.ts";
 import { ownBalancers, refusalToTouch } from "../../resources/load-balancer/live.ts";
 import { listSome, sameName } from "../../util/text.ts";
 import { count, duration } from "./words.ts";
@@ -30,7 +30,6 @@ function rights(resource: string, verbs: readonly string[], group?: string): Rig
 }
 
 export function rightsNeeded(config: ClusterConfig): Right[] {
-  const followsEndpoints = config.multiple && config.localPools === "endpoints";
   return [
     ...rights("services", ["get", "list"]),
     ...rights("services/status", ["patch"]),
@@ -38,7 +37,7 @@ export function rightsNeeded(config: ClusterConfig): Right[] {
     ...rights("events", ["get", "create", "patch"]),
     { verb: "get", resource: "namespaces", name: "kube-system" },
     ...(selectsNamespaces(config) ? rights("namespaces", ["list"]) : []),
-    ...(followsEndpoints ? rights("endpointslices", ["list"], "discovery.k8s.io") : []),
+    ...rights("endpointslices", ["list"], "discovery.k8s.io"),
   ];
 }
 

@@ -9,7 +9,7 @@ import { sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import { type InventoryFacts, type ResourceKind, summariseParts } from "../kind.ts";
 import { balancersIn, LOAD_BALANCER_TYPE } from "../load-balancer/live.ts";
-import { poolAddresses } from "./plan.ts";
+import { addressesDown, poolAddresses } from "./members.ts";
 
 export const backendPoolKind: ResourceKind = {
   noun: "backend pool",
@@ -27,6 +27,7 @@ export const backendPoolKind: ResourceKind = {
     parts: ({ properties }: LoadBalancer) =>
       summariseParts("pool", properties.backendAddressPools, ["members"], (pool) => ({
         members: sortedSet(poolAddresses(pool)),
+        down: sortedSet(addressesDown(pool)),
       })),
   },
 };

@@ -1,99 +1,148 @@
-// What a backend pool holds, what it should, and the request that closes the gap.
+// The request that gives a backend pool its desired members. Azure changes them only through the pool's own URL.
 import { balancerId, vnetId } from "../../azure/ids.ts";
-import { configurationOf, sharedPoolKind, sideOf } from "../../azure/names.ts";
-import { type ArmPool, type ArmPoolMember, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
+import { sharedPoolKind } from "../../azure/names.ts";
+import { type ArmPool, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { borrowsNodes, knowsNoNode, membersOf } from "../../nodes/backends.ts";
+import { membersOf } from "../../nodes/backends.ts";
 import { isServing } from "../../rollout/target.ts";
-import type { Backends } from "../../state/documents.ts";
 import { ownedNames } from "../../state/owned-parts.ts";
-import { type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";
-import { fingerprint, sortedSet } from "../../util/data.ts";
+import { type LoadBalancerSpec, type Rule, rulesOf } from "../../state/specs.ts";
+import { equal, fingerprint, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
-import { readAddress } from "../../util/values.ts";
-import type { BatchItem, ChildWriter } from "../../writer/kind.ts";
+import type { BatchItem, Observation } from "../../writer/kind.ts";
 import type { ChildPlan } from "../../writer/plan.ts";
 import { refusalToTouch } from "../load-balancer/live.ts";
+import {
+  addressesUp,
+  addressOfMember,
+  desiredMembers,
+  isNicBased,
+  isPreconfigured,
+  type PoolContext,
+  type PoolMember,
+} from "./members.ts";
+import { summarisePool } from "./outage.ts";
 
-export interface PoolContext {
-  config: ClusterConfig;
-  balancer: string;
-  backends: Backends | undefined;
-}
-
-interface PoolMember {
-  node: string;
-  address: string;
-}
+type BalancerItem = BatchItem<LoadBalancerSpec>;
 
 /** Azure's limit on a member's name. */
 const MAX_NAME_LENGTH = 80;
 
-/** Whether the configuration says that someone else fills this load balancer's pools. */
-export function isPreconfigured({ config, balancer }: Omit<PoolContext, "backends">): boolean {
-  const types = config.azure.preconfiguredPools;
-  return types === "all" || types === (sideOf(balancer) === "internal" ? "internal" : "external");
-}
-
-export function isNicBased({ properties }: ArmPool): boolean {
-  const members = properties.loadBalancerBackendAddresses ?? [];
-  return (
-    Boolean(properties.backendIPConfigurations?.length) ||
-    members.some((member) => member.properties.networkInterfaceIPConfiguration)
+export function planPools(
+  { config, key, state, live }: Observation<LoadBalancer>,
+  items: readonly BalancerItem[],
+): ChildPlan[] {
+  if (live === undefined || refusalToTouch(config, key, live) !== undefined) return [];
+  const context = { config, balancer: key, backends: state.backends };
+  const existing = live.properties.backendAddressPools ?? [];
+  const owned = new Set(items.flatMap(({ applied }) => ownedNames(applied, "pool")));
+  const isBerths = ({ name }: ArmPool): boolean =>
+    sharedPoolKind(config, name) !== undefined || owned.has(name.toLowerCase());
+  const rules = items.flatMap((item) =>
+    [...rulesOf(item.applied?.spec), ...rulesOf(item.desired)].map((rule) => ({ item, rule })),
   );
+  const rulesByPool = Map.groupBy(rules, ({ rule }) => rule.pool?.toLowerCase());
+  // A pool that a serving Service is about to switch to is made, and filled, beforehand.
+  const awaited = sortedSet(
+    items.flatMap(({ applied, desired }) =>
+      isServing(applied) ? rulesOf(desired).flatMap(({ pool }) => pool ?? []) : [],
+    ),
+  ).filter((name) => named(existing, name) === undefined);
+  const names = [...awaited, ...existing.filter((pool) => !isNicBased(pool) && isBerths(pool)).map(({ name }) => name)];
+  return isPreconfigured(context)
+    ? []
+    : names.map((name) => planPool(context, live, name, rulesByPool.get(name.toLowerCase()) ?? []));
 }
 
-export function poolAddresses(pool: ArmPool | undefined): string[] {
-  return (pool?.properties.loadBalancerBackendAddresses ?? []).flatMap((member) => addressOfMember(member) ?? []);
-}
-
-function addressOfMember({ properties }: ArmPoolMember): string | undefined {
-  return readAddress(properties.ipAddress ?? "");
-}
-
-/** Undefined leaves the pool as it is. */
-function desiredMembers(
+/** `rules` are the applied and desired rules that send to this pool. */
+function planPool(
   context: PoolContext,
+  live: LoadBalancer,
+  name: string,
+  rules: readonly { item: BalancerItem; rule: Rule }[],
+): ChildPlan {
+  const { config, balancer, backends } = context;
+  const pool = named(live.properties.backendAddressPools, name);
+  const users = [...new Set(rules.map(({ item }) => item))];
+  const sendsHere = (spec: LoadBalancerSpec | undefined): boolean =>
+    rulesOf(spec).some((rule) => sameName(rule.pool, name));
+  const use = {
+    hasRuleWithoutProbe: rules.some(({ rule }) => rule.probe === undefined),
+    services: users.map(({ record }) => record.name),
+  };
+  const members = desiredMembers(context, name, pool, use);
+  const body = poolBody(config, name, pool, members ?? []);
+
+  // A missing pool whose nodes are not known yet cannot be filled, so the Services that need it wait.
+  const awaitsNodes = pool === undefined && membersOf(backends, config, balancer, name) === undefined;
+  const differs = members !== undefined && (pool === undefined || !equal(membersIn(body), membersIn(pool)));
+  // A write to a pool of a Failed load balancer may well fail too, so it is tried only for traffic that already flows.
+  const isBlocked =
+    awaitsNodes || (differs && stateOf(live) === "failed" && !users.some(({ applied }) => sendsHere(applied?.spec)));
+  const waiting =
+    pool === undefined && (differs || awaitsNodes)
+      ? users.filter(({ applied, desired }) => isServing(applied) && sendsHere(desired))
+      : [];
+  const difference = differs ? "differs" : "matches";
+  return {
+    name: name.toLowerCase(),
+    what: `the members of pool ${name}`,
+    inputs: fingerprint(
+      members?.map(({ address, adminState }) => (adminState === "Down" ? `${address} Down` : address)).sort(),
+    ),
+    state: isBlocked ? "blocked" : difference,
+    urgency: urgencyOf(pool, members ?? []),
+    summary: pool && summarisePool(context, pool),
+    request: {
+      id: `${balancerId(config.azure, balancer)}/backendAddressPools/${name}`,
+      body,
+      etag: pool && (pool.etag ?? live.etag),
+    },
+    awaitedBy: waiting.map(({ record }) => record.name),
+  };
+}
+
+function membersIn({ properties }: ArmPool): string[] {
+  const members = properties.loadBalancerBackendAddresses ?? [];
+  return members
+    .map((member) => `${addressOfMember(member)} ${(member.properties.adminState ?? "None").toLowerCase()}`)
+    .sort();
+}
+
+function urgencyOf(pool: ArmPool | undefined, members: readonly PoolMember[]): ChildPlan["urgency"] {
+  const upNow = new Set(addressesUp(pool));
+  const shouldBeUp = members.filter(({ adminState }) => adminState === "None");
+  const missing = shouldBeUp.filter(({ address }) => !upNow.has(address));
+  if (missing.length === 0) return "routine";
+  // A pool that does not exist yet has no traffic to lose.
+  return pool !== undefined && missing.length === shouldBeUp.length ? "outage" : "degraded";
+}
+
+/** Members that stay keep everything but their admin state. A departing node that is not in the pool is not added. */
+export function poolBody(
+  config: ClusterConfig,
   name: string,
   live: ArmPool | undefined,
-): PoolMember[] | undefined {
-  const { config, balancer, backends } = context;
-  const members = isPreconfigured(context) ? undefined : membersOf(backends, config, balancer, name);
-  // A shared pool is never emptied, nor is any pool while no node is known: its old members may still be serving.
-  const keepsOldMembers = members?.size === 0 && (sharedPoolKind(config, name) !== undefined || knowsNoNode(backends));
-  if (members === undefined || keepsOldMembers) return undefined;
-  const all = [...members].map(([address, node]) => ({ node, address }));
-  const isBorrowed =
-    sharedPoolKind(config, name)?.nodes === "assigned" && borrowsNodes(backends, config, configurationOf(balancer));
-  if (!isBorrowed) return all;
-  // Other nodes may have no room for this load balancer's rules, so it takes them only when it has none left.
-  const present = new Set(poolAddresses(live));
-  const remaining = all.filter(({ address }) => present.has(address));
-  return remaining.length > 0 ? remaining : all;
-}
-
-/** Whether traffic sent to this pool reaches a node, as far as there is one to reach. */
-export function isFilled(context: PoolContext, pool: ArmPool): boolean {
-  if (isPreconfigured(context)) return true;
-  const members = membersOf(context.backends, context.config, context.balancer, pool.name);
-  return members !== undefined && (members.size === 0 || poolAddresses(pool).some((address) => members.has(address)));
-}
-
-/** Members that stay are sent back exactly as Azure has them. */
-export function poolBody(context: PoolContext, name: string, live: ArmPool | undefined): ArmPool {
-  const members = desiredMembers(context, name, live) ?? [];
-  const addresses = new Set(members.map(({ address }) => address));
+  members: readonly PoolMember[],
+): ArmPool {
+  const states = new Map(members.map(({ address, adminState }) => [address, adminState]));
   const before = live?.properties.loadBalancerBackendAddresses ?? [];
-  const kept = before.filter((member) => addresses.has(addressOfMember(member) ?? ""));
+  const kept = before.flatMap((member) => {
+    const adminState = states.get(addressOfMember(member) ?? "");
+    if (adminState === undefined) return [];
+    return sameName(member.properties.adminState ?? "None", adminState)
+      ? member
+      : { ...member, properties: { ...member.properties, adminState } };
+  });
   const keptAddresses = new Set(kept.map(addressOfMember));
   const keptNames = new Set(kept.map((member) => member.name.toLowerCase()));
   const memberName = ({ node, address }: PoolMember): string =>
     node.length > MAX_NAME_LENGTH || keptNames.has(node) ? `${node.slice(0, 63)}-${fingerprint(address)}` : node;
   // Azure takes the network on the pool or on every member, but not on both.
-  const network = { virtualNetwork: live?.properties.virtualNetwork ?? { id: vnetId(context.config.azure) } };
+  const network = { virtualNetwork: live?.properties.virtualNetwork ?? { id: vnetId(config.azure) } };
   const isOnMembers = !live?.properties.virtualNetwork && before.some((member) => member.properties.virtualNetwork);
   const added = members
-    .filter(({ address }) => !keptAddresses.has(address))
+    .filter(({ address, adminState }) => adminState === "None" && !keptAddresses.has(address))
     .map((member) => ({
       name: memberName(member),
       properties: { ipAddress: member.address, ...(isOnMembers && network) },
@@ -106,68 +155,5 @@ export function poolBody(context: PoolContext, name: string, live: ArmPool | und
       ...(!isOnMembers && network),
       loadBalancerBackendAddresses: [...kept, ...added],
     },
-  };
-}
-
-type BalancerItem = BatchItem<LoadBalancerSpec>;
-
-/** Azure changes a pool's members only through a request to the pool itself. */
-export const backendPoolWriter: ChildWriter<LoadBalancerSpec, LoadBalancer> = {
-  partType: "pool",
-  plan({ config, key, state, live }, items) {
-    if (live === undefined || refusalToTouch(config, key, live) !== undefined) return [];
-    const context = { config, balancer: key, backends: state.backends };
-    const existing = live.properties.backendAddressPools ?? [];
-    const owned = new Set(items.flatMap(({ applied }) => ownedNames(applied, "pool")));
-    const isBerths = ({ name }: ArmPool): boolean =>
-      sharedPoolKind(config, name) !== undefined || owned.has(name.toLowerCase());
-    const awaited = awaitedPools(existing, items);
-    const names = [
-      ...awaited.keys(),
-      ...existing.filter((pool) => !isNicBased(pool) && isBerths(pool)).map(({ name }) => name),
-    ];
-    return names.flatMap((name) => planPool(context, live, name, awaited.get(name) ?? [], items) ?? []);
-  },
-};
-
-/** By name, the missing pools that a serving Service is about to switch to. Each is made, and filled, beforehand. */
-function awaitedPools(existing: readonly ArmPool[], items: readonly BalancerItem[]): Map<string, string[]> {
-  const awaited = new Map<string, string[]>();
-  for (const { record, desired } of items.filter(({ applied }) => isServing(applied))) {
-    for (const name of sortedSet(rulesOf(desired).flatMap(({ pool }) => pool ?? []))) {
-      if (named(existing, name) === undefined) awaited.set(name, [...(awaited.get(name) ?? []), record.name]);
-    }
-  }
-  return awaited;
-}
-
-function planPool(
-  context: PoolContext,
-  live: LoadBalancer,
-  name: string,
-  awaitedBy: string[],
-  items: readonly BalancerItem[],
-): ChildPlan | undefined {
-  const { config, balancer, backends } = context;
-  const pool = named(live.properties.backendAddressPools, name);
-  const members = desiredMembers(context, name, pool);
-  const awaitsNodes =
-    pool === undefined && !isPreconfigured(context) && membersOf(backends, config, balancer, name) === undefined;
-  if (members === undefined && !awaitsNodes) return undefined;
-
-  const inputs = fingerprint((members ?? []).map(({ address }) => address).sort());
-  const matches = pool !== undefined && inputs === fingerprint(poolAddresses(pool).sort());
-  const carriesTraffic = items.some(({ applied }) => rulesOf(applied?.spec).some((rule) => sameName(rule.pool, name)));
-  // A write to a pool of a Failed load balancer may well fail too, so it is tried only for traffic that already flows.
-  const isBlocked = awaitsNodes || (stateOf(live) === "failed" && !carriesTraffic);
-  const id = `${balancerId(config.azure, balancer)}/backendAddressPools/${name}`;
-  const difference = isBlocked ? "blocked" : "differs";
-  return {
-    name: name.toLowerCase(),
-    what: `the members of pool ${name}`,
-    inputs,
-    state: matches ? "matches" : difference,
-    request: { id, body: poolBody(context, name, pool), etag: pool && (pool.etag ?? live.etag) },
-    awaitedBy,
   };
 }

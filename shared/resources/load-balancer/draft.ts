@@ -4,7 +4,7 @@ import type { ArmFrontend, ArmPool, ArmProbe, ArmRule, LoadBalancer } from "../.
 import type { LoadBalancerSpec } from "../../state/specs.ts";
 import { sameName } from "../../util/text.ts";
 import type { Difference, PlanItem, PlanOutcome } from "../../writer/plan.ts";
-import type { PoolContext } from "../backend-pool/plan.ts";
+import type { PoolContext } from "../backend-pool/members.ts";
 import { frontendsOf, keyOfFrontend, otherRules } from "./live.ts";
 
 function byName<T extends { name: string }>(items: readonly T[] | undefined): Map<string, T> {

@@ -9,7 +9,7 @@ import { task } from "../../state/tasks.ts";
 import { sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import { LEAVE, type PlanItem } from "../../writer/plan.ts";
-import { poolAddresses } from "../backend-pool/plan.ts";
+import { poolAddresses } from "../backend-pool/members.ts";
 import {
   type InventoryFacts,
   type InventoryRead,

@@ -17,7 +17,8 @@ import { equal, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import type { Observation } from "../../writer/kind.ts";
 import { type Plan, type PlanItem, specOf } from "../../writer/plan.ts";
-import { isFilled, isNicBased, isPreconfigured, poolAddresses, poolBody } from "../backend-pool/plan.ts";
+import { isFilled, isNicBased, isPreconfigured } from "../backend-pool/members.ts";
+import { poolBody } from "../backend-pool/plan.ts";
 import { refusalToDetach } from "./detaching.ts";
 import {
   type BalancerEdit,
@@ -173,7 +174,7 @@ function putProbe({ draft }: BalancerEdit, service: PlannedService, { name, ...s
 function putPool(edit: BalancerEdit, service: PlannedService, name: string | undefined): Failure | undefined {
   if (name === undefined) return undefined;
   const { draft, config, balancer } = edit;
-  const pool = draft.pools.get(name.toLowerCase()) ?? poolBody(edit, name, undefined);
+  const pool = draft.pools.get(name.toLowerCase()) ?? poolBody(config, name, undefined, []);
   draft.pools.set(name.toLowerCase(), pool);
   if (!draft.isLive(pool)) noteDifference(service, "add", `pool ${name}`);
   if (isNicBased(pool) && !isPreconfigured(edit)) {
@@ -194,9 +195,6 @@ function putPool(edit: BalancerEdit, service: PlannedService, name: string | und
     );
   }
   service.outcome.incomplete ||= (shared || isLocalPool(edit, service, name)) && !isFilled(edit, pool);
-  if (shared && !isPreconfigured(edit) && poolAddresses(pool).length === 0) {
-    service.outcome.facts.warning = `No node backs load balancer ${balancer}. Check its primaryVMSet and nodeSelector, and the nodes' addresses.`;
-  }
   return undefined;
 }
 

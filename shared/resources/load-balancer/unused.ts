@@ -3,7 +3,7 @@ import { prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import type { ArmFrontend } from "../../azure/resources.ts";
 import { mergeParts, ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
 import type { PlanItem } from "../../writer/plan.ts";
-import { isNicBased, isPreconfigured } from "../backend-pool/plan.ts";
+import { isNicBased, isPreconfigured } from "../backend-pool/members.ts";
 import { type BalancerEdit, isLocalPool, noteDifference, type PlannedService } from "./draft.ts";
 import { nameIn, poolsOf } from "./live.ts";
 

@@ -11,7 +11,7 @@ import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
 import type { BatchItem, KindWriter } from "../../writer/kind.ts";
-import { backendPoolWriter } from "../backend-pool/plan.ts";
+import { backendPoolWriter } from "../backend-pool/writer.ts";
 import { foreignUsageOf, linkedFrontendsOf, privateLinkCollections, refusalToTouch } from "./live.ts";
 import { planBalancer } from "./plan.ts";
 

@@ -14,7 +14,7 @@ import { task } from "../../state/tasks.ts";
 import { memoize, sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import type { PlanItem } from "../../writer/plan.ts";
-import { poolAddresses } from "../backend-pool/plan.ts";
+import { poolAddresses } from "../backend-pool/members.ts";
 import {
   type Inventory,
   type InventoryFacts,

@@ -1,10 +1,11 @@
 // The backends, which can outgrow one row. The `backends` row holds the nodes, and Services' own pools are spread over
 // rows named `backends|<number>`. Format 1 kept those pools in the first row, where they are still read.
 import * as z from "zod";
+import { DEPARTURES } from "../../kubernetes/nodes.ts";
 import { equal, fingerprint } from "../../util/data.ts";
-import type { Backends } from "../documents.ts";
+import type { BackendNode, Backends } from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
-import { decodeValue, encodeValue, mapOf, storedObject, TEXT, TEXTS } from "./fields.ts";
+import { decodeValue, encodeValue, mapOf, NUMBER, storedObject, TEXT, TEXTS } from "./fields.ts";
 
 const KIND = "backends";
 /** Enough for the 150,000 Pods that Kubernetes supports, each an endpoint of several Services. */
@@ -13,12 +14,19 @@ const POOL_ROWS = 32;
 export const BACKENDS_ROWS = { from: KIND, to: `${KIND}~` };
 
 const LOCAL_POOLS = mapOf(z.union([TEXTS, z.literal("all")]));
-const NODE = storedObject<Backends["nodes"][string]>({
+const NODE = storedObject<BackendNode>({
   configuration: TEXT.optional(),
   IPv4: TEXT.optional(),
   IPv6: TEXT.optional(),
+  departure: z.enum(DEPARTURES).optional(),
 });
-const BACKENDS = storedObject<Backends>({ nodes: mapOf(NODE), active: TEXTS, local: LOCAL_POOLS });
+const BACKENDS = storedObject<Backends>({
+  nodes: mapOf(NODE),
+  active: TEXTS,
+  local: LOCAL_POOLS,
+  readyEndpoints: mapOf(TEXTS).optional(),
+  emptyList: z.object({ since: NUMBER, confirmed: z.boolean() }).optional(),
+});
 
 /** `rows` are those in BACKENDS_ROWS, in key order. */
 export function backendsFrom(rows: readonly Row[]): Backends | undefined {

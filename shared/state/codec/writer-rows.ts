@@ -40,10 +40,18 @@ const STORED = z.object({
     .optional(),
   review: FLAG,
   doubt: TEXT.optional(),
-  // `gates` and `repairs` are keyed by `read`, `write` or `pool:<name>`, and `pools` by the bare name.
+  // `gates` and `repairs` are keyed by `read`, `write` or `pool:<name>`, and `pools` and `children` by the bare name.
   gates: mapOf(STORED_BACKOFF).optional(),
   repairs: mapOf(STORED_REPAIR).optional(),
   pools: mapOf(TEXT).optional(),
+  children: mapOf(
+    z.object({
+      waitingSince: NUMBER.optional(),
+      writtenAt: NUMBER.optional(),
+      summary: z.object({ up: NUMBER, down: NUMBER, serving: NUMBER, someUp: TEXTS, someDown: TEXTS }).optional(),
+    }),
+  ).optional(),
+  childWentLast: FLAG,
   suspects: TEXTS.optional(),
   stride: NUMBER.optional(),
   restoreRejected: FLAG,
@@ -72,18 +80,28 @@ function statusFrom({ flight, review }: StoredWriter): WriteStatus {
 }
 
 function decodeWriter(stored: StoredWriter): WriterState {
-  const { gates = {}, repairs = {}, pools = {} } = stored;
+  const { gates = {}, repairs = {}, pools = {}, children = {} } = stored;
   const prefixed = [...Object.keys(gates), ...Object.keys(repairs)].filter((key) => key.startsWith(POOL));
-  const names = new Set([ITSELF, ...Object.keys(pools), ...prefixed.map((key) => key.slice(POOL.length))]);
+  const names = new Set([
+    ITSELF,
+    ...Object.keys({ ...pools, ...children }),
+    ...prefixed.map((key) => key.slice(POOL.length)),
+  ]);
   const targets = [...names].map((name): [string, TargetState] => [
     name,
-    { backoff: gates[storedTarget(name)], repair: repairs[storedTarget(name)], matched: own(pools, name) },
+    {
+      backoff: gates[storedTarget(name)],
+      repair: repairs[storedTarget(name)],
+      matched: own(pools, name),
+      ...own(children, name),
+    },
   ]);
   return {
     status: statusFrom(stored),
     unconfirmedEtag: stored.doubt,
     readBackoff: gates.read,
     targets: Object.fromEntries(targets.filter(([, target]) => !equal(target, {}))),
+    childWentLast: stored.childWentLast,
     suspects: stored.suspects,
     retryBatchSize: stored.stride,
     restoreRejected: stored.restoreRejected,
@@ -115,6 +133,13 @@ function encodeWriter(state: WriterState): StoredWriter {
     ]),
     repairs: mapIfAny(targets.map(([name, { repair }]) => [storedTarget(name), repair])),
     pools: mapIfAny(targets.map(([name, { matched }]) => [name, matched])),
+    children: mapIfAny(
+      targets.map(([name, { waitingSince, writtenAt, summary }]) => [
+        name,
+        (waitingSince ?? writtenAt ?? summary) === undefined ? undefined : { waitingSince, writtenAt, summary },
+      ]),
+    ),
+    childWentLast: state.childWentLast,
     suspects: state.suspects,
     stride: state.retryBatchSize,
     restoreRejected: state.restoreRejected,

@@ -1,0 +1,141 @@
+// Which members a backend pool holds, and which it should, with the admin state of each.
+import { configurationOf, sharedPoolKind, sideOf } from "../../azure/names.ts";
+import type { ArmPool, ArmPoolMember } from "../../azure/resources.ts";
+import type { ClusterConfig } from "../../config/config.ts";
+import type { Departure } from "../../kubernetes/nodes.ts";
+import { borrowsNodes, knowsNoNode, membersOf } from "../../nodes/backends.ts";
+import type { Backends } from "../../state/documents.ts";
+import { own } from "../../util/data.ts";
+import { sameName } from "../../util/text.ts";
+import { readAddress } from "../../util/values.ts";
+
+export interface PoolContext {
+  config: ClusterConfig;
+  balancer: string;
+  backends: Backends | undefined;
+}
+
+export interface PoolMember {
+  node: string;
+  address: string;
+  /** `Down` takes no new connections, and keeps the open ones. With `None`, the probe decides. */
+  adminState: "None" | "Down";
+}
+
+/** How a pool is used, as far as that limits draining. */
+export interface PoolUse {
+  /** Admin state does nothing for a rule without a probe. */
+  hasRuleWithoutProbe: boolean;
+  /** The Services whose rules send to it. */
+  services: readonly string[];
+}
+
+/** Whether the configuration says that someone else fills this load balancer's pools. */
+export function isPreconfigured({ config, balancer }: Omit<PoolContext, "backends">): boolean {
+  const types = config.azure.preconfiguredPools;
+  return types === "all" || types === (sideOf(balancer) === "internal" ? "internal" : "external");
+}
+
+export function isNicBased({ properties }: ArmPool): boolean {
+  const members = properties.loadBalancerBackendAddresses ?? [];
+  return (
+    Boolean(properties.backendIPConfigurations?.length) ||
+    members.some((member) => member.properties.networkInterfaceIPConfiguration)
+  );
+}
+
+export function addressOfMember({ properties }: ArmPoolMember): string | undefined {
+  return readAddress(properties.ipAddress ?? "");
+}
+
+export function poolAddresses(pool: ArmPool | undefined): string[] {
+  return addressesWhere(pool, () => true);
+}
+
+/** The members that take new connections. */
+export function addressesUp(pool: ArmPool | undefined): string[] {
+  return addressesWhere(pool, (member) => !isDown(member));
+}
+
+export function addressesDown(pool: ArmPool | undefined): string[] {
+  return addressesWhere(pool, isDown);
+}
+
+function isDown({ properties }: ArmPoolMember): boolean {
+  return sameName(properties.adminState, "Down");
+}
+
+function addressesWhere(pool: ArmPool | undefined, counts: (member: ArmPoolMember) => boolean): string[] {
+  return (pool?.properties.loadBalancerBackendAddresses ?? [])
+    .filter(counts)
+    .flatMap((member) => addressOfMember(member) ?? []);
+}
+
+/** Whether traffic sent to this pool reaches a node, as far as there is one to reach. */
+export function isFilled(context: PoolContext, pool: ArmPool): boolean {
+  if (isPreconfigured(context)) return true;
+  const members = membersOf(context.backends, context.config, context.balancer, pool.name);
+  return members !== undefined && (members.size === 0 || addressesUp(pool).some((address) => members.has(address)));
+}
+
+/** Undefined leaves the pool as it is. */
+export function desiredMembers(
+  context: PoolContext,
+  name: string,
+  live: ArmPool | undefined,
+  use: PoolUse,
+): PoolMember[] | undefined {
+  const { config, balancer, backends } = context;
+  const candidates = isPreconfigured(context) ? undefined : membersOf(backends, config, balancer, name);
+  // A shared pool is never emptied, nor is any pool while no node is known: its old members may still be serving.
+  const keepsOldMembers =
+    candidates?.size === 0 && (sharedPoolKind(config, name) !== undefined || knowsNoNode(backends));
+  if (backends === undefined || candidates === undefined || keepsOldMembers) return undefined;
+
+  // Other configurations' nodes may have no room for this one's rules, so it borrows more only when it has none left.
+  const isBorrowing =
+    sharedPoolKind(config, name)?.nodes === "assigned" && borrowsNodes(backends, config, configurationOf(balancer));
+  const present = new Set(poolAddresses(live));
+  const remaining = [...candidates].filter(([address]) => present.has(address));
+  const hasEnough = isBorrowing && remaining.some(([, node]) => own(backends.nodes, node)?.departure === undefined);
+  const nodes = hasEnough ? new Map(remaining) : candidates;
+  const draining = nodesToDrain(backends, nodes, new Set(addressesUp(live)), use.services);
+  const members = [...nodes].map(([address, node]): PoolMember => ({
+    node,
+    address,
+    adminState: draining.has(node) ? "Down" : "None",
+  }));
+  return use.hasRuleWithoutProbe ? members.filter(({ adminState }) => adminState !== "Down") : members;
+}
+
+/**
+ * The departing nodes among a pool's members. Draining must not cause the outage that it is there to prevent, so one
+ * is spared if no other member has a ready endpoint of some Local Service on the pool, or if no other would be up.
+ */
+function nodesToDrain(
+  backends: Backends,
+  members: ReadonlyMap<string, string>,
+  upNow: ReadonlySet<string>,
+  services: readonly string[],
+): Set<string> {
+  const departure = (node: string): Departure | undefined => own(backends.nodes, node)?.departure;
+  // The best to spare is a machine that still runs, and then one that is up already, so that the choice does not flap.
+  const rank = ([address, node]: [string, string]): number =>
+    2 * Number(departure(node) === "stopped") + Number(!upNow.has(address));
+  const departing = [...members]
+    .filter(([, node]) => departure(node) !== undefined)
+    .sort((a, b) => rank(a) - rank(b))
+    .map(([, node]) => node);
+  const draining = new Set(departing);
+  const all = new Set(members.values());
+  const endpoints = services.map(
+    (service) => own(backends.readyEndpoints, service)?.filter((node) => all.has(node)) ?? [],
+  );
+  for (const needed of [...endpoints, [...all]]) {
+    const spared = needed.every((node) => draining.has(node))
+      ? departing.find((node) => needed.includes(node))
+      : undefined;
+    if (spared !== undefined) draining.delete(spared);
+  }
+  return draining;
+}

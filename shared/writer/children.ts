@@ -1,0 +1,90 @@
+// Child resources, such as a load balancer's pools: what is remembered of each, whose turn it is, and which are down.
+import type { Failure } from "../azure/failure.ts";
+import { stateOf } from "../azure/resources.ts";
+import { isWorthReporting } from "../runner/backoff.ts";
+import { ownedNames } from "../state/owned-parts.ts";
+import { ITSELF, type TargetState, targetStateOf } from "../state/writer-state.ts";
+import { equal, own, withKey } from "../util/data.ts";
+import type { Batch } from "./batch.ts";
+import { isBackingOff } from "./items.ts";
+import type { Observation } from "./kind.ts";
+import type { ChildPlan } from "./plan.ts";
+import type { Proposal } from "./proposals.ts";
+import { repairConflictFailure } from "./repairs.ts";
+import { amendItems, withState, type Writer } from "./writer.ts";
+
+const URGENCIES: readonly ChildPlan["urgency"][] = ["outage", "degraded", "routine"];
+
+/** A child that only Services in backoff wait for is not made until one of them may try again. */
+export function planChildren({ kind, items }: Writer, observation: Observation, now: number): ChildPlan[] {
+  const backingOff = new Set(items.filter((item) => isBackingOff(item, now)).map(({ record }) => record.name));
+  const plans = kind.child?.plan(observation, items) ?? [];
+  return plans.filter(
+    ({ awaitedBy }) => awaitedBy.length === 0 || awaitedBy.some((service) => !backingOff.has(service)),
+  );
+}
+
+/** Remembers what this read shows of each child, and forgets those that are gone. */
+export function rememberChildren(writer: Writer, children: readonly ChildPlan[], now: number): Writer {
+  const remember = ({ name, inputs, state, summary }: ChildPlan): TargetState => {
+    const before = targetStateOf(writer.state, name);
+    if (state === "matches") return { repair: before.repair, matched: inputs, summary };
+    // Others may have begun to differ during this child's write, and are seen only now. So its turn counts until now.
+    const writtenAt = writer.succeeded?.target === name ? now : before.writtenAt;
+    return { ...before, summary, writtenAt, waitingSince: before.waitingSince ?? now };
+  };
+  const targets = Object.fromEntries(children.map((child) => [child.name, remember(child)]));
+  return withState(writer, { targets: withKey(targets, ITSELF, own(writer.state.targets, ITSELF)) });
+}
+
+/**
+ * Azure runs one operation at a time on a resource and its children. Among children, the most urgent goes first and
+ * then the longest waiting, but none goes twice while another waits. The resource itself alternates with them, and
+ * gives way only to a child's outage. A Failed resource is restored first.
+ */
+export function takeTurn(
+  { writer, observation }: Batch,
+  itself: Proposal | undefined,
+  children: readonly Proposal[],
+): Proposal | undefined {
+  const { state } = writer;
+  const waitingSince = ({ write }: Proposal): number => targetStateOf(state, write.target).waitingSince ?? 0;
+  const oldest = Math.min(...children.map(waitingSince));
+  const hasHadTurn = ({ write }: Proposal): boolean => (targetStateOf(state, write.target).writtenAt ?? -1) >= oldest;
+  const [child] = children.toSorted(
+    (a, b) =>
+      Number(hasHadTurn(a)) - Number(hasHadTurn(b)) ||
+      URGENCIES.indexOf(a.urgency) - URGENCIES.indexOf(b.urgency) ||
+      waitingSince(a) - waitingSince(b),
+  );
+  if (itself === undefined || child === undefined) return itself ?? child;
+  if (stateOf(observation.live) === "failed") return itself;
+  const cannotWait = child.urgency === "outage" && !hasHadTurn(child);
+  return state.childWentLast && !cannotWait ? itself : child;
+}
+
+/** Marks each Service whose traffic has no way through one of its children, since status is read from the record. */
+export function showOutages(writer: Writer, cluster: Observation["state"], now: number): Writer {
+  const { child } = writer.kind;
+  if (child === undefined) return writer;
+  const outages = new Map(
+    Object.entries(writer.state.targets).map(([name, target]) => [
+      name,
+      target.summary &&
+        child.outageOf({ ...writer, state: cluster }, name, target.summary, obstacleTo(writer, target, now)),
+    ]),
+  );
+  return amendItems(writer, ({ applied }) => {
+    const outage = ownedNames(applied, child.partType)
+      .map((name) => outages.get(name))
+      .find((one) => one !== undefined);
+    return equal(outage, applied?.outage) ? undefined : { outage };
+  });
+}
+
+/** What keeps Berth from writing this child, other than waiting its turn. */
+function obstacleTo(writer: Writer, { backoff, repair, waitingSince }: TargetState, now: number): Failure | undefined {
+  const failing = [writer.state.readBackoff, backoff].find((one) => one !== undefined && isWorthReporting(one));
+  const awaitsRepair = waitingSince !== undefined && repair !== undefined && repair.count > 1 && repair.notBefore > now;
+  return failing?.failure ?? (awaitsRepair ? repairConflictFailure(writer, repair) : undefined);
+}

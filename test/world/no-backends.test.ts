@@ -1,0 +1,102 @@
+import { expect, test } from "vitest";
+import { addNode, membersOfPool, setEndpoints } from "../support/pools.ts";
+import { service } from "../support/services.ts";
+import { TestWorld, TWO } from "../support/world.ts";
+
+const CONTROL_PLANE = { "node-role.kubernetes.io/control-plane": "" };
+const ONE = [{ name: "lb1", primaryVMSet: "system" }];
+
+function replaceNodes(world) {
+  addNode(world, 7);
+  for (const name of ["node-0", "node-1", "node-2"]) world.cluster.deleteNode(name);
+}
+
+test("when a configuration's only node is deleted, its Service keeps its address and says so, until a node comes", async () => {
+  const world = new TestWorld({
+    configurations: [TWO[0], { ...TWO[1], nodeSelector: { matchLabels: { edge: "yes" } } }],
+  });
+  const on = (name) => ({ annotations: { "azure-load-balancer-configurations": name } });
+  await world.apply(service("other", on("lb1")), service("web", on("lb2")));
+  const address = world.address("web");
+  world.cluster.deleteNode("node-2");
+  addNode(world, 7, "renamed");
+  await world.settle();
+  expect([world.says("web"), world.address("web"), world.place("other")]).toEqual([
+    expect.stringMatching(/^NoBackends: No node backs pool kubernetes of load balancer lb2\. .*primaryVMSet/),
+    address,
+    "lb1",
+  ]);
+
+  addNode(world, 8, "user");
+  await world.settle();
+  expect(world.place("web")).toBe("lb2");
+});
+
+test.each([
+  ["pool writes are forbidden", (request) => request.kind === "write", { status: 403, code: "AuthorizationFailed" }],
+  ["pool writes meet a lock", (request) => request.kind === "write", { status: 409, code: "ScopeLocked" }],
+  ["every request is refused", () => true, { status: 403, code: "AuthorizationFailed" }],
+])("when the nodes are replaced while %s, the Service is not Ready until that ends", async (_, when, refuse) => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  const fault = world.arm.inject({ when, refuse });
+  addNode(world, 6);
+  await world.settle();
+  expect(world.place("web")).toBe("kubernetes");
+
+  replaceNodes(world);
+  await world.settle();
+  expect(world.says("web")).toMatch(/^NoBackends: .*Berth cannot update the pool\. Azure/);
+  fault.remove();
+  await world.runFor(320);
+  expect([world.place("web"), membersOfPool(world)]).toEqual(["kubernetes", ["node-6", "node-7"]]);
+});
+
+test("a pool that is only a slow write behind changes no status", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  world.arm.latencyMs = 40_000;
+  const before = world.clusterWrites.length;
+  replaceNodes(world);
+  await world.runFor(200);
+  expect([membersOfPool(world), world.clusterWrites.length]).toEqual([["node-7"], before]);
+});
+
+test("when every node is gone the pool is kept, and a second empty list makes the Service not Ready", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  for (const name of ["node-0", "node-1", "node-2"]) world.cluster.nodes.delete(name);
+  world.deliver("message", { v: 1, cluster: "test", tasks: [{ step: "nodes", name: "" }] });
+  await world.runFor(5);
+  expect(world.place("web")).toBe("kubernetes");
+  await world.settle();
+  expect([world.says("web"), membersOfPool(world).length]).toEqual([
+    expect.stringMatching(/^NoBackends: .*no eligible node/),
+    3,
+  ]);
+});
+
+test.each([
+  [true, /^NoBackends: .*excludeMasterFromStandardLB/, []],
+  [false, /^Ready/, ["master"]],
+])(
+  "with only control-plane nodes, and excludeMasterFromStandardLB %s",
+  async (excludeMasterFromStandardLB, says, members) => {
+    const nodes = [{ name: "master", pool: "system", ips: ["10.224.200.10"], labels: CONTROL_PLANE }];
+    const world = new TestWorld({ azure: { excludeMasterFromStandardLB } }, { nodes });
+    await world.apply(service("web"));
+    expect([world.says("web"), membersOfPool(world)]).toEqual([expect.stringMatching(says), members]);
+  },
+);
+
+test("a Local Service is Ready with no endpoints, and not with endpoints only on an excluded node", async () => {
+  const world = new TestWorld({ configurations: ONE });
+  setEndpoints(world, "web", []);
+  await world.apply(service("web", { externalTrafficPolicy: "Local" }));
+  expect(world.place("web")).toBe("lb1");
+
+  addNode(world, 7, "system", CONTROL_PLANE);
+  setEndpoints(world, "web", ["node-7"]);
+  await world.settle();
+  expect(world.says("web")).toMatch(/^NoBackends: .*None of the Service's endpoints/);
+});
