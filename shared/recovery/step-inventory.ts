@@ -1,7 +1,7 @@
 // Reads all that Azure holds for a cluster, in as many requests as there are pages.
+import pLimit from "p-limit";
 import { type AzureFailureKind, failureOf } from "../azure/errors.ts";
 import { type AzureFault, type Failure, faultOf, httpStatusOf } from "../azure/failure.ts";
-import type { Resource } from "../azure/resources.ts";
 import type { Cloud, Run } from "../ports.ts";
 import { KINDS_IN_REMOVAL_ORDER } from "../resources/index.ts";
 import type { Inventory, InventoryScope } from "../resources/kind.ts";
@@ -10,20 +10,23 @@ import { momentOf } from "../runner/records.ts";
 import type { Backoff } from "../state/backoff.ts";
 import { flatFault } from "../state/codec/failures.ts";
 
+const CONNECTIONS = 8;
+
 export async function takeInventory(cloud: Cloud, scope: InventoryScope): Promise<Inventory> {
   const inventory: Inventory = { resources: new Map(), read: new Set() };
   for (const { armType, inventory: readsFor } of KINDS_IN_REMOVAL_ORDER) {
-    const selected: [string, Resource][] = [];
-    for (const read of readsFor?.(scope, inventory) ?? []) {
+    // Side by side, so that slow reads of many resource groups still end within the host's `functionTimeout`.
+    const selected = await pLimit(CONNECTIONS).map(readsFor?.(scope, inventory) ?? [], async (read) => {
       try {
         const found = read.request === "list" ? await cloud.list(read.id) : [await cloud.get(read.id)];
-        selected.push(...read.select(found.filter((live) => live !== undefined)));
         inventory.read.add(read.id);
+        return read.select(found.filter((live) => live !== undefined));
       } catch (error) {
         if (!read.mayBeRefused || ![400, 403].includes(httpStatusOf(faultOf(error)) ?? 0)) throw error;
+        return [];
       }
-    }
-    inventory.resources.set(armType, new Map(selected));
+    });
+    inventory.resources.set(armType, new Map(selected.flat()));
   }
   return inventory;
 }

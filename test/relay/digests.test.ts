@@ -148,6 +148,19 @@ describe("other kinds", () => {
     ["Node", "providerID", true, (it) => (it.spec.providerID = "azure:///a")],
     ["Node", "deletion", true, (it) => (it.metadata.deletionTimestamp = "now")],
     ["Node", "conditions", false, (it) => (it.status.conditions = [{ type: "Ready" }])],
+    ["Node", "cordon", true, (it) => (it.spec.unschedulable = true)],
+    [
+      "Node",
+      "spot eviction",
+      true,
+      (it) => (it.status.conditions = [{ type: "VMEventScheduled", status: "True", message: "Preempt Scheduled" }]),
+    ],
+    [
+      "Node",
+      "freeze",
+      false,
+      (it) => (it.status.conditions = [{ type: "VMEventScheduled", status: "True", message: "Freeze Scheduled" }]),
+    ],
     ["Namespace", "labels", true, (it) => (it.metadata.labels.a = "b")],
     ["Namespace", "annotations", false, (it) => (it.metadata.annotations = { a: "b" })],
     ["ServiceSet", "generation", true, (it) => (it.metadata.generation = 2)],
@@ -155,6 +168,7 @@ describe("other kinds", () => {
     ["ServiceSet", "deletion", true, (it) => (it.metadata.deletionTimestamp = "now")],
     ["ServiceSet", "status", false, (it) => (it.status.conditions = [{ type: "Ready" }])],
     ["Slice", "nodes", true, (it) => (it.endpoints = null)],
+    ["Slice", "readiness", true, (it) => (it.endpoints[0].conditions = { ready: false })],
     ["Slice", "pods on the same nodes", false, (it) => it.endpoints.unshift({ nodeName: "y" }, {})],
   ])("%s: a change of %s is news: %s", (kind, _, isNews, edit) => {
     expect(changedKeys(digests[kind](object), digests[kind](edited(object, edit)))).toHaveLength(isNews ? 1 : 0);

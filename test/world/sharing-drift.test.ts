@@ -50,3 +50,16 @@ test.each(cases)(
     ).toEqual([]);
   },
 );
+
+test("a frontend that its Service has left to a sharer goes with that sharer, and is no drift of the first", async () => {
+  const world = new TestWorld();
+  await world.apply(service("first", { annotations: INTERNAL }));
+  const pin = { ...INTERNAL, "azure-load-balancer-ipv4": world.address("first") };
+  await world.apply(service("second", { annotations: pin, ports: [port(443)] }));
+  await world.apply(service("first", { annotations: { ...INTERNAL, "azure-load-balancer-ipv4": "10.224.0.99" } }));
+  await world.delete("second");
+  expect([
+    world.balancer("kubernetes-internal").frontends.length,
+    world.events("first", "RepairedLoadBalancer"),
+  ]).toEqual([1, []]);
+});

@@ -22,9 +22,15 @@ export function removeUnused(
       pool: draft.allRules().flatMap(poolsOf),
     },
   );
+  const used = new Set(services.flatMap(({ applied }) => ownedNames(applied, "frontend")));
   const removed = services.flatMap((service) => {
     removeProbesAndPools(edit, service, needed);
-    return removeFrontends(edit, service, needed, prefixes).map((frontend) => ({ service, frontend }));
+    // A frontend goes with its last user, who need not be the Service that it is named after.
+    const unclaimed = draft.namesUnder(service.prefixes).filter((name) => !used.has(name));
+    const names = [...unclaimed, ...ownedNames(service.applied, "frontend")].filter(
+      (name) => !needed.frontend?.includes(name),
+    );
+    return removeFrontends(edit, service, names, prefixes).map((frontend) => ({ service, frontend }));
   });
 
   // Azure allows no pool or probe without a frontend, so the last frontend stays for the foreign ones.
@@ -57,13 +63,13 @@ function removeProbesAndPools(edit: BalancerEdit, service: PlannedService, neede
 function removeFrontends(
   { draft, linked }: BalancerEdit,
   service: PlannedService,
-  needed: OwnedParts,
+  names: readonly string[],
   prefixes: ReadonlySet<string>,
 ): ArmFrontend[] {
   const removed: ArmFrontend[] = [];
-  for (const name of new Set([...draft.namesUnder(service.prefixes), ...ownedNames(service.applied, "frontend")])) {
+  for (const name of names) {
     const frontend = draft.frontends.get(name);
-    if (frontend === undefined || prefixIn(name) === undefined || needed.frontend?.includes(name)) continue;
+    if (frontend === undefined || prefixIn(name) === undefined) continue;
     const rules = draft.rulesOn(name);
     if (linked.has(name) || rules.some((rule) => !prefixes.has(prefixIn(rule.name) ?? "")))
       keepOnRecord(service, frontend);
