@@ -1,11 +1,8 @@
 // What must hold once edits and faults have stopped. Each `find` function describes the first violation it meets.
 import { configurationOf, sideOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf } from "../../shared/kubernetes/objects.ts";
+import { isPrivate } from "../../shared/util/values.ts";
 import { children, same } from "../arm/json.ts";
-import { balancerOf, followsAnAddress } from "./promises.ts";
-import { type SimulatedService, type Scenario } from "./scenario.ts";
-import { isCurrent, isHeldBack } from "./sets.ts";
-import { admits, routeOf, sampleSources } from "./traffic.ts";
 import {
   isRestricted,
   type Mistake,
@@ -14,6 +11,10 @@ import {
   shouldAdmit,
   type DesiredService,
 } from "./desired-service.ts";
+import { balancerOf, followsAnAddress } from "./promises.ts";
+import { type SimulatedService, type Scenario } from "./scenario.ts";
+import { isCurrent, isHeldBack } from "./sets.ts";
+import { admits, routeOf, sampleSources } from "./traffic.ts";
 
 const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
   timeout: ["InvalidSpec"],
@@ -32,7 +33,8 @@ const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
 /** Whether the message is Azure's refusal at a drawn limit that Berth had no means of staying within. */
 function isAtDrawnLimit(
   { world, conditions, services, tableLost }: Scenario,
-  clusterName: string,
+  { clusterName, desired }: SimulatedService,
+  address: string,
   message: string,
 ): boolean {
   if (conditions.securityRules !== undefined && message.includes("SecurityRuleCountLimitReached")) return true;
@@ -42,7 +44,9 @@ function isAtDrawnLimit(
   const hasEndpointPool =
     localPools === "endpoints" &&
     services.some((one) => one.clusterName === clusterName && one.history.some(({ local }) => local));
-  const canCountRules = multiple && !hasEndpointPool && !tableLost;
+  // A flip has rules on both sides, which may pass `maxRules` up to the 300 that real Azure allows.
+  const isFlipping = address !== "" && isPrivate(address) !== Boolean(desired?.internal);
+  const canCountRules = multiple && !hasEndpointPool && !isFlipping && !tableLost;
   return (
     conditions.rulesPerNode !== undefined &&
     !canCountRules &&
@@ -62,7 +66,7 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     scenario.maxRules(service.clusterName);
   const live = service.cluster.services.get(service.name)!;
   const [address = ""] = ingressOf(live);
-  const atLimit = isAtDrawnLimit(scenario, service.clusterName, readyConditionOf(live)?.message ?? "");
+  const atLimit = isAtDrawnLimit(scenario, service, address, readyConditionOf(live)?.message ?? "");
   const listed = scenario.configurations[service.clusterName]!;
   const namesRemoved =
     listed.length > 0 && desired.configuration && !listed.some(({ name }) => same(name, desired.configuration));

@@ -15,7 +15,7 @@ export interface AddressLocks {
   attached: ReadonlyMap<string, ReadonlySet<string>>;
   /** A private address is detached for a move, so Azure could give it to a new frontend. */
   addressInTransit: boolean;
-  /** A write is pending in which Azure picks a private address, and it would pick one that a move detached now. */
+  /** A write is due or pending in which Azure picks a private address, and it would pick one that a move detached now. */
   allocating: boolean;
   /** The addresses that have security rules, or are about to, for a Service that does not hold them. */
   additional: ReadonlySet<string>;
@@ -50,7 +50,9 @@ export const addressLocksOf = memoize((services: Records): AddressLocks => {
   // An address that another Service has attached cannot be given away, and waiting for it could last for ever.
   const addressInTransit = records.flatMap(addressesInTransit).some((address) => !firmlyAttached.has(address));
   const additional = new Set(records.flatMap(additionalAddressesOf));
-  return { attached, addressInTransit, allocating: records.some(isAllocating), additional };
+  // Two writers can decide at the same moment, so a write counts before it is recorded, unless a move holds it back.
+  const allocating = records.some((record) => isAllocating(record) && (!addressInTransit || isBeingWritten(record)));
+  return { attached, addressInTransit, allocating, additional };
 });
 
 function additionalAddressesOf(record: ServiceRecord): string[] {
@@ -90,9 +92,15 @@ function isLasting(backoff: Pick<Backoff, "failure" | "attempts"> | undefined): 
 function isAllocating(record: ServiceRecord): boolean {
   const target = targetOf(record);
   if (target?.intent.side !== "internal") return false;
-  const applied = record.balancers[target.balancer];
-  const isUnderWay = applied?.writing === true && applied.backoff === undefined && applied.resourceError === undefined;
-  return isUnderWay && needsNewAddress(record, target.balancer, target.intent.loadBalancer);
+  const { backoff, resourceError } = record.balancers[target.balancer] ?? {};
+  // Throttling ends for all writers at once, and holds up the move as well.
+  const isFailing =
+    backoff !== undefined || (resourceError !== undefined && resourceError.failure.kind !== "throttled");
+  return !isFailing && needsNewAddress(record, target.balancer, target.intent.loadBalancer);
+}
+
+function isBeingWritten(record: ServiceRecord): boolean {
+  return record.balancers[targetOf(record)?.balancer ?? ""]?.writing === true;
 }
 
 function needsNewAddress(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec): boolean {

@@ -123,9 +123,12 @@ function rulesStillNeeded(
     rulesOf(applied?.spec).some(({ backendPort }) => backendPort === 0 || String(backendPort) === port);
   // A flip's old side keeps its old sources, since the new ones are meant for other clients. Both sides are
   // restricted if a source cannot be read, or if Azure rejects the new side, since the old one may then stay for good.
-  const isRejected = [record.balancers[target?.balancer ?? ""], ...Object.values(record.publicIps)].some(
-    (state) => state?.backoff?.failure.kind === "rejected",
-  );
+  const newSide = [
+    record.balancers[target?.balancer ?? ""],
+    appliedSecurityRules(record),
+    ...Object.values(record.publicIps),
+  ];
+  const isRejected = newSide.some((state) => state?.backoff?.failure.kind === "rejected");
   const restrictsThisSide =
     sideOf(balancer) === target?.intent.side || record.claim.unreadableSources !== undefined || isRejected;
   const limit = restrictsThisSide ? target?.intent.access : undefined;

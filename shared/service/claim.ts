@@ -184,11 +184,12 @@ export function revise(claim: Claim, source: ClaimSource, lookupBackoff?: Backof
   // The edit is not applied, but it still narrows access. A pause makes that wait too, unless a source cannot be read.
   const narrows = !access.open && (!paused || unreadableSources !== undefined);
   const last = claim.intent;
-  const idle = intent !== undefined && equal(desired, { intent: last, labels: claim.labels, allowed: claim.allowed });
+  const kept = last && narrows ? narrowIntent(last, access) : last;
+  const idle = intent !== undefined && equal(desired, { intent: kept, labels: claim.labels, allowed: claim.allowed });
   const pause = idle ? "idle" : "editWaiting";
   return {
     ...base,
-    intent: last && narrows ? narrowIntent(last, access) : last,
+    intent: kept,
     unreadableSources,
     accessLimit: !last && narrows ? withinLimits(access) : undefined,
     paused: paused ? pause : undefined,

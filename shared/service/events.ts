@@ -41,9 +41,9 @@ export function warningEvents(record: ServiceRecord, config: ClusterConfig): Des
   const { uid, warnings = [] } = record.claim;
   const warningsIn = (states: Record<string, AppliedState>): string[] =>
     Object.values(states).flatMap(({ warning }) => warning ?? []);
-  const events = [
-    ...[...warnings, ...warningsIn(record.publicIps)].map((message) => warningEvent("AnnotationIgnored", message, uid)),
-  ];
+  const events = [...warnings, ...warningsIn(record.publicIps)].map((message) =>
+    warningEvent("AnnotationIgnored", message, uid),
+  );
   if (config.securityRules !== "unmanaged") return events;
   const needed = securityRulesFor(record, targetOf(record)).filter(({ ifDenied }) => !ifDenied);
   if (needed.length === 0) return events;

@@ -7,12 +7,17 @@ import { ITSELF } from "../state/writer-state.ts";
 import { equal, fingerprint, memoize } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import type { BatchItem } from "./kind.ts";
-import { describeDifferences, specOf } from "./plan.ts";
+import { describeDifferences, type Difference, specOf } from "./plan.ts";
 import { amendItems, failureFrom, showResourceErrors, showsRepairConflict, type Writer } from "./writer.ts";
 
 /** What differs for this Service although Berth has already written exactly this spec. */
 export function driftOf(batch: Batch, item: BatchItem): Drift | undefined {
-  const differences = batch.plan.outcomes.get(item.record.name)?.differences ?? [];
+  // While an unanswered write of Berth's may still arrive, a part that is too many may have come from that write.
+  const mayBeOwnLeftover = ({ action }: Difference): boolean =>
+    action === "remove" && item.applied?.watchUntil !== undefined;
+  const differences = (batch.plan.outcomes.get(item.record.name)?.differences ?? []).filter(
+    (one) => !mayBeOwnLeftover(one),
+  );
   if (differences.length === 0 || !isAlreadyWritten(batch, item)) return undefined;
   // Services on one address share tags and security rules. What one of them is changing is no drift of the others'.
   if (differences.every(({ what }) => partsBeingChanged(batch).has(what))) return undefined;

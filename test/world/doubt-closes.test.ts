@@ -163,6 +163,16 @@ describe("an edit that is refused still narrows an open Service", () => {
   });
 });
 
+test("a flip whose new security rules Azure rejects narrows the old side too", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  world.arm.limits.securityAddresses = 10;
+  await world.apply(service("web", { annotations: { ...INTERNAL, ...DENY }, ...from(OFFICE, ...manyRanges(20)) }));
+  await world.runFor(200);
+  expect(world.says("web")).toMatch(/^AzureRejected/);
+  expect(admitted(world).filter((who) => who !== "office")).toEqual([]);
+});
+
 test.each([
   ["2,001 ranges", from(...manyRanges(2000), OFFICE)],
   ["an invalid annotation", { ...from(OFFICE, PARTNER), annotations: INVALID }],
@@ -175,13 +185,15 @@ test.each([
 
 test("while paused, sources that can be read wait, and the condition names those that cannot", async () => {
   const world = new TestWorld();
-  const paused = (ranges: string) =>
-    service("web", { annotations: { "berth.dev/paused": "true", "azure-allowed-ip-ranges": ranges } });
+  const paused = (ranges: string, ports = [port(80)]) =>
+    service("web", { annotations: { "berth.dev/paused": "true", "azure-allowed-ip-ranges": ranges }, ports });
   await world.apply(service("web"));
   await world.apply(paused(OFFICE));
   expect(admitted(world)).toEqual(EVERYONE);
   await world.apply(paused("nonsense"));
   expect(admitted(world)).toEqual([]);
+  expect(world.says("web")).toMatch(/^InvalidSource: "nonsense".*Closed to all sources/);
+  await world.apply(paused("nonsense", [port(81)]));
   expect(world.says("web")).toMatch(/^Paused: .*"nonsense".*Closed to all sources/);
 });
 

@@ -1,5 +1,6 @@
 // Azure gives a moving Service's private address to another Service, while the move is failing.
 import { expect, test } from "vitest";
+import { routeOf } from "../../sandbox/simulation/traffic.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { TestWorld, TWO } from "../support/world.ts";
 
@@ -40,4 +41,17 @@ test("a move that waits for a private address which another Service now pins hol
   expect(world.says("web")).toMatch("lb1: the pinned address is there");
   await world.apply(service("third", { annotations: on("lb1") }));
   expect(world.place("third")).toBe("lb1-internal");
+});
+
+test("a move does not detach its address while another Service is due to be given one", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: on("lb1") }));
+  const address = world.address("web");
+  const throttle = world.arm.inject({ when: ({ name }) => name === "lb2-internal", refuse: { status: 429 } });
+  await world.apply(service("new", { annotations: on("lb2") }));
+  await world.apply(service("web", { annotations: on("lb2") }));
+  expect(routeOf(world.arm, { address, protocol: "Tcp", port: 80 })?.balancer.name).toBe("lb1-internal");
+  throttle.remove();
+  await world.until(() => world.place("web") === "lb2-internal" && world.place("new"));
+  expect(world.address("web")).toBe(address);
 });

@@ -15,7 +15,6 @@ import {
   moment,
   NOW,
   observationOf,
-  recorded,
   REJECTED,
   writerOf,
 } from "./fixture.ts";
