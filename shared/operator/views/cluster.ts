@@ -1,6 +1,7 @@
 // What `berth status` and the status page show. It is plain data, and is also their JSON.
 import type { ClusterConfig } from "../../config/config.ts";
 import type { Timing } from "../../config/schema.ts";
+import type { Problem } from "../../health/problem.ts";
 import { nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
 import { Capacity } from "../../placement/capacity.ts";
 import { KINDS } from "../../resources/index.ts";
@@ -38,6 +39,7 @@ export interface ClusterView {
   app: AppView;
   /** What could not be read for this view, and why. */
   unread: string[];
+  problems: Problem[];
   configurations: ConfigurationView[];
   services: ServiceView[];
   /** Failures of whole resources and of ServiceSets, whether or not a Service waits for them. */
@@ -122,6 +124,7 @@ export function clusterView(
     mode: config.mode,
     app: appView(state.heartbeat, timing, now),
     unread,
+    problems: [],
     configurations: configurationViews(facts, services),
     services,
     failures: resourceFailures(state),
