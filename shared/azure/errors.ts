@@ -58,11 +58,15 @@ const FIXES: [RegExp, string][] = [
   [/Policy|ScopeLocked/i, "An Azure policy or lock forbids the change. Ask for an exemption."],
 ];
 
+export function adviceForCode(code: string): string | undefined {
+  return FIXES.find(([pattern]) => pattern.test(code))?.[1];
+}
+
 /** Azure's text has ids and times, so only its code enters the message, which must be stable for status. */
 export function failureOf(fault: AzureFault, resource: string, kind = failureKindOf(fault)): Failure {
   const azure = { ...fault, code: clip(fault.code, 200), text: clip(fault.text, 2000) };
   const code = /^[a-z][a-z46]{0,99}$/i.test(fault.code) ? fault.code : "an error";
-  const fix = FIXES.find(([pattern]) => pattern.test(code))?.[1];
+  const fix = adviceForCode(code);
   const because = (reason: Reason, message: string): Failure => ({ kind, azure, reason, message });
   switch (kind) {
     case "throttled":

@@ -1,4 +1,7 @@
 // Something that Berth cannot do, or that somebody must look at. Every view and alert shows the same list of these.
+import type { ClusterConfig } from "../config/config.ts";
+import type { Timing } from "../config/schema.ts";
+import type { State } from "../state/documents.ts";
 
 export const PROBLEM_KINDS = [
   "ServiceFailing",
@@ -11,6 +14,7 @@ export const PROBLEM_KINDS = [
   "ClusterAccess",
   "StorageAccess",
   "Halted",
+  "OtherDeployment",
   "AppSilent",
   "RuleCapacity",
   "SecurityRuleCapacity",
@@ -34,4 +38,29 @@ export interface Problem {
   since: string;
   message: string;
   fix: string;
+  /** Every Service that it harms, as `namespace/name`. One cause is one problem, however many these are. */
+  services?: string[] | undefined;
+}
+
+/** A problem as it is found, before those with one cause are merged and it is given its time. */
+export interface ProblemDraft extends Omit<Problem, "since"> {
+  /** When it began, if that does not depend on a sweep having seen it. */
+  startedAt?: number;
+  /** It is a problem only once it has lasted this long. */
+  graceMs?: number;
+}
+
+export interface HealthFacts {
+  config: ClusterConfig;
+  timing: Timing;
+  state: State;
+  now: number;
+}
+
+export function platformProblem(
+  kind: ProblemKind,
+  severity: Problem["severity"],
+  subject: string,
+): Omit<ProblemDraft, "message" | "fix"> {
+  return { kind, severity, owner: "platform", subject };
 }

@@ -4,6 +4,7 @@ import { fingerprint, memoize } from "../util/data.ts";
 import type { Backoff } from "./backoff.ts";
 import type { Collection, ServiceRecord } from "./records.ts";
 import type { SetState } from "./service-set.ts";
+import type { StepError, Task } from "./tasks.ts";
 import type { WaveState, WriterState } from "./writer-state.ts";
 
 /** Written by `nodes`: which node backs which configuration. */
@@ -58,7 +59,16 @@ export interface DriftReport {
   /** Public IPs that are not as their records say. */
   changed: string[];
   orphans: string[];
+  /** Counts every rule in the group, not only Berth's. */
+  securityGroupUse?: LimitUse[] | undefined;
   backoff?: Backoff | undefined;
+}
+
+export interface LimitUse {
+  /** Such as `rules`. */
+  what: string;
+  used: number;
+  limit: number;
 }
 
 /** Written by `sweep`. */
@@ -71,7 +81,29 @@ export interface Heartbeat {
   oldestPendingSeconds: number;
   /** Why the latest sweep did not complete. The other fields are then from the last one that did. */
   trouble?: string | undefined;
+  /** `adoption`: nothing threw, but the records have not been rebuilt from Azure yet. */
+  troubleSource?: StepError["source"] | "adoption" | undefined;
   triedAt?: number | undefined;
+  sightings?: Sighting[] | undefined;
+  /** Some of the Services whose latest change the last complete sweep found unread. */
+  unread?: string[] | undefined;
+  missedClusterEvents?: MissedEvents | undefined;
+  missedAzureEvents?: MissedEvents | undefined;
+  /** By a fingerprint of each problem's kind and subject. */
+  firstSeen?: Record<string, number> | undefined;
+}
+
+/** Something amiss that shows in the cluster or in the runner's rows, and on no record. */
+export type Sighting =
+  | { type: "unrecorded"; name: string }
+  | { type: "misspeltClass"; name: string; className: string }
+  | { type: "set"; name: string; message: string }
+  | { type: "step"; task: Task; error: StepError };
+
+/** How many sweeps have found a change that no event announced, since an event last announced one. */
+export interface MissedEvents {
+  count: number;
+  lastAt: number;
 }
 
 export interface State {

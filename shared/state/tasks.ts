@@ -23,6 +23,8 @@ const NAMES = {
 
 export type StepName = keyof typeof NAMES;
 
+export const STEP_NAME = z.enum(Object.keys(NAMES) as StepName[]);
+
 /** A step and its subject within one cluster: `namespace/name`, a load balancer's name, or "". */
 export interface Task {
   step: StepName;
@@ -41,6 +43,14 @@ export function isTask({ step, name }: { step: string; name: string }): boolean 
   return Object.hasOwn(NAMES, step) && NAMES[step as StepName].test(name);
 }
 
+export const ERROR_SOURCES = ["halted", "cluster", "storage", "other"] as const;
+
+/** Why a step threw. */
+export interface StepError {
+  source: (typeof ERROR_SOURCES)[number];
+  message: string;
+}
+
 export const MAX_TASKS_PER_MESSAGE = 32;
 
 /** Hosts' clocks may differ by this much at little cost. A larger difference only delays some wakes. */
@@ -50,11 +60,7 @@ const messageSchema = z.object({
   v: z.literal(1, "must be 1; a newer Berth may have sent this"),
   cluster: z.string().max(63),
   tasks: z
-    .array(
-      z
-        .object({ step: z.enum(Object.keys(NAMES) as StepName[]), name: z.string() })
-        .refine(isTask, "has a name that its step cannot have"),
-    )
+    .array(z.object({ step: STEP_NAME, name: z.string() }).refine(isTask, "has a name that its step cannot have"))
     .min(1),
   /** A reminder: run only if the task's row says that it is due. */
   ifDue: z.boolean().optional(),

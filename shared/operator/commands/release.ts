@@ -1,11 +1,12 @@
 // `berth release`: takes Berth's finalizers and records off a cluster. It never calls Azure.
 import pLimit from "p-limit";
+import { silenceMs } from "../../health/platform.ts";
 import { ingressOf, nameOf } from "../../kubernetes/objects.ts";
 import { type ClusterClients, retryOnConflict } from "../../ports.ts";
 import { hasFinalizer } from "../../service/claim.ts";
 import { statusWith } from "../../service/status.ts";
 import { checkIdentity } from "../../state/identity.ts";
-import { appView, silenceMs } from "../views/cluster.ts";
+import { appView } from "../views/cluster.ts";
 import { ago, timeOf } from "../views/words.ts";
 import { forgetCluster, type Operator, readFacts } from "./operator.ts";
 

@@ -1,7 +1,9 @@
 // What `berth status` and the status page show. It is plain data, and is also their JSON.
 import type { ClusterConfig } from "../../config/config.ts";
 import type { Timing } from "../../config/schema.ts";
+import { silenceMs } from "../../health/platform.ts";
 import type { Problem } from "../../health/problem.ts";
+import { problemsOf } from "../../health/problems.ts";
 import { nameOf, type Service, splitName } from "../../kubernetes/objects.ts";
 import { Capacity } from "../../placement/capacity.ts";
 import { KINDS } from "../../resources/index.ts";
@@ -71,11 +73,6 @@ interface RecreationView {
   message: string;
 }
 
-/** Three sweeps may be missed, since a cold host starts late. */
-export function silenceMs({ resyncSeconds }: Timing): number {
-  return (3 * resyncSeconds + 5) * 1000;
-}
-
 export function appView(heartbeat: Heartbeat | undefined, timing: Timing, now: number): AppView {
   if (heartbeat === undefined) return { state: "unseen", heartbeat: undefined, trouble: undefined };
   const { at, triedAt = at, trouble } = heartbeat;
@@ -124,7 +121,7 @@ export function clusterView(
     mode: config.mode,
     app: appView(state.heartbeat, timing, now),
     unread,
-    problems: [],
+    problems: problemsOf(facts),
     configurations: configurationViews(facts, services),
     services,
     failures: resourceFailures(state),

@@ -96,6 +96,8 @@ function adviceFor({ name, state, failure }: ServiceView, app: AppView): string 
     return "Correct the source. Until then only the sources that can be read are admitted; if there are none, nobody is.";
   if (failure.reason === "Unplaceable")
     return "Change the Service or the configurations, or make room. Berth places it as soon as one can take it.";
+  if (failure.reason === "NoBackends")
+    return "Follow the message. The Service keeps its address, and is Ready again once a node backs its pool.";
   const retry = `\`berth retry ${name}\``;
   if (failure.reason === "KubernetesRefused")
     return `Exempt Berth from the admission policy, mend the webhook, or grant the right that \`berth doctor\` finds missing. Then wait, or run ${retry}.`;

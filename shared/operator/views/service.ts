@@ -2,10 +2,11 @@
 import type { Failure } from "../../azure/failure.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import type { Timing } from "../../config/schema.ts";
+import { currentOutage } from "../../health/failures.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import { kindOfStep } from "../../resources/index.ts";
 import { inputsOf, isBeingRecreated, needsLoadBalancer } from "../../service/claim.ts";
-import { type Progress, progressOf, type Trouble } from "../../service/progress.ts";
+import { progressOf, type Trouble } from "../../service/progress.ts";
 import { refusalsOf } from "../../service/refused-writes.ts";
 import { PAUSED } from "../../service/status.ts";
 import type { Backoff } from "../../state/backoff.ts";
@@ -97,7 +98,10 @@ export function backoffBehind({ task, failure }: Trouble, record: ServiceRecord,
   ].find((backoff) => backoff?.failure.message === failure.message);
 }
 
-function failureIn(record: ServiceRecord, { trouble, waitingFor }: Progress, state: State): FailureView | undefined {
+function failureIn(record: ServiceRecord, { config, state }: ViewFacts): FailureView | undefined {
+  const { trouble, waitingFor } = progressOf(record, config);
+  const outage = currentOutage(record, config);
+  if (outage !== undefined) return failureView("nodes", { failure: outage, attempts: 0 });
   if (trouble !== undefined)
     return failureView(describeTask(trouble.task), backoffBehind(trouble, record, state) ?? trouble);
   const { unreadableSources, state: life } = record.claim;
@@ -122,7 +126,7 @@ export function serviceView(record: ServiceRecord, live: ServiceLookup, facts: V
   const { config, now } = facts;
   const { claim, name } = record;
   const progress = progressOf(record, config);
-  const failure = failureIn(record, progress, facts.state);
+  const failure = failureIn(record, facts);
   const unread = isUnread(record, live, config);
   const waitingFor = [...new Set([...(unread ? [`service/${name}`] : []), ...progress.waitingFor.map(describeTask)])];
   const held = appliedStatesOf(record).flatMap(({ addresses }) => addresses?.map(({ address }) => address) ?? []);
@@ -131,7 +135,8 @@ export function serviceView(record: ServiceRecord, live: ServiceLookup, facts: V
 
   const verdict = (): [ServiceState, string | undefined] => {
     if (deleted) return ["deleting", "It has been deleted, and Berth has not read that yet."];
-    if (claim.state === "active" && claim.paused === "editWaiting" && !unread) return ["paused", PAUSED];
+    const isPaused = claim.state === "active" && claim.paused === "editWaiting" && !unread;
+    if (isPaused && failure?.reason !== "NoBackends") return ["paused", PAUSED];
     if (failure !== undefined) return ["failing", failure.message];
     if (isBeingRecreated(record, now)) return ["recreating", "Its address and place wait for its replacement."];
     if (claim.state === "held") return ["held", "Deleted. Its address and place wait for a Service of the same name."];

@@ -63,10 +63,13 @@ export function poolOutage(
   return obstacle && outage(`${start}, and Berth cannot update the pool. ${obstacle.message}`);
 }
 
+export const NO_ELIGIBLE_ENDPOINT =
+  "None of the Service's endpoints is on an eligible node with an address of this family.";
+
 function adviceFor({ config, backends }: PoolContext, name: string): string {
   if (backends?.emptyList !== undefined)
     return "The cluster has no eligible node. Add one, or check the exclude-from-external-load-balancers label and excludeMasterFromStandardLB.";
   return sharedPoolKind(config, name) === undefined
-    ? "None of the Service's endpoints is on an eligible node with an address of this family."
+    ? NO_ELIGIBLE_ENDPOINT
     : "Check its configuration's primaryVMSet and nodeSelector, and the nodes' addresses.";
 }

@@ -2,10 +2,20 @@
 import * as z from "zod";
 import { LINE_STATES } from "../../kubernetes/service-set.ts";
 import { memoize } from "../../util/data.ts";
-import type { DriftReport, FormerSecurityGroup, Heartbeat, RecordedNames, Registration } from "../documents.ts";
+import type {
+  DriftReport,
+  FormerSecurityGroup,
+  Heartbeat,
+  LimitUse,
+  MissedEvents,
+  RecordedNames,
+  Registration,
+  Sighting,
+} from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
 import type { Recreation, SetBackoff, SetState } from "../service-set.ts";
-import { BACKOFF_FIELDS, BACKOFF_NAMES, STORED_BACKOFF, STORED_REPAIR } from "./failures.ts";
+import { ERROR_SOURCES, STEP_NAME } from "../tasks.ts";
+import { BACKOFF_FIELDS, BACKOFF_NAMES, STORED_BACKOFF, STORED_REPAIR, STORED_STEP_ERROR } from "./failures.ts";
 import { decodeValue, encodeValue, mapOf, NUMBER, storedObject, TEXT, TEXTS } from "./fields.ts";
 
 export interface Documents {
@@ -23,9 +33,24 @@ const NAMES = storedObject<RecordedNames>({
 });
 
 const DRIFT_REPORT = storedObject<DriftReport>(
-  { at: NUMBER, changed: TEXTS, orphans: TEXTS, backoff: STORED_BACKOFF.optional() },
+  {
+    at: NUMBER,
+    changed: TEXTS,
+    orphans: TEXTS,
+    securityGroupUse: z.array(storedObject<LimitUse>({ what: TEXT, used: NUMBER, limit: NUMBER })).optional(),
+    backoff: STORED_BACKOFF.optional(),
+  },
   { changed: "suspects" },
 );
+
+const SIGHTING: z.ZodType<Sighting> = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("unrecorded"), name: TEXT }),
+  z.object({ type: z.literal("misspeltClass"), name: TEXT, className: TEXT }),
+  z.object({ type: z.literal("set"), name: TEXT, message: TEXT }),
+  z.object({ type: z.literal("step"), task: z.object({ step: STEP_NAME, name: TEXT }), error: STORED_STEP_ERROR }),
+]);
+
+const MISSED_EVENTS = storedObject<MissedEvents>({ count: NUMBER, lastAt: NUMBER });
 
 const HEARTBEAT = storedObject<Heartbeat>({
   at: NUMBER,
@@ -35,7 +60,13 @@ const HEARTBEAT = storedObject<Heartbeat>({
   failing: NUMBER,
   oldestPendingSeconds: NUMBER,
   trouble: TEXT.optional(),
+  troubleSource: z.enum([...ERROR_SOURCES, "adoption"]).optional(),
   triedAt: NUMBER.optional(),
+  sightings: z.array(SIGHTING).optional(),
+  unread: TEXTS.optional(),
+  missedClusterEvents: MISSED_EVENTS.optional(),
+  missedAzureEvents: MISSED_EVENTS.optional(),
+  firstSeen: mapOf(NUMBER).optional(),
 });
 
 const SET_STATE = storedObject<SetState>(

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { type AzureFault, type Failure, FAILURE_KINDS, type FaultDetail, REASONS } from "../../azure/failure.ts";
 import type { Backoff, Repair } from "../backoff.ts";
+import { ERROR_SOURCES, type StepError } from "../tasks.ts";
 import { NUMBER, storedAs, storedObject, TEXT } from "./fields.ts";
 
 /** The stored form of a fault, which is also what logs and the commands' JSON show. */
@@ -49,6 +50,8 @@ export const BACKOFF_FIELDS = {
 export const BACKOFF_NAMES = { retryRequestedAt: "urgedAt" };
 
 export const STORED_BACKOFF = storedObject<Backoff>(BACKOFF_FIELDS, BACKOFF_NAMES);
+
+export const STORED_STEP_ERROR = storedObject<StepError>({ source: z.enum(ERROR_SOURCES), message: TEXT });
 
 export const STORED_REPAIR = storedObject<Repair>({
   what: TEXT,

@@ -1,0 +1,82 @@
+// The one list of problems. It follows from the stored state alone, so no two views of it can disagree.
+import { fingerprint, sortedSet } from "../util/data.ts";
+import { listSome } from "../util/text.ts";
+import { resourceProblems, serviceProblems, setProblems, stuckServices } from "./failures.ts";
+import { appProblems, capacityProblems, orphanProblems, quietProblems, sightedProblems } from "./platform.ts";
+import type { HealthFacts, Problem, ProblemDraft, ProblemKind } from "./problem.ts";
+
+/** Keeps the heartbeat's row small. A problem beyond these counts as new at each sweep. */
+const MAX_REMEMBERED = 2000;
+
+/** While one of these is critical, it is why Services wait. */
+const HOLDS_UP_SERVICES: readonly ProblemKind[] = [
+  "AppSilent",
+  "Halted",
+  "StorageAccess",
+  "ClusterAccess",
+  "AzureAccess",
+  "StepFailing",
+];
+
+/** The platform's come first, and of each owner's the critical ones. */
+export function problemsOf(facts: HealthFacts): Problem[] {
+  const sinceOf = (draft: ProblemDraft): number => firstSeenAt(draft, facts);
+  const due = draftsOf(facts).filter(
+    (draft) => draft.graceMs === undefined || facts.now - sinceOf(draft) >= draft.graceMs,
+  );
+  const blocker = due.find(({ kind, severity }) => severity === "critical" && HOLDS_UP_SERVICES.includes(kind));
+  const attributed = due.map((draft) =>
+    blocker && draft.kind === "ServiceStuck" ? { ...blocker, services: draft.services } : draft,
+  );
+  return merge(attributed).map((draft) => finishProblem(draft, sinceOf(draft)));
+}
+
+/** What the sweep stores, so that a problem keeps its time for as long as it lasts. */
+export function firstSeenTimes(facts: HealthFacts): Record<string, number> {
+  const drafts = merge(draftsOf(facts)).slice(0, MAX_REMEMBERED);
+  return Object.fromEntries(drafts.map((draft) => [problemKey(draft), firstSeenAt(draft, facts)]));
+}
+
+export function finishProblem(draft: ProblemDraft, since: number): Problem {
+  const { kind, severity, owner, subject, fix, services = [] } = draft;
+  const harmed = services.length > 0 && !subject.startsWith("Service ") ? ` It affects ${listSome(services)}.` : "";
+  const message = draft.message + harmed;
+  return { kind, severity, owner, subject, since: new Date(since).toISOString(), message, fix, services };
+}
+
+export function isCriticalForPlatform({ owner, severity }: Pick<Problem, "owner" | "severity">): boolean {
+  return owner === "platform" && severity === "critical";
+}
+
+function draftsOf(facts: HealthFacts): ProblemDraft[] {
+  return [
+    appProblems,
+    resourceProblems,
+    serviceProblems,
+    setProblems,
+    sightedProblems,
+    stuckServices,
+    capacityProblems,
+    orphanProblems,
+    quietProblems,
+  ].flatMap((find) => find(facts));
+}
+
+function problemKey({ kind, subject }: ProblemDraft): string {
+  return fingerprint([kind, subject]);
+}
+
+function firstSeenAt(draft: ProblemDraft, { state, now }: HealthFacts): number {
+  return draft.startedAt ?? state.heartbeat?.firstSeen?.[problemKey(draft)] ?? now;
+}
+
+/** Drafts of one kind and subject become the most urgent of them, with the Services of all. */
+function merge(drafts: readonly ProblemDraft[]): ProblemDraft[] {
+  const rank = ({ owner, severity }: ProblemDraft): number =>
+    2 * Number(owner === "tenant") + Number(severity === "warning");
+  const sorted = drafts.toSorted((a, b) => rank(a) - rank(b));
+  return [...Map.groupBy(sorted, problemKey).values()].map((same) => ({
+    ...same[0]!,
+    services: sortedSet(same.flatMap(({ services = [] }) => services)),
+  }));
+}
