@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { PAGE, withTable } from "../scripts/annotations-page.ts";
 import { REASONS } from "../shared/azure/failure.ts";
 import { AZURE_KEYS } from "../shared/config/schema.ts";
+import { PROBLEM_KINDS } from "../shared/health/problem.ts";
 
 const read = (path: string | URL) => readFileSync(path, "utf8");
 const PAGES = [
@@ -18,6 +19,11 @@ test("the annotation table is the one that Berth parses by", () => expect(read(P
 test("every reason and every azure key is documented", () => {
   expect(REASONS.filter((reason) => !read("docs/troubleshooting.md").includes(`| \`${reason}\``))).toEqual([]);
   expect(AZURE_KEYS.filter((key) => !read("docs/configuration.md").includes(`\`${key}\``))).toEqual([]);
+});
+
+test("every kind of problem is documented", () => {
+  const section = /^## Problems$(.*?)^## /ms.exec(read("docs/troubleshooting.md"))![1]!;
+  expect(PROBLEM_KINDS.filter((kind) => !section.includes(`| \`${kind}\``))).toEqual([]);
 });
 
 test.each(PAGES)("the links and example paths in %s lead somewhere", (page) => {

@@ -32,8 +32,12 @@ async function examine(flags: Flags & { as?: string }): Promise<Check[]> {
 
 function describeChecks(checks: readonly Check[]): OutputLine[] {
   const rows = table(
-    checks.flatMap(({ result, cluster, check, detail, fix }) => [
-      [toned(TONES[result], result), cluster === undefined ? check : `${cluster}: ${check}`, detail],
+    checks.flatMap(({ result, cluster, check, subject, detail, fix }) => [
+      [
+        toned(TONES[result], result),
+        cluster === undefined ? check : `${cluster}: ${check}`,
+        subject === undefined ? detail : `${subject}: ${detail}`,
+      ],
       ...(fix === undefined ? [] : [["", "", toned("bold", `Fix: ${fix}`)]]),
     ]),
   );

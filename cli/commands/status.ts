@@ -1,3 +1,4 @@
+import type { Problem } from "../../shared/health/problem.ts";
 import { readStatus } from "../../shared/operator/commands/inspect.ts";
 import type { Operator } from "../../shared/operator/commands/operator.ts";
 import {
@@ -40,7 +41,11 @@ export async function status(flags: Flags & { watch?: true }): Promise<void> {
 async function watch(operator: Operator, first: StatusView, format: Flags["output"]): Promise<never> {
   let shown = "";
   const show = (view: StatusView): void => {
-    const clusters = view.clusters.map((cluster) => ({ ...cluster, app: { ...cluster.app, heartbeat: undefined } }));
+    const clusters = view.clusters.map((cluster) => ({
+      ...cluster,
+      app: { ...cluster.app, heartbeat: undefined },
+      problems: cluster.problems.map((problem) => ({ ...problem, since: undefined })),
+    }));
     const current = fingerprint([clusters, view.poison]);
     if (format === "text" && process.stdout.isTTY) process.stdout.write(CLEAR_SCREEN + screenful(describeStatus(view)));
     else if (current !== shown)
@@ -77,6 +82,10 @@ function describeCluster(cluster: ClusterView, now: string): OutputLine[] {
     [toned("bold", `Cluster ${name}`), ` (${mode} mode): ${counts.join(", ") || "no Services"}`],
     toned(app.state === "running" ? undefined : "red", describeApp(app, now)),
     ...unread.map((text) => toned("yellow", text)),
+    ...section(
+      "Problems",
+      cluster.problems.flatMap((problem) => describeProblem(problem, now)),
+    ),
     "",
     ...table([
       ["CONFIGURATION", "RULES", "CAPACITY", "SERVICES", "NODES"],
@@ -101,6 +110,11 @@ function describeCluster(cluster: ClusterView, now: string): OutputLine[] {
     ),
     ...section("Orphans (`berth purge --orphans` removes them)", orphans),
   ];
+}
+
+function describeProblem({ kind, severity, owner, subject, since, message, fix }: Problem, now: string): OutputLine[] {
+  const heading = `${kind}: ${subject} (${severity}, the ${owner}'s, first seen ${ago(since, now)})`;
+  return [toned(severity === "critical" ? "red" : "yellow", heading), `  ${message}`, `  Fix: ${fix}`];
 }
 
 function bar(share: number): string {

@@ -1,11 +1,12 @@
 // The handlers behind the Azure Functions triggers.
 import type { Config } from "../config/config.ts";
+import { storageOutageLogger } from "../health/log.ts";
 import type { ClusterClients } from "../ports.ts";
 import { outbox, sendTasks } from "../runner/outbox.ts";
 import { park, parkedFrom } from "../runner/parked.ts";
 import { handleMessage, HostState, type RunnerParts } from "../runner/runner.ts";
 import { throttled } from "../runner/throttle.ts";
-import { type Message, parseMessage, task } from "../state/tasks.ts";
+import { type Message, parseMessage, task, type Task } from "../state/tasks.ts";
 import { messageOf } from "../util/text.ts";
 import { UnreadableEvent, type Wake, wakesForAzureEvent, wakesForClusterEvent } from "./events.ts";
 
@@ -28,7 +29,14 @@ export interface Controller {
 
 export function createController(given: ControllerParts): Controller {
   const { config, queue, log, store, clock } = given;
-  const parts = { ...given, timing: config.timing };
+  const outageLoggers = new Map(
+    config.clusters.map(({ name }) => [name, storageOutageLogger(log.child({ cluster: name }), config.timing)]),
+  );
+  // The sweep reports every other failure itself, so one that gets here is of storage or of a row in it.
+  const onTaskFailure = (cluster: string, { step }: Task, error: unknown): void => {
+    if (step === "sweep") outageLoggers.get(cluster)?.(error, clock.now());
+  };
+  const parts = { ...given, timing: config.timing, onTaskFailure };
   const clusters = new Map(
     given.clusters.map((plain) => {
       const { name, azure } = plain.config;
@@ -71,7 +79,12 @@ export function createController(given: ControllerParts): Controller {
 
     // A message each, so that one cluster that cannot be reached delays no other.
     async onTimer() {
-      await Promise.all([...clusters.keys()].map((cluster) => sendTasks(queue, cluster, [task("sweep")])));
+      const sendSweep = (cluster: string): Promise<void> =>
+        sendTasks(queue, cluster, [task("sweep")]).catch((error: unknown) => {
+          onTaskFailure(cluster, task("sweep"), error);
+          throw error;
+        });
+      await Promise.all([...clusters.keys()].map(sendSweep));
     },
 
     async onPoison(body, id) {

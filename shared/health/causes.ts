@@ -32,6 +32,7 @@ const TENANT_FIXES: Partial<Record<Reason, string>> = {
   AddressInUse: "Free the address where it is in use, or give the Service another.",
 };
 
+export const STOP_OTHER_WRITER = "Find the other writer in the resource's activity log, and stop it.";
 const RETRIES = "Berth keeps trying, and `berth retry` on a Service tries at once.";
 
 export function causeOf(occurrence: Occurrence): ProblemDraft {
@@ -69,7 +70,14 @@ function azureCause({ failure, attempts, subject }: Occurrence): ProblemDraft | 
 }
 
 /** Causes that show on each Service, but are mended once. */
-function clusterWideCause({ failure: { reason, message, azure } }: Occurrence): ProblemDraft | undefined {
+function clusterWideCause({ failure, scope }: Occurrence): ProblemDraft | undefined {
+  const { reason, message, azure } = failure;
+  if (azure !== undefined && scope !== "shared" && /LinkedAuthorization|DisallowedByPolicy/i.test(azure.code))
+    return {
+      ...platformProblem("AzureAccess", "warning", `Azure error ${azure.code}`),
+      message,
+      fix: platformFixFor(failure),
+    };
   if (azure !== undefined && ABOUT_A_LIMIT.test(azure.code)) {
     const fix = "Raise the quota, or free some of what the limit counts.";
     return { ...platformProblem("ResourceFailing", "warning", `Azure limit ${azure.code}`), message, fix };
@@ -110,7 +118,7 @@ function tenantFixFor({ reason, azure }: Failure): string | undefined {
 
 function platformFixFor({ kind, azure, message }: Failure): string {
   if (azure === undefined) return splitAdvice(message).fix;
-  if (kind === "contended") return "Find the other writer in the resource's activity log, and stop it.";
+  if (kind === "contended") return STOP_OTHER_WRITER;
   if (kind === "unavailable")
     return "Create the resource group, or correct it and the subscription in the configuration.";
   if (/Authorization/i.test(azure.code))

@@ -5,12 +5,13 @@ import { NO_ELIGIBLE_ENDPOINT } from "../resources/backend-pool/outage.ts";
 import { WRITERS } from "../resources/index.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
 import { progressOf } from "../service/progress.ts";
+import type { Repair } from "../state/backoff.ts";
 import type { AppliedState, ServiceRecord } from "../state/records.ts";
 import { describeTask } from "../state/tasks.ts";
 import { backoffsOf } from "../state/writer-state.ts";
 import { listSome } from "../util/text.ts";
 import type { KindWriter } from "../writer/kind.ts";
-import { causeOf, type Occurrence, splitAdvice } from "./causes.ts";
+import { causeOf, LASTING_ATTEMPTS, type Occurrence, splitAdvice, STOP_OTHER_WRITER } from "./causes.ts";
 import { type HealthFacts, platformProblem, type ProblemDraft } from "./problem.ts";
 
 /** Far longer than the slowest of Azure's writes, with others ahead of it. */
@@ -27,6 +28,22 @@ export function resourceProblems({ config, state }: HealthFacts): ProblemDraft[]
     backoff ? { ...backoff, ...group } : [],
   );
   return [...written, ...listed].filter(isWorthReporting).map(causeOf);
+}
+
+/** A repair of a pool's members or of tags is no one Service's, so no Service's record shows that it keeps being undone. */
+export function undoneRepairs({ config, timing, state, now }: HealthFacts): ProblemDraft[] {
+  const isContested = ({ count, notBefore }: Repair): boolean =>
+    count >= LASTING_ATTEMPTS && now < notBefore + timing.resyncSeconds * 1000;
+  return WRITERS.flatMap((writer) =>
+    [...state.writers[writer.collection]].flatMap(([key, { targets }]) =>
+      Object.values(targets).flatMap(({ repair }) => {
+        if (repair === undefined || !isContested(repair)) return [];
+        const problem = platformProblem("ResourceFailing", "warning", resourceOf(writer, key, config).subject);
+        const message = `Something else keeps undoing Berth's repair of ${repair.what}.`;
+        return { ...problem, message, fix: STOP_OTHER_WRITER };
+      }),
+    ),
+  );
 }
 
 function resourceOf(writer: KindWriter, key: string, config: ClusterConfig): Pick<Occurrence, "subject" | "scope"> {
@@ -84,9 +101,9 @@ function noBackends({ name, balancers }: ServiceRecord, outage: Failure): Proble
   }
   const balancer = Object.keys(balancers).find((key) => balancers[key]?.outage === outage);
   const problem = platformProblem("NoBackends", "critical", `load balancer ${balancer}`);
-  return message.endsWith("cannot update the pool.")
-    ? { ...problem, message: outage.message, fix: "Mend what keeps Berth from writing the pool, which is listed too." }
-    : { ...problem, message, fix };
+  if (!message.endsWith("cannot update the pool.")) return { ...problem, message, fix };
+  const mend = "Mend what keeps Berth from writing the pool, as its AzureAccess or ResourceFailing problem says.";
+  return { ...problem, message: outage.message, fix: mend };
 }
 
 /** Whether Berth has work left for the Service, and has met no failure in it. */

@@ -2,19 +2,34 @@
 import type { ClusterConfig } from "../config/config.ts";
 import { progressOf } from "../service/progress.ts";
 import type { Heartbeat, State } from "../state/documents.ts";
+import type { ServiceRecord } from "../state/records.ts";
+import { currentOutage, isPending } from "./failures.ts";
+import type { Problem } from "./problem.ts";
+import { isCriticalForPlatform } from "./problems.ts";
 
-export function countServices(state: State, config: ClusterConfig, now: number): Omit<Heartbeat, "at" | "driftAt"> {
-  const all = [...state.services.values()].map((record) => ({ claim: record.claim, ...progressOf(record, config) }));
-  const failing = all.filter(({ claim, trouble }) => trouble ?? (claim.state === "active" && claim.unreadableSources));
-  const pending = all.filter(
-    ({ claim, trouble, waitingFor }) => trouble === undefined && waitingFor.length > 0 && claim.paused === undefined,
-  );
+export type ServiceCounts = Pick<Heartbeat, "services" | "pending" | "failing" | "oldestPendingSeconds">;
+
+export function countServices(state: State, config: ClusterConfig, now: number): ServiceCounts {
+  const all = [...state.services.values()];
+  const failing = all.filter((record) => isFailing(record, config));
+  const pending = all.filter((record) => isPending(record, config) && !isFailing(record, config));
   const since = [...failing, ...pending].reduce((first, { claim }) => Math.min(first, claim.changedAt), now);
-  const services = all.filter(({ claim }) => claim.state === "active").length;
   return {
-    services,
+    services: all.filter(({ claim }) => claim.state === "active").length,
     pending: pending.length,
     failing: failing.length,
     oldestPendingSeconds: Math.round((now - since) / 1000),
   };
+}
+
+function isFailing(record: ServiceRecord, config: ClusterConfig): boolean {
+  const { state, unreadableSources } = record.claim;
+  const failure = progressOf(record, config).trouble ?? currentOutage(record, config);
+  return failure !== undefined || (state === "active" && unreadableSources !== undefined);
+}
+
+/** A tenant's mistakes are left out, so that an alert on these counts never pages the platform team for one. */
+export function countProblems(problems: readonly Problem[]): { problems: number; critical: number } {
+  const platforms = problems.filter(({ owner }) => owner === "platform");
+  return { problems: platforms.length, critical: platforms.filter(isCriticalForPlatform).length };
 }

@@ -34,11 +34,14 @@ export function appProblems({ timing, state: { heartbeat }, now }: HealthFacts):
 
 const START_APP = "Deploy or start the function app, and read its log. It cannot run without its storage account.";
 
+export const STORAGE_FIX =
+  "Check the account's name and firewall, and the roles Storage Table Data Contributor and Storage Queue Data Contributor on it. If a row cannot be read, use the release that wrote it.";
+
 export function storageProblem(message: string): ProblemDraft {
   return {
     ...platformProblem("StorageAccess", "critical", "storage account"),
     message: `Berth's storage cannot be used: ${message}`,
-    fix: "Check the account's name and firewall, and the roles Storage Table Data Contributor and Storage Queue Data Contributor on it. If a row cannot be read, use the release that wrote it.",
+    fix: STORAGE_FIX,
   };
 }
 

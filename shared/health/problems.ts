@@ -1,7 +1,7 @@
 // The one list of problems. It follows from the stored state alone, so no two views of it can disagree.
 import { fingerprint, sortedSet } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
-import { resourceProblems, serviceProblems, setProblems, stuckServices } from "./failures.ts";
+import { resourceProblems, serviceProblems, setProblems, stuckServices, undoneRepairs } from "./failures.ts";
 import { appProblems, capacityProblems, orphanProblems, quietProblems, sightedProblems } from "./platform.ts";
 import type { HealthFacts, Problem, ProblemDraft, ProblemKind } from "./problem.ts";
 
@@ -53,6 +53,7 @@ function draftsOf(facts: HealthFacts): ProblemDraft[] {
     appProblems,
     resourceProblems,
     serviceProblems,
+    undoneRepairs,
     setProblems,
     sightedProblems,
     stuckServices,

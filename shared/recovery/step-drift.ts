@@ -32,7 +32,8 @@ export const driftStep: Step = async (run) => {
       .slice(0, MAX_ORPHANS);
     const found = KINDS.map(({ drift, writer }) => ({ writer, keys: drift?.changed?.(facts, after) ?? [] }));
     const changed = found.flatMap(({ keys }) => keys);
-    await run.commit([putDocument("driftReport", { at: clock.now(), changed, orphans })]);
+    const securityGroupUse = KINDS.flatMap(({ drift }) => drift?.limits?.(facts) ?? []);
+    await run.commit([putDocument("driftReport", { at: clock.now(), changed, orphans, securityGroupUse })]);
     if (orphans.length > 0 && !equal(orphans, driftReport.orphans))
       run.log.warn({ count: orphans.length, orphans: orphans.slice(0, 20) }, "orphans found");
     run.wake(...found.flatMap(({ writer, keys }) => (writer && keys.length > 0 ? task(writer.step) : [])));

@@ -1,56 +1,100 @@
 // Wakes every step that is behind, judging by the records and one list of the cluster. So no lost event or message matters.
-import { countServices } from "../health/heartbeat.ts";
+import { countProblems, countServices } from "../health/heartbeat.ts";
+import { logProblems } from "../health/log.ts";
+import { firstSeenTimes, problemsOf } from "../health/problems.ts";
+import { clusterSightings, missedEvents, stepSightings } from "../health/sightings.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";
 import type { ServiceSet } from "../kubernetes/service-set.ts";
 import type { Run, Step } from "../ports.ts";
-import { readDocument, readState, verifyCluster } from "../runner/records.ts";
+import { stepErrorOf } from "../runner/errors.ts";
+import { taskStatusesFrom } from "../runner/lease.ts";
+import { isRegistered, readDocument, verifyCluster } from "../runner/records.ts";
 import { needsSetStep, setFactsOf } from "../service-set/plan.ts";
 import { mayHaveResources, needsLoadBalancer } from "../service/claim.ts";
 import { needsServiceStep } from "../service/plan.ts";
 import { hasStrayCondition } from "../service/status.ts";
 import { putDocument } from "../state/codec/documents.ts";
+import { stateFrom } from "../state/codec/state.ts";
 import type { Heartbeat, State } from "../state/documents.ts";
+import { RUNNER_ROWS, STATE_ROWS } from "../state/rows.ts";
 import { task, type Task } from "../state/tasks.ts";
-import { clip, messageOf } from "../util/text.ts";
+import { messageOf } from "../util/text.ts";
 import { dueTasks, resourceTasks } from "./wakes.ts";
 
 const NEVER: Heartbeat = { at: 0, driftAt: 0, services: 0, pending: 0, failing: 0, oldestPendingSeconds: 0 };
+const NOT_ADOPTED = "Berth has not been able to adopt the cluster, and serves nothing until it has.";
 
 export const sweepStep: Step = async (run) => {
+  const { config, timing, clock, log } = run;
   const last = (await readDocument(run, "heartbeat")) ?? NEVER;
-  let { driftAt } = last;
+  // What a failed sweep does not get to see stays as the last one saw it.
+  let next: Heartbeat = last;
+  let state: State | undefined;
   try {
     run.wake(...(await run.overdue()).filter(({ step }) => step !== "sweep"));
-    const state = await readState(run);
-    if (state === undefined) return undefined;
-    const now = run.clock.now();
-    run.wake(...dueTasks(state, run.config, now));
-    // This comes before any request to the cluster, so that drift is repaired even while it cannot be reached.
-    if (now - driftAt >= run.timing.driftSeconds * 1000 - 500) {
-      run.wake(task("drift"), ...resourceTasks(state, run.config));
-      driftAt = now;
-    }
-
-    const services = await run.cluster.listServices();
-    await verifyCluster(run, state.registration);
-    run.wake(
-      ...(state.services.size > 0 ? [task("placement"), task("nodes")] : []),
-      ...servicesBehind(run, state, services),
+    const tasks = taskStatusesFrom(await run.list(RUNNER_ROWS), clock.now()).filter(
+      ({ task: { step } }) => step !== "sweep",
     );
-    run.wake(...setsBehind(run, state, await run.cluster.sets.list(), services));
-    const heartbeat = { at: run.clock.now(), driftAt, ...countServices(state, run.config, run.clock.now()) };
-    await run.commit([putDocument("heartbeat", heartbeat)]);
-    const { at: _at, driftAt: _driftAt, ...counts } = heartbeat;
-    run.log.info(counts, "heartbeat");
+    const ofSteps = stepSightings(tasks, clock.now());
+    next = { ...next, sightings: [...ofSteps, ...(last.sightings ?? []).filter(({ type }) => type !== "step")] };
+    state = stateFrom(await run.list(STATE_ROWS));
+    if (isRegistered(run, state.registration)) {
+      // This comes before any request to the cluster, so that drift is repaired even while it cannot be reached.
+      next = { ...next, driftAt: wakeFromRecords(run, state, last.driftAt) };
+      const seen = await compareWithCluster(run, state);
+      next = { ...seen, driftAt: next.driftAt, sightings: [...ofSteps, ...(seen.sightings ?? [])] };
+    } else {
+      // The first adoption wakes a sweep when it is done. Until then there is something to record only if it fails.
+      if (state.registration?.backoff === undefined && ofSteps.length === 0) return undefined;
+      next = { ...next, triedAt: clock.now(), trouble: NOT_ADOPTED, troubleSource: "adoption" };
+    }
   } catch (error) {
     // The next tick of the timer runs it again, so it needs no backoff.
-    run.log.error({ error: messageOf(error) }, "sweep failed");
-    await run.commit([
-      putDocument("heartbeat", { ...last, driftAt, triedAt: run.clock.now(), trouble: clip(messageOf(error), 1000) }),
-    ]);
+    log.error({ error: messageOf(error) }, "sweep failed");
+    const { source, message } = stepErrorOf(error);
+    next = { ...next, triedAt: clock.now(), trouble: message, troubleSource: state ? source : "storage" };
   }
+
+  const heartbeat = { ...next, firstSeen: last.firstSeen };
+  const facts = { config, timing, state: { ...(state ?? stateFrom([])), heartbeat }, now: clock.now() };
+  const problems = problemsOf(facts);
+  logProblems(log, problems, facts.now);
+  // Records that could not be read may still hold their problems.
+  const firstSeen = { ...(state ? {} : last.firstSeen), ...firstSeenTimes(facts) };
+  await run.commit([putDocument("heartbeat", { ...heartbeat, firstSeen })]);
+  const { services, pending, failing, oldestPendingSeconds, trouble } = heartbeat;
+  if (trouble === undefined)
+    log.info({ services, pending, failing, oldestPendingSeconds, ...countProblems(problems) }, "heartbeat");
   return undefined;
 };
+
+/** Returns when the latest drift pass began. */
+function wakeFromRecords(run: Run, state: State, driftAt: number): number {
+  const now = run.clock.now();
+  run.wake(...dueTasks(state, run.config, now));
+  if (now - driftAt < run.timing.driftSeconds * 1000 - 500) return driftAt;
+  run.wake(task("drift"), ...resourceTasks(state, run.config));
+  return now;
+}
+
+async function compareWithCluster(run: Run, state: State): Promise<Omit<Heartbeat, "driftAt">> {
+  const { config, timing, cluster } = run;
+  const services = await cluster.listServices();
+  await verifyCluster(run, state.registration);
+  run.wake(
+    ...(state.services.size > 0 ? [task("placement"), task("nodes")] : []),
+    ...servicesBehind(run, state, services),
+  );
+  const sets = await cluster.sets.list();
+  run.wake(...setsBehind(run, state, sets, services));
+  const facts = { config, timing, state, now: run.clock.now() };
+  return {
+    at: facts.now,
+    ...countServices(state, config, facts.now),
+    ...missedEvents(facts, services),
+    sightings: clusterSightings(facts, services, sets),
+  };
+}
 
 /** A list may be stale, so it only picks the Services that the `service` step should read directly. */
 function servicesBehind({ config, clock }: Run, state: State, services: readonly Service[]): Task[] {

@@ -2,7 +2,7 @@
 import type { Resource } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { Node, Service } from "../kubernetes/objects.ts";
-import type { RecordedNames, State } from "../state/documents.ts";
+import type { LimitUse, RecordedNames, State } from "../state/documents.ts";
 import type { ServiceRecord } from "../state/records.ts";
 import type { Change } from "../state/rows.ts";
 import type { Task } from "../state/tasks.ts";
@@ -28,6 +28,8 @@ export interface ResourceKind {
     orphans(facts: InventoryFacts, records: readonly ServiceRecord[]): string[];
     /** The keys of resources that differ from their records. A kind whose step rereads them all has no need of it. */
     changed?(facts: InventoryFacts, state: State): string[];
+    /** How much of Azure's limits on the security group is used. */
+    limits?(facts: InventoryFacts): LimitUse[];
   };
   purge?: PurgeFacet;
   /** What Azure does with a write, for `berth plan` to imitate. */

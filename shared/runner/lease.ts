@@ -1,9 +1,10 @@
 // A task's row: who is running it, and when it is next due. A task that is idle has no row.
 import pLimit from "p-limit";
 import { type Clock, Conflict, MAX_CHANGES, retryOnConflict, type Store } from "../ports.ts";
+import { STORED_STEP_ERROR } from "../state/codec/failures.ts";
 import { decodeValue, encodeValue, NUMBER, storedObject, TEXT } from "../state/codec/fields.ts";
 import { type Change, replaceValue, type Row, rowKey, RUNNER_MARK, RUNNER_ROWS, splitRowKey } from "../state/rows.ts";
-import { isTask, MAX_SKEW_MS, type Task } from "../state/tasks.ts";
+import { isTask, MAX_SKEW_MS, type StepError, type Task, type TaskStatus } from "../state/tasks.ts";
 import { chunks } from "../util/data.ts";
 
 interface TaskState {
@@ -14,6 +15,9 @@ interface TaskState {
   remindAt?: number | undefined;
   /** Runs in a row that threw. */
   errors?: number | undefined;
+  error?: StepError | undefined;
+  /** A worker that takes over an expired lease keeps this, so that a step that never ends shows. */
+  startedAt?: number | undefined;
 }
 
 const STORED_TASK = storedObject<TaskState>({
@@ -22,6 +26,8 @@ const STORED_TASK = storedObject<TaskState>({
   dueAt: NUMBER.optional(),
   remindAt: NUMBER.optional(),
   errors: NUMBER.optional(),
+  error: STORED_STEP_ERROR.optional(),
+  startedAt: NUMBER.optional(),
 });
 
 export interface LeaseStore {
@@ -59,8 +65,18 @@ function isReminderFor(time: number | undefined, reminder: Reminder | undefined,
 
 export async function overdueTasks({ store, clock, partition }: LeaseStore): Promise<Task[]> {
   const rows = (await store.list(partition, RUNNER_ROWS)).filter((row) => isDue(taskStateFrom(row), clock.now()));
-  const keys = rows.map(({ key }) => splitRowKey(key.slice(RUNNER_MARK.length)));
-  return keys.map(({ kind, name }) => ({ step: kind, name })).filter((key): key is Task => isTask(key));
+  return taskStatusesFrom(rows, clock.now()).map(({ task }) => task);
+}
+
+export function taskStatusesFrom(rows: readonly Row[], now: number): TaskStatus[] {
+  return rows.flatMap((row) => {
+    const { kind, name } = splitRowKey(row.key.slice(RUNNER_MARK.length));
+    const task = { step: kind, name };
+    const { errors = 0, error, startedAt, leaseUntil = 0 } = taskStateFrom(row);
+    return isTask(task)
+      ? { task: task as Task, errors, error, startedAt: leaseUntil > now ? startedAt : undefined }
+      : [];
+  });
 }
 
 type Acquired =
@@ -90,7 +106,7 @@ export async function acquire(
       store.write(partition, [replaceValue(key, row, encodeValue(STORED_TASK, next))]);
     const state = taskStateFrom(row);
     const now = clock.now();
-    const { leaseUntil, dueAt, errors } = state;
+    const { leaseUntil, dueAt, errors, error, startedAt = now } = state;
     const isAwaited = isReminderFor(state.remindAt, reminder, now);
     const remindAt = isAwaited ? undefined : state.remindAt;
 
@@ -108,7 +124,14 @@ export async function acquire(
     if (reminder && !isDue(state, Math.max(now, reached)))
       return isReminderFor(dueAt, reminder, now) ? { kind: "early", dueAt } : { kind: "skipped" };
 
-    const next = { owner, leaseUntil: now + leaseMs, errors, remindAt: reminder ? undefined : remindAt };
+    const next = {
+      owner,
+      leaseUntil: now + leaseMs,
+      errors,
+      error,
+      startedAt,
+      remindAt: reminder ? undefined : remindAt,
+    };
     const [etag = ""] = await write(next);
     return { kind: "acquired", lease: new Lease(leases, key, next, etag), expiredAt: leaseUntil, reached };
   });
@@ -156,7 +179,7 @@ export class Lease {
   }
 
   /** Returns when the task is next due, if a reminder has to be sent for that. */
-  async release(againAt: number | undefined, errors: number): Promise<number | undefined> {
+  async release(againAt: number | undefined, errors: number, error?: StepError): Promise<number | undefined> {
     const { store, clock, partition } = this.#leases;
     return this.#whileHeld(async () => {
       const { dueAt: woken, remindAt } = this.#state;
@@ -167,7 +190,7 @@ export class Lease {
         return undefined;
       }
       const pending = remindAt !== undefined && remindAt > clock.now() ? remindAt : undefined;
-      const next = { dueAt, remindAt: woken === undefined ? dueAt : pending, errors: errors || undefined };
+      const next = { dueAt, remindAt: woken === undefined ? dueAt : pending, errors: errors || undefined, error };
       await store.write(partition, [this.#replace(next)]);
       return dueAt === pending ? undefined : dueAt;
     });

@@ -11,10 +11,11 @@ import {
   type Store,
 } from "../ports.ts";
 import { Halted } from "../state/identity.ts";
-import { describeTask, type Message, type StepName, type Task } from "../state/tasks.ts";
+import { describeTask, type Message, type StepError, type StepName, type Task } from "../state/tasks.ts";
 import { messageOf } from "../util/text.ts";
 import { delayAfter } from "./backoff.ts";
 import { Bulkhead } from "./bulkhead.ts";
+import { asStorageError, stepErrorOf } from "./errors.ts";
 import { acquire, type Lease, LeaseLost, type LeaseStore, overdueTasks, type Reminder } from "./lease.ts";
 import { sendTasks } from "./outbox.ts";
 import { whileRenewing } from "./renewal.ts";
@@ -27,6 +28,8 @@ export interface RunnerParts {
   log: Log;
   timing: Timing;
   steps: Readonly<Record<StepName, Step>>;
+  /** Told when a step throws, and when storage keeps a task from starting or from recording how it ended. */
+  onTaskFailure?: (cluster: string, task: Task, error: unknown) => void;
 }
 
 /** An invocation runs follow-ups itself for this long, which saves a queue hop each. After that it sends messages. */
@@ -66,6 +69,10 @@ export async function handleMessage(
   const handler = new MessageHandler(parts, clients, host);
   handler.start(message.tasks, message.ifDue ? { dueAt: message.dueAt } : undefined);
   await handler.finish();
+}
+
+function isLostRace(error: unknown, errors: number): boolean {
+  return (error instanceof Conflict || error instanceof LeaseLost) && errors <= 5;
 }
 
 class MessageHandler {
@@ -155,16 +162,17 @@ class MessageHandler {
       clock: { now: () => Math.max(clock.now(), reached), sleep: (ms, signal) => clock.sleep(ms, signal) },
       random,
       log,
-      get: (key) => store.get(partition, key),
-      list: (range) => store.list(partition, range),
-      commit: (changes) => lease.commit(changes),
-      remove: (key, etag) => store.remove(partition, key, etag),
+      get: (key) => store.get(partition, key).catch(asStorageError),
+      list: (range) => store.list(partition, range).catch(asStorageError),
+      commit: (changes) => lease.commit(changes).catch(asStorageError),
+      remove: (key, etag) => store.remove(partition, key, etag).catch(asStorageError),
       wake: (...tasks) => tasks.forEach((next) => wakes.set(describeTask(next), next)),
-      overdue: () => overdueTasks(this.#leases),
+      overdue: () => overdueTasks(this.#leases).catch(asStorageError),
     };
 
     let againAt: number | undefined;
     let errors = 0;
+    let cause: StepError | undefined;
     try {
       againAt = await whileRenewing(lease, this.#leases, log, () => steps[task.step](run));
       // The step may have taken a time on this host's clock for past, so one more run works out when it is next due.
@@ -172,11 +180,13 @@ class MessageHandler {
     } catch (error) {
       errors = lease.errors + 1;
       againAt = clock.now() + this.#delayAfterError(error, errors, log);
+      cause = isLostRace(error, errors) ? undefined : stepErrorOf(error);
+      if (cause !== undefined) this.#parts.onTaskFailure?.(partition, task, error);
     }
     if (wakes.delete(describeTask(task))) againAt = clock.now();
 
     try {
-      const dueAt = await lease.release(againAt, errors);
+      const dueAt = await lease.release(againAt, errors, cause);
       if (dueAt !== undefined) void this.#track(task, () => this.#remind(task, dueAt));
     } catch (error) {
       if (!(error instanceof LeaseLost)) throw error;
@@ -188,7 +198,7 @@ class MessageHandler {
   }
 
   #delayAfterError(error: unknown, errors: number, log: Log): number {
-    const raced = (error instanceof Conflict || error instanceof LeaseLost) && errors <= 5;
+    const raced = isLostRace(error, errors);
     const delay = raced ? Math.round(errors * 100 * this.#parts.random()) : delayAfter(errors, this.#parts);
     const isBug = error instanceof TypeError || error instanceof RangeError;
     const stack = isBug ? error.stack : undefined;
@@ -222,8 +232,10 @@ class MessageHandler {
   }
 
   #track(task: Task, work: () => Promise<void>): Promise<void> {
-    const warn = (error: unknown): void =>
+    const warn = (error: unknown): void => {
       this.#logFor(task).warn({ error: messageOf(error) }, "storage failed; the next sweep picks this up");
+      this.#parts.onTaskFailure?.(this.#leases.partition, task, error);
+    };
     const done = work().catch(warn);
     this.#followUps.push(done);
     return done;

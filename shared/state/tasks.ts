@@ -51,6 +51,16 @@ export interface StepError {
   message: string;
 }
 
+/** What a task's row says of its health. */
+export interface TaskStatus {
+  task: Task;
+  /** Runs in a row that threw, and why the last one did. */
+  errors: number;
+  error: StepError | undefined;
+  /** When its run began, or the first of several whose workers died. Absent while it is not running. */
+  startedAt: number | undefined;
+}
+
 export const MAX_TASKS_PER_MESSAGE = 32;
 
 /** Hosts' clocks may differ by this much at little cost. A larger difference only delays some wakes. */

@@ -1,10 +1,13 @@
 // Reads what `berth doctor` judges. One check's failure never hides another's result.
 import { balancersId, publicIpsId, securityGroupId, subnetId } from "../../azure/ids.ts";
 import type { LoadBalancer, SecurityGroup } from "../../azure/resources.ts";
+import { splitAdvice } from "../../health/causes.ts";
+import { storageProblem } from "../../health/platform.ts";
+import { problemsOf } from "../../health/problems.ts";
 import type { Right } from "../../kubernetes/objects.ts";
-import { checkIdentity } from "../../state/identity.ts";
+import { checkIdentity, Halted } from "../../state/identity.ts";
 import { QUEUE, TABLE } from "../../state/storage-names.ts";
-import { listSome, messageOf } from "../../util/text.ts";
+import { messageOf } from "../../util/text.ts";
 import {
   type Check,
   describeRight,
@@ -13,6 +16,7 @@ import {
   judgeBalancers,
   judgeConfiguration,
   judgePools,
+  judgeProblems,
   judgeRival,
   judgeSecurityGroup,
   judgeSubnet,
@@ -23,11 +27,10 @@ import {
   type Subnet,
   warning,
 } from "../views/checks.ts";
-import { appView, describeApp } from "../views/cluster.ts";
+import { appView } from "../views/cluster.ts";
 import { timeOf } from "../views/words.ts";
 import { type Operator, type OperatorClients, readFacts } from "./operator.ts";
 
-const APP_FIX = "Use the configuration and the release that the records were made with.";
 const AZURE_FIX =
   "Sign in with `az login`. You need Reader there, and the app's identity the role that infra/ gives it.";
 
@@ -49,15 +52,12 @@ export async function diagnose(operator: Operator, user: string | undefined): Pr
     operator.clusters.map(async (clients) => {
       const [inCluster, inAzure] = await Promise.all([checkCluster(operator, clients, user), checkAzure(clients)]);
       const app =
-        storage.result === "ok" ? await attempt(() => checkApp(operator, clients), APP_FIX) : skipped("needs storage");
-      const findings = {
-        configuration: judgeConfiguration(clients.config),
-        app,
-        ...(await checkOrphans(operator, clients)),
-        ...inCluster,
-        ...inAzure,
-      };
-      return Object.entries(findings).map(([check, finding]) => ({ cluster: clients.config.name, check, ...finding }));
+        storage.result === "ok" ? await checkApp(operator, clients) : [{ check: "app", ...skipped("needs storage") }];
+      return [
+        { check: "configuration", ...judgeConfiguration(clients.config) },
+        ...app,
+        ...Object.entries({ ...inCluster, ...inAzure }).map(([check, finding]) => ({ check, ...finding })),
+      ].map((check) => ({ cluster: clients.config.name, ...check }));
     }),
   );
   return [{ cluster: undefined, check: "storage", ...storage }, ...clusters.flat()];
@@ -71,25 +71,18 @@ async function checkStorage({ storage }: Operator): Promise<Finding> {
   return failed(`There is no ${missing.join(" and no ")}.`, "Deploy the templates in infra/, or correct --storage.");
 }
 
-/** A finding only when there are any. The `app` check reports records that cannot be read. */
-async function checkOrphans(operator: Operator, clients: OperatorClients): Promise<Record<string, Finding>> {
-  const facts = await readFacts(operator, clients).catch(() => undefined);
-  const orphans = facts?.state.driftReport?.orphans ?? [];
-  return orphans.length > 0 ? { orphans: warning(listSome(orphans), "Run `berth purge --orphans`.") } : {};
-}
-
-async function checkApp(operator: Operator, clients: OperatorClients): Promise<Finding> {
-  const { heartbeat, registration } = (await readFacts(operator, clients)).state;
-  const uid = await clients.cluster.identity().catch(() => undefined);
-  if (registration?.identity !== undefined) checkIdentity(registration.identity, clients.config, uid);
-  const now = operator.clock.now();
-  const view = appView(heartbeat, operator.timing, now);
-  const detail = describeApp(view, timeOf(now));
-  if (view.state === "running") return ok(detail);
-  if (registration?.backoff !== undefined)
-    return failed(registration.backoff.failure.message, "Give the app's identity its role on the resource groups.");
-  if (view.state === "troubled") return failed(detail, "Mend the app's own access to the cluster.");
-  return (view.state === "unseen" ? warning : failed)(detail, "Deploy or start the function app, and read its log.");
+/** The `app` check, and one for each problem that is not that check's own verdict. */
+async function checkApp(operator: Operator, clients: OperatorClients): Promise<Omit<Check, "cluster">[]> {
+  try {
+    const facts = await readFacts(operator, clients);
+    const identity = facts.state.registration?.identity;
+    const uid = await clients.cluster.identity().catch(() => undefined);
+    if (identity !== undefined) checkIdentity(identity, clients.config, uid);
+    return judgeProblems(appView(facts.state.heartbeat, facts.timing, facts.now), problemsOf(facts), timeOf(facts.now));
+  } catch (error) {
+    const { message, fix } = error instanceof Halted ? splitAdvice(error.message) : storageProblem(messageOf(error));
+    return [{ check: "app", ...failed(message, fix) }];
+  }
 }
 
 async function checkCluster(

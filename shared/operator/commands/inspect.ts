@@ -1,10 +1,13 @@
 // The read-only views: `berth status`, the status page and `berth explain`.
 import { selectsNamespaces } from "../../config/config.ts";
+import { STORAGE_FIX, storageProblem } from "../../health/platform.ts";
+import { finishProblem } from "../../health/problems.ts";
 import { splitName } from "../../kubernetes/objects.ts";
 import type { Labels } from "../../kubernetes/selector.ts";
 import type { ClusterClients } from "../../ports.ts";
 import { listParked } from "../../runner/parked.ts";
 import { stateFrom } from "../../state/codec/state.ts";
+import type { State } from "../../state/documents.ts";
 import { recordedConfig } from "../../state/names.ts";
 import { STATE_ROWS } from "../../state/rows.ts";
 import { POISON_QUEUE, TABLE } from "../../state/storage-names.ts";
@@ -12,13 +15,16 @@ import { messageOf } from "../../util/text.ts";
 import { PAGE_POLICY, renderPage } from "../page/page.ts";
 import { clusterView, type ClusterView, type StatusView } from "../views/cluster.ts";
 import { explain, type Explanation } from "../views/explanation.ts";
-import { lookupOf, NOT_LOOKED_UP } from "../views/service.ts";
+import { lookupOf, NOT_LOOKED_UP, type ViewFacts } from "../views/service.ts";
 import { timeOf } from "../views/words.ts";
 import { type Operator, readFacts, type Storage } from "./operator.ts";
 
 export async function readStatus(operator: Operator): Promise<StatusView> {
   const storage = requireStorage(operator);
-  if (!(await storage.hasTable())) throw new Error(`The storage account has no table ${TABLE}.`);
+  const hasTable = await storage.hasTable().catch((error: unknown) => {
+    throw new Error(`${messageOf(error)}\nFix: ${STORAGE_FIX}`, { cause: error });
+  });
+  if (!hasTable) throw new Error(`The storage account has no table ${TABLE}.`);
   const [clusters, parked, waiting = 0] = await Promise.all([
     Promise.all(operator.clusters.map((clients) => readCluster(operator, clients))),
     listParked(storage.store),
@@ -35,12 +41,23 @@ async function readCluster(operator: Operator, { config, cluster }: ClusterClien
   const unread: string[] = [];
   const without = (what: string) => (error: unknown) => void unread.push(`${what}: ${messageOf(error)}`);
   const listed = await promptly(cluster.listServices()).catch(without("Services that Berth has not read are missing"));
-  const rows = await requireStorage(operator)
+  const factsOf = (state: State): ViewFacts => ({
+    config: recordedConfig(config, state),
+    timing: operator.timing,
+    state,
+    now: operator.clock.now(),
+  });
+  return requireStorage(operator)
     .store.list(config.name, STATE_ROWS)
-    .catch(without("The records cannot be read"));
-  const state = stateFrom(rows ?? []);
-  const facts = { config: recordedConfig(config, state), timing: operator.timing, state, now: operator.clock.now() };
-  return clusterView(facts, rows && listed, unread);
+    .then(stateFrom)
+    .then(
+      (state) => clusterView(factsOf(state), listed, unread),
+      (error: unknown) => {
+        without("The records cannot be read")(error);
+        const problem = finishProblem(storageProblem(messageOf(error)), operator.clock.now());
+        return { ...clusterView(factsOf(stateFrom([])), undefined, unread), problems: [problem] };
+      },
+    );
 }
 
 export async function readExplanation(operator: Operator, clients: ClusterClients, name: string): Promise<Explanation> {

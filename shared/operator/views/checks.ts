@@ -3,10 +3,13 @@ import { securityGroupId } from "../../azure/ids.ts";
 import { balancersOf, sharedPoolKind } from "../../azure/names.ts";
 import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azure/resources.ts";
 import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
+import type { Problem, ProblemKind } from "../../health/problem.ts";
+import { isCriticalForPlatform } from "../../health/problems.ts";
 import type { Right, Rival } from "../../kubernetes/objects.ts";
 import { isNicBased, isPreconfigured } from "../../resources/backend-pool/members.ts";
 import { ownBalancers, refusalToTouch } from "../../resources/load-balancer/live.ts";
 import { listSome, sameName } from "../../util/text.ts";
+import { type AppView, describeApp } from "./cluster.ts";
 import { count, duration } from "./words.ts";
 
 export interface Finding {
@@ -18,6 +21,8 @@ export interface Finding {
 export interface Check extends Finding {
   cluster: string | undefined;
   check: string;
+  /** For a check that reports a problem. */
+  subject?: string;
 }
 
 export const ok = (detail: string): Finding => ({ result: "ok", detail });
@@ -54,6 +59,30 @@ export function describeRight({ verb, resource, name }: Right): string {
 export function judgeConfiguration({ mode, configurations, ignoredKeys }: ClusterConfig): Finding {
   const ignored = ignoredKeys.length > 0 ? `; ignored azure keys: ${ignoredKeys.join(", ")}` : "";
   return ok(`${mode} mode, load balancers ${configurations.map(({ name }) => name).join(", ")}${ignored}`);
+}
+
+/** The kinds of problem that can keep the app from sweeping. */
+const STOPS_THE_APP: readonly ProblemKind[] = [
+  "AppSilent",
+  "Halted",
+  "ClusterAccess",
+  "StorageAccess",
+  "AzureAccess",
+  "OtherDeployment",
+  "StepFailing",
+];
+
+/** Each problem is a check named for its kind, except under the released names `app` and `orphans`. */
+export function judgeProblems(app: AppView, problems: readonly Problem[], now: string): Omit<Check, "cluster">[] {
+  const cause = app.state === "running" ? undefined : problems.find(({ kind }) => STOPS_THE_APP.includes(kind));
+  const judge = (problem: Problem, check: string): Omit<Check, "cluster"> => {
+    const verdict = isCriticalForPlatform(problem) ? failed : warning;
+    return { check, subject: problem.subject, ...verdict(problem.message, problem.fix) };
+  };
+  return [
+    cause ? judge(cause, "app") : { check: "app", ...ok(describeApp(app, now)) },
+    ...problems.filter((one) => one !== cause).map((one) => judge(one, one.kind === "Orphans" ? "orphans" : one.kind)),
+  ];
 }
 
 export type Subnet = Resource<{ networkSecurityGroup?: Reference }>;

@@ -32,6 +32,7 @@ import { balancersIn } from "../load-balancer/live.ts";
 import { planIpRemoval } from "../public-ip/kind.ts";
 import { formerGroupsOf, leftoversIn } from "./former.ts";
 import { addressOfFrontend } from "../public-ip/live.ts";
+import { limitsUsed } from "./limits.ts";
 import { planSecurityGroup } from "./plan.ts";
 import { destinationsOf, isManaged, securityRuleName, shapeOf } from "./rules.ts";
 import { securityGroupWriter } from "./writer.ts";
@@ -56,6 +57,8 @@ export const securityGroupKind: ResourceKind = {
   adoption: { recognise: recogniseRules },
   drift: {
     orphans: (facts, records) => [...orphanedDestinations(facts, records), ...describeLeftovers(facts, records)],
+    limits: ({ inventory }) =>
+      limitsUsed(resourcesIn<SecurityGroup>(inventory, SECURITY_GROUP_TYPE).get(SECURITY_GROUP)),
   },
   purge: { plan: (scope, earlier) => [planRuleRemoval(scope, earlier), ...planLeftoverRemoval(scope)] },
   describe: {
