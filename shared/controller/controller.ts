@@ -1,6 +1,6 @@
 // The handlers behind the Azure Functions triggers.
 import type { Config } from "../config/config.ts";
-import { storageOutageLogger } from "../health/log.ts";
+import { storageOutageLogger } from "../health/step-log.ts";
 import type { ClusterClients } from "../ports.ts";
 import { outbox, sendTasks } from "../runner/outbox.ts";
 import { park, parkedFrom } from "../runner/parked.ts";

@@ -32,12 +32,12 @@ export function resourceProblems({ config, state }: HealthFacts): ProblemDraft[]
 
 /** A repair of a pool's members or of tags is no one Service's, so no Service's record shows that it keeps being undone. */
 export function undoneRepairs({ config, timing, state, now }: HealthFacts): ProblemDraft[] {
-  const isContested = ({ count, notBefore }: Repair): boolean =>
-    count >= LASTING_ATTEMPTS && now < notBefore + timing.resyncSeconds * 1000;
+  const isContested = ({ count, at, notBefore }: Repair, differs: boolean): boolean =>
+    count >= LASTING_ATTEMPTS && ((differs && now < notBefore) || now - at < timing.resyncSeconds * 1000);
   return WRITERS.flatMap((writer) =>
     [...state.writers[writer.collection]].flatMap(([key, { targets }]) =>
-      Object.values(targets).flatMap(({ repair }) => {
-        if (repair === undefined || !isContested(repair)) return [];
+      Object.values(targets).flatMap(({ repair, waitingSince }) => {
+        if (repair === undefined || !isContested(repair, waitingSince !== undefined)) return [];
         const problem = platformProblem("ResourceFailing", "warning", resourceOf(writer, key, config).subject);
         const message = `Something else keeps undoing Berth's repair of ${repair.what}.`;
         return { ...problem, message, fix: STOP_OTHER_WRITER };

@@ -1,6 +1,6 @@
 // Wakes every step that is behind, judging by the records and one list of the cluster. So no lost event or message matters.
 import { countProblems, countServices } from "../health/heartbeat.ts";
-import { logProblems } from "../health/log.ts";
+import { logProblems } from "../health/step-log.ts";
 import { firstSeenTimes, problemsOf } from "../health/problems.ts";
 import { clusterSightings, missedEvents, stepSightings } from "../health/sightings.ts";
 import { nameOf, type Service } from "../kubernetes/objects.ts";

@@ -31,7 +31,17 @@ async function expectProblems(world, expected: string[]) {
   const { problems } = await viewOf(world);
   expect(problems.map(brief)).toEqual(expected);
   expect(logged(world, "problem", from)).toMatchObject(
-    problems.map(({ services: _, ...fields }) => ({ ...fields, cluster: "test", ageSeconds: expect.any(Number) })),
+    problems.map(({ kind, severity, owner, subject, since, message, fix }) => ({
+      cluster: "test",
+      kind,
+      severity,
+      owner,
+      subject,
+      since,
+      ageSeconds: expect.any(Number),
+      message,
+      fix,
+    })),
   );
   const critical = expected.filter((one) => one.endsWith("critical platform")).length;
   for (const beat of logged(world, "heartbeat", from))
