@@ -88,7 +88,8 @@ function adviceFor({ name, state, failure }: ServiceView, app: AppView): string 
   if (state === "ready") return undefined;
   if (app.state === "silent" || (app.state === "unseen" && failure === undefined))
     return "Start the function app, or read its log. Nothing moves until it runs.";
-  if (app.state === "troubled") return "Mend the app's access to the cluster first; `berth doctor` checks it.";
+  if (app.state === "troubled" && failure?.step !== "adopt")
+    return "Mend the app's access to the cluster first; `berth doctor` checks it.";
   if (state === "paused") return "Remove the berth.dev/paused annotation.";
   if (state === "held") return "Create a Service of this name to have the address back, or let the hold run out.";
   if (failure === undefined) return "Wait. `berth status --watch` follows it.";
