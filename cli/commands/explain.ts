@@ -1,9 +1,12 @@
 import { readExplanation } from "../../shared/operator/commands/inspect.ts";
-import { describeApp, describeAttempts } from "../../shared/operator/views/cluster.ts";
+import { describeApp } from "../../shared/operator/views/cluster.ts";
+import { candidateRows, describeState, explanationFields } from "../../shared/operator/views/explanation-fields.ts";
 import type { Explanation } from "../../shared/operator/views/explanation.ts";
-import type { FailureView } from "../../shared/operator/views/service.ts";
-import { ago, dueIn } from "../../shared/operator/views/words.ts";
-import { WAITS } from "../../shared/rollout/phase.ts";
+import { MEMBER_WORDS } from "../../shared/operator/views/path-pool.ts";
+import type { PathStep } from "../../shared/operator/views/path-step.ts";
+import { describeBreak, describePortPath, type PacketPath, PATH_CAVEAT } from "../../shared/operator/views/path.ts";
+import { count } from "../../shared/operator/views/words.ts";
+import { listSome } from "../../shared/util/text.ts";
 import { connect, onlyCluster, serviceName } from "./connect.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { TONES } from "./status.ts";
@@ -21,44 +24,51 @@ export function fields(all: readonly Field[]): OutputLine[] {
   return table(all.flatMap(([label, value]) => (value ? [[`${label}:`, value]] : [])));
 }
 
-export function failureFields(failure: FailureView, now: string): Field[] {
-  const { azure } = failure;
-  return [
-    ["Attempts", describeAttempts(failure, now)],
-    ["Azure said", azure && `${azure.code}${azure.status >= 300 ? ` (HTTP ${azure.status})` : ""}: ${azure.text}`],
-    ["Request id", azure?.requestId],
-  ];
-}
-
-function describeExplanation(found: Explanation): OutputLine[] {
-  const { at, state, phase, since, failure, configuration, why, app, heldUntil } = found;
+export function describeExplanation(found: Explanation): OutputLine[] {
+  const { at, state, app } = found;
   return [
     ...fields([
       ["Service", `${found.name} in cluster ${found.cluster}`],
-      ["State", toned(TONES[state], state + (failure ? ` (${failure.reason})` : ""))],
-      ["Phase", phase && phase.name + (phase.waitsFor ? `, waiting for ${WAITS[phase.waitsFor]}` : "")],
-      ["Changed", since && ago(since, at)],
-      ["Load balancer", found.balancer],
-      ["Address", found.addresses.join(", ") || "none"],
-      ["Placement", configuration === undefined ? "not placed" : configuration + (why ? `, because ${why}` : "")],
-      ["Waiting for", found.waitingFor.join(", ")],
-      ["Message", found.message],
-      ...(failure ? failureFields(failure, at) : []),
-      ["Hold ends", heldUntil && dueIn(heldUntil, at)],
+      ["State", toned(TONES[state], describeState(found))],
+      ...explanationFields(found),
       ["App", app.state !== "running" && toned("red", describeApp(app, at))],
       ["What to do", found.advice && toned("bold", found.advice)],
     ]),
     ...section("Warnings", found.warnings),
-    ...section(
-      "Configurations",
-      table(
-        found.candidates.map(({ configuration: name, rules, maxRules, objection }) => [
-          name,
-          `${rules}/${maxRules} rules`,
-          objection ?? (name === configuration ? "its place" : "eligible"),
-        ]),
-      ),
-    ),
+    ...section("Path of a packet", pathLines(found.path)),
+    ...section("Configurations", table(candidateRows(found))),
     ...section("In Azure", found.resources),
+  ];
+}
+
+const STEP_MARKS: Record<PathStep["state"], Span> = {
+  ok: toned("green", "ok"),
+  degraded: toned("yellow", "degraded"),
+  broken: toned("red", "BROKEN"),
+  unknown: toned("dim", "unknown"),
+};
+
+function pathLines({ ports, morePorts, pools }: PacketPath): OutputLine[] {
+  if (ports.length === 0) return [];
+  const indented = (rows: Span[][]): OutputLine[] => table(rows).map((row) => ["  ", ...row]);
+  const stepRow = ({ step, state, names, detail }: PathStep): Span[] => [
+    STEP_MARKS[state],
+    step,
+    detail + (names.length > 0 ? ` (${listSome(names, 3)})` : ""),
+  ];
+  return [
+    ...ports.flatMap((port) => [
+      [describePortPath(port), toned("red", port.breaksAt ? `: ${describeBreak(port.breaksAt)}` : "")],
+      ...indented(port.steps.map(stepRow)),
+    ]),
+    ...(morePorts > 0 ? [`And ${count(morePorts, "more port")}.`] : []),
+    ...pools
+      .filter(({ members }) => members.length > 0)
+      .flatMap(({ balancer, name, members, moreMembers }) => [
+        `Members of pool ${name} on ${balancer}`,
+        ...indented(members.map(({ address, node, state }) => [address, node ?? "-", MEMBER_WORDS[state]])),
+        ...(moreMembers > 0 ? [`  And ${moreMembers} more.`] : []),
+      ]),
+    toned("dim", PATH_CAVEAT),
   ];
 }

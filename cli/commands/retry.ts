@@ -1,8 +1,9 @@
 import { retry as retryService } from "../../shared/operator/commands/retry.ts";
+import { failureFields } from "../../shared/operator/views/explanation-fields.ts";
 import { duration, timeOf } from "../../shared/operator/views/words.ts";
 import { PAUSED } from "../../shared/service/status.ts";
 import { connect, onlyCluster, serviceName } from "./connect.ts";
-import { failureFields, fields } from "./explain.ts";
+import { fields } from "./explain.ts";
 import type { ServiceFlags } from "./flags.ts";
 import { output, tell, toned, withProgress } from "./terminal.ts";
 

@@ -2,7 +2,8 @@ import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
 import { beforeAll, expect, test } from "vitest";
-import { PAGE_POLICY, renderPage } from "../../shared/operator/page/page.ts";
+import { PAGE_POLICY } from "../../shared/operator/page/document.ts";
+import { renderPage } from "../../shared/operator/page/page.ts";
 import { addressesOf, INTERNAL, reasonIs, serve, service } from "../support/services.ts";
 import { sharedStack } from "../support/stack.ts";
 
@@ -45,6 +46,9 @@ test("the status function needs its key, only reads, and answers in JSON on requ
     failure: { azure: { text: MARKUP } },
   });
 
+  const explained: any = await (await fetch(`${url}&service=default/web&format=json`)).json();
+  expect(explained.path.ports).toMatchObject([{ address, port: "TCP 80" }]);
+
   const page = await fetch(url);
   expect(page.headers.get("content-security-policy")).toMatch(/^default-src 'none'/);
   expect(page.headers.get("referrer-policy")).toBe("no-referrer");
@@ -72,6 +76,12 @@ if (executablePath === undefined) {
       expect([await page.locator("main :is(img, b)").count(), await page.title()]).toEqual([0, "Berth: 1 failing"]);
       expect(await page.getByRole("img", { name: "kubernetes: 3 of 300 rules" }).count()).toBe(1);
       expect(requests).toEqual([url]);
+
+      await page.getByRole("link", { name: "default/web", exact: true }).click();
+      await page.getByRole("heading", { name: `${address}, TCP 80` }).waitFor();
+      expect(await page.locator(".path .state").allInnerTexts()).toEqual(["ok", "ok", "ok", "ok", "ok"]);
+      await page.getByRole("link", { name: "All Services" }).click();
+      await page.waitForURL(url);
 
       await page.getByRole("searchbox").fill(address);
       await page.reload();

@@ -11,11 +11,15 @@ import type { State } from "../../state/documents.ts";
 import { recordedConfig } from "../../state/names.ts";
 import { STATE_ROWS } from "../../state/rows.ts";
 import { POISON_QUEUE, TABLE } from "../../state/storage-names.ts";
+import { isTask } from "../../state/tasks.ts";
 import { messageOf } from "../../util/text.ts";
-import { PAGE_POLICY, renderPage } from "../page/page.ts";
+import { PAGE_POLICY } from "../page/document.ts";
+import { renderPage } from "../page/page.ts";
+import { renderServicePage } from "../page/service-page.ts";
 import { clusterView, type ClusterView, type StatusView } from "../views/cluster.ts";
-import { explain, type Explanation } from "../views/explanation.ts";
+import { explain, type Explanation, NotServedError } from "../views/explanation.ts";
 import { lookupOf, NOT_LOOKED_UP, type ViewFacts } from "../views/service.ts";
+import { BERTH_VERSION } from "../views/version.ts";
 import { timeOf } from "../views/words.ts";
 import { type Operator, readFacts, type Storage } from "./operator.ts";
 
@@ -32,6 +36,7 @@ export async function readStatus(operator: Operator): Promise<StatusView> {
   ]);
   return {
     at: timeOf(operator.clock.now()),
+    version: BERTH_VERSION,
     clusters,
     poison: { waiting, parked: parked.map((message) => ({ ...message, at: timeOf(message.at) })) },
   };
@@ -77,6 +82,9 @@ async function labelsOf({ config, cluster }: ClusterClients, namespace: string):
 export interface StatusRequest {
   format: string | null;
   accept: string | null;
+  /** `namespace/name`, to explain one Service. `cluster` is needed only if there are several. */
+  service?: string | null;
+  cluster?: string | null;
 }
 
 export interface StatusResponse {
@@ -98,17 +106,44 @@ function respond(status: number, type: string, body: string): StatusResponse {
 }
 
 /** What the `status` function answers. */
-export async function answerStatus(operator: Operator, { format, accept }: StatusRequest): Promise<StatusResponse> {
+export async function answerStatus(operator: Operator, request: StatusRequest): Promise<StatusResponse> {
+  const { format, accept, service, cluster } = request;
   const asksForJson = /application\/json/i.test(accept ?? "") && !/text\/html/i.test(accept ?? "");
   const chosen = format ?? (asksForJson ? "json" : "html");
   if (chosen !== "json" && chosen !== "html") return respond(400, "text/plain", "format must be json or html.\n");
   try {
+    if (typeof service === "string") return await answerExplanation(operator, service, cluster, chosen === "json");
     const view = await readStatus(operator);
     return chosen === "json"
       ? respond(200, "application/json", JSON.stringify(view))
       : respond(200, "text/html", renderPage(view));
   } catch (error) {
     return respond(503, "text/plain", `Berth's storage cannot be read: ${messageOf(error)}\n`);
+  }
+}
+
+async function answerExplanation(
+  operator: Operator,
+  service: string,
+  cluster: StatusRequest["cluster"],
+  asJson: boolean,
+): Promise<StatusResponse> {
+  // The name becomes part of a URL of the cluster's API.
+  if (!isTask({ step: "service", name: service }))
+    return respond(400, "text/plain", "service must be namespace/name, such as default/web.\n");
+  const [clients, another] = operator.clusters.filter(({ config }) => !cluster || config.name === cluster);
+  if (clients === undefined || another !== undefined) {
+    const names = operator.clusters.map(({ config }) => config.name).join(", ");
+    return respond(400, "text/plain", `cluster must be one of: ${names}.\n`);
+  }
+  try {
+    const found = await readExplanation(operator, clients, service);
+    return asJson
+      ? respond(200, "application/json", JSON.stringify(found))
+      : respond(200, "text/html", renderServicePage(found));
+  } catch (error) {
+    if (error instanceof NotServedError) return respond(404, "text/plain", `${error.message}\n`);
+    throw error;
   }
 }
 

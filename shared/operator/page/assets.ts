@@ -16,14 +16,18 @@ export const STYLE = `
 [hidden] { display: none !important; }
 body { margin: 0 auto; max-width: 72rem; padding: 0 1.5rem 2rem; background: var(--page); color: var(--text);
   font: 14px/1.45 system-ui, sans-serif; }
-h1, h2, h3, p { margin: 0; }
+h1, h2, h3, h4, p { margin: 0; }
 h1 { font-size: 1.35rem; }
 h2 { font-size: 1.1rem; }
-h3 { font-size: 1em; }
+h3, h4 { font-size: 1em; }
+a { color: var(--accent); text-decoration: none; }
+a:hover { text-decoration: underline; }
 code { font: .93em ui-monospace, monospace; }
 small, .faint { color: var(--faint); font-size: .93em; }
-header { position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; align-items: center; gap: .5rem 1rem;
-  padding: 1rem 0; background: var(--page); }
+header { display: flex; align-items: baseline; gap: .75rem; padding: 1rem 0 .75rem; }
+header > :is(.state, a) { margin-left: auto; }
+.filters { position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; gap: .5rem 1rem; margin-top: -.5rem;
+  padding: .5rem 0 .75rem; background: var(--page); }
 nav { display: flex; flex: 1; flex-wrap: wrap; gap: .4rem; }
 button, input { padding: .3rem .75rem; border: 1px solid var(--line); border-radius: 6px; background: var(--card);
   color: var(--tone, inherit); font: inherit; }
@@ -37,6 +41,26 @@ section > :not(table) { margin: 1rem 1.25rem; }
 .title > :last-child:not(:first-child) { margin-left: auto; }
 .banner { padding: .55rem .8rem; border-left: 3px solid var(--tone); border-radius: 4px;
   background: color-mix(in srgb, var(--tone) 9%, transparent); }
+.problems > :not(table), .problems details > article { margin-block: .6rem; }
+.problems.platform { border-color: color-mix(in srgb, var(--text) 35%, transparent); }
+.problems.tenant { border-style: dashed; background: none; }
+.problems.tenant .banner { background: var(--card); }
+.links { display: flex; flex-wrap: wrap; gap: .1rem 1rem; }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: .25rem 1.25rem; }
+dt { color: var(--faint); }
+dd { margin: 0; }
+section > ul { padding-left: 1.1rem; }
+.path { display: grid; grid-template-columns: repeat(5, minmax(0, 1fr)); gap: 1.25rem; margin: .5rem 0 0; padding: 0;
+  list-style: none; }
+.path li { position: relative; padding: .5rem .65rem; border: 1px solid var(--line); border-radius: 6px; }
+.path li:is(.failing, .pending) { border-color: var(--tone); background: color-mix(in srgb, var(--tone) 9%, transparent); }
+.path li + li::before { content: "→"; position: absolute; top: .5rem; left: -1.25rem; width: 1.2rem;
+  color: var(--faint); text-align: center; }
+.path h4 { text-transform: capitalize; }
+.path code { display: block; margin-top: .25rem; font-size: .8em; }
+.members { display: grid; grid-template-columns: auto auto 1fr; gap: .2rem 1.5rem; margin: .5rem 0; padding: 0; }
+.members li { display: grid; grid-column: 1 / -1; grid-template-columns: subgrid; align-items: baseline; }
+.members .state { font-weight: 400; white-space: normal; }
 .capacity { display: grid; grid-template-columns: repeat(auto-fit, minmax(15rem, 1fr)); gap: 1rem 2rem; }
 .capacity svg { display: block; width: 100%; height: 8px; margin: .35rem 0; border-radius: 4px;
   background: var(--line); fill: var(--tone, var(--accent)); }
@@ -61,13 +85,18 @@ td code { display: block; }
 tbody.failing { background: color-mix(in srgb, var(--bad) 6%, transparent); }
 summary { color: var(--faint); cursor: pointer; }
 details p, details ul { margin: .4rem 0; }
+.unknown { --tone: var(--faint); }
 .ready { --tone: var(--good); }
 .failing { --tone: var(--bad); }
 .pending, .recreating { --tone: var(--warn); }
 .deleting, .paused, .held { --tone: var(--accent); }
 @media (max-width: 44rem) {
   body { padding: 0 .5rem 1rem; }
-  header { position: static; }
+  .filters { position: static; }
+  .path { grid-template-columns: minmax(0, 1fr); }
+  .path li + li::before { content: "↓"; top: -1.3rem; left: .5rem; }
+  .members { grid-template-columns: auto 1fr; }
+  .members .state { grid-column: 1 / -1; margin-bottom: .3rem; }
   nav, input { flex: 1 1 100%; }
   thead, .number { display: none; }
   table, tbody, .note, .note td { display: block; }
@@ -78,8 +107,18 @@ details p, details ul { margin: .4rem 0; }
 }
 `;
 
+/** Only links back to this function get its key. Those to the portal start with their scheme. */
+const KEEP_KEY = `
+const code = new URLSearchParams(location.search).get("code");
+for (const link of code === null ? [] : document.querySelectorAll('a[href^="?"]')) {
+  const query = new URLSearchParams(link.getAttribute("href"));
+  query.set("code", code);
+  link.setAttribute("href", "?" + query);
+}
+`;
+
 /** The filter lives in the fragment, so that it outlasts a reload. */
-export const SCRIPT = `
+const FILTER = `
 const input = document.querySelector("input");
 const buttons = [...document.querySelectorAll("nav button")];
 const saved = new URLSearchParams(location.hash.slice(1));
@@ -111,3 +150,5 @@ for (const button of buttons) {
 }
 filter();
 `;
+
+export const SCRIPT = `${KEEP_KEY}if (document.querySelector("input")) {${FILTER}}`;

@@ -1,5 +1,4 @@
-// The status page: one document, with no link and nothing to fetch.
-import { hash } from "node:crypto";
+// The status page: one document, with nothing to fetch.
 import { splitName } from "../../kubernetes/objects.ts";
 import {
   type ClusterView,
@@ -11,64 +10,49 @@ import {
 } from "../views/cluster.ts";
 import type { FailureView, ServiceView } from "../views/service.ts";
 import { ago, count, dueIn, duration } from "../views/words.ts";
-import { SCRIPT, STYLE } from "./assets.ts";
-import { type Content, html, Html } from "./html.ts";
+import { portalAnchors, renderDocument, serviceLink } from "./document.ts";
+import { type Content, html, type Html } from "./html.ts";
+import { problemCount, problemSections } from "./problems.ts";
 
-export const PAGE_POLICY = [
-  "default-src 'none'",
-  `style-src 'sha256-${hash("sha256", STYLE, "base64")}'`,
-  `script-src 'sha256-${hash("sha256", SCRIPT, "base64")}'`,
-  "img-src data:",
-  "base-uri 'none'",
-  "form-action 'none'",
-  "frame-ancestors 'none'",
-].join("; ");
-
-export function renderPage({ at, clusters, poison }: StatusView): string {
+export function renderPage({ at, version, clusters, poison }: StatusView): string {
   const services = clusters.flatMap((cluster) => cluster.services);
   const counts = countByState(services);
   const failing = counts.find(([state]) => state === "failing")?.[1];
-  const inTrouble = ({ app, services: own }: ClusterView): number =>
-    Number(app.state !== "running" || own[0]?.state === "failing");
-  return html`<!doctype html>
-    <html lang="en">
-      <head>
-        <meta charset="utf-8" />
-        <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <link rel="icon" href="data:," />
-        <title>${failing ? `Berth: ${failing} failing` : "Berth"}</title>
-        ${new Html(`<style>${STYLE}</style>`)}
-      </head>
-      <body>
-        <header>
-          <h1>Berth</h1>
-          <nav aria-label="Filter by state">
-            <button value="">${count(services.length, "Service")}</button>
-            ${counts.map(([state, number]) => html`<button class="${state}" value="${state}">${number} ${state}</button>`)}
-          </nav>
-          <input type="search" aria-label="Filter" placeholder="Filter by name, address or error" />
-        </header>
-        <main>
-          ${poisonSection(poison, at)}
-          ${clusters.toSorted((a, b) => inTrouble(b) - inTrouble(a)).map((cluster) => clusterSection(cluster, at))}
-        </main>
-        <footer class="faint">
-          As of ${at.slice(0, 19).replace("T", " ")} UTC. <code>berth explain namespace/name</code> tells more.
-        </footer>
-        ${new Html(`<script>${SCRIPT}</script>`)}
-      </body>
-    </html>`.markup;
+  const problems = clusters.flatMap((cluster) => cluster.problems);
+  const inTrouble = ({ app, problems: own, services: [first] }: ClusterView): number =>
+    Number(own.length > 0 || app.state !== "running" || first?.state === "failing");
+  const trouble = failing ? `${failing} failing` : problems.length > 0 && count(problems.length, "problem");
+  const body = html`<header>
+      <h1>Berth</h1>
+      <span class="faint">${version}</span>
+      ${problemCount(problems)}
+    </header>
+    <main>
+      ${problemSections(clusters, at)} ${poisonSection(poison, at)}
+      <div class="filters">
+        <nav aria-label="Filter by state">
+          <button value="">${count(services.length, "Service")}</button>
+          ${counts.map(([state, number]) => html`<button class="${state}" value="${state}">${number} ${state}</button>`)}
+        </nav>
+        <input type="search" aria-label="Filter" placeholder="Filter by name, address or error" />
+      </div>
+      ${clusters.toSorted((a, b) => inTrouble(b) - inTrouble(a)).map((cluster) => clusterSection(cluster, at))}
+    </main>`;
+  return renderDocument(trouble ? `Berth: ${trouble}` : "Berth", at, body);
 }
 
 function clusterSection(cluster: ClusterView, now: string): Html {
-  const { name, mode, app, unread, configurations, services, failures, recreations, orphans } = cluster;
+  const { name, mode, app, unread, problems, links, configurations, services, failures, recreations, orphans } =
+    cluster;
   const running = app.state === "running";
+  const aliveClass = problems.length > 0 ? "faint" : "state ready";
   const heartbeat = app.heartbeat === undefined ? "no heartbeat" : `heartbeat ${ago(app.heartbeat, now)}`;
   return html`<section>
     <div class="title">
       <h2>${name}</h2>
       <span class="faint">${mode} mode</span>
-      <span class="state ${running ? "ready" : "failing"}">${heartbeat}</span>
+      ${problemCount(problems)}
+      <span class="${running ? aliveClass : "state failing"}">${heartbeat}</span>
     </div>
     ${!running && html`<p class="banner failing">${describeApp(app, now)}</p>`}
     ${unread.map((text) => html`<p class="banner pending">${text}</p>`)}
@@ -78,6 +62,7 @@ function clusterSection(cluster: ClusterView, now: string): Html {
         html`<p class="banner pending">ServiceSet ${set} is recreating ${service}. ${message}</p>`,
     )}
     <div class="capacity">${configurations.map(capacityBar)}</div>
+    ${portalAnchors(links)}
     ${
       orphans.length > 0 &&
       html`<details class="banner pending">
@@ -132,7 +117,7 @@ function serviceRows(cluster: string, service: ServiceView, now: string): Html {
   const note = failure ? failureNote(failure, now) : message && html`<span class="faint">${message}${expiry}</span>`;
   return html`<tbody class="${state}" data-text="${text.join(" ").toLowerCase()}">
     <tr>
-      <th scope="row"><span>${namespace}/</span>${name}</th>
+      <th scope="row">${serviceLink(cluster, service.name, html`<span>${namespace}/</span>${name}`)}</th>
       <td><span class="state">${state}</span></td>
       <td>${balancer ?? "–"}</td>
       <td>${addresses.length === 0 ? "–" : addresses.map((address) => html`<code>${address}</code>`)}</td>

@@ -15,6 +15,7 @@ import { describeTask } from "../../state/tasks.ts";
 import { backoffsOf } from "../../state/writer-state.ts";
 import { sortedSet } from "../../util/data.ts";
 import { taskFor } from "../../writer/items.ts";
+import { appliedBalancers, type PortalLink, portalLinks } from "./portal.ts";
 import {
   failureView,
   type FailureView,
@@ -31,6 +32,7 @@ import { ago, dueIn, timeOf } from "./words.ts";
 
 export interface StatusView {
   at: string;
+  version: string;
   clusters: ClusterView[];
   poison: { waiting: number; parked: { id: string; at: string; problem: string; body: string }[] };
 }
@@ -48,6 +50,7 @@ export interface ClusterView {
   failures: FailureView[];
   recreations: RecreationView[];
   orphans: string[];
+  links: PortalLink[];
 }
 
 export interface AppView {
@@ -127,6 +130,7 @@ export function clusterView(
     failures: resourceFailures(state),
     recreations: recreationViews(state),
     orphans: state.driftReport?.orphans ?? [],
+    links: portalLinks(config, [...state.services.values()].flatMap(appliedBalancers), []),
   };
 }
 

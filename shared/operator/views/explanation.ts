@@ -12,6 +12,8 @@ import type { State } from "../../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { listSome, quote } from "../../util/text.ts";
 import { appView, type AppView } from "./cluster.ts";
+import { packetPath, type PacketPath } from "./path.ts";
+import { appliedBalancers, type PortalLink, portalLinks } from "./portal.ts";
 import { type ServiceLookup, serviceView, type ServiceView, unrecordedView, type ViewFacts } from "./service.ts";
 import { timeOf } from "./words.ts";
 
@@ -27,7 +29,11 @@ export interface Explanation extends ServiceView {
   /** What Azure holds for it. */
   resources: string[];
   advice: string | undefined;
+  path: PacketPath;
+  links: PortalLink[];
 }
+
+export class NotServedError extends Error {}
 
 /** Throws, with the reason, for a Service that Berth does not serve. */
 export function explain(facts: ViewFacts, name: string, live: ServiceLookup, namespaceLabels?: Labels): Explanation {
@@ -36,7 +42,7 @@ export function explain(facts: ViewFacts, name: string, live: ServiceLookup, nam
   const served = live.type === "found" && needsLoadBalancer(live.service, config) ? live.service : undefined;
   const view = record ? serviceView(record, live, facts) : served && unrecordedView(served, facts);
   if (view === undefined)
-    throw new Error(whyNotServed(name, live, config) + (live.type === "found" ? "" : namesakes(name, state)));
+    throw new NotServedError(whyNotServed(name, live, config) + (live.type === "found" ? "" : namesakes(name, state)));
   const app = appView(state.heartbeat, timing, now);
   const phase = record && phaseOf(record, config, addressLocksOf(state.services));
   return {
@@ -49,7 +55,13 @@ export function explain(facts: ViewFacts, name: string, live: ServiceLookup, nam
     candidates: record?.claim.intent && namespaceLabels ? candidatesFor(record, namespaceLabels, facts) : [],
     resources: record ? KINDS.flatMap(({ describe }) => describe.applied?.(record) ?? []) : [],
     advice: adviceFor(view, app),
+    path: packetPath(facts, record),
+    links: record ? portalLinks(config, appliedBalancers(record), appliedPublicIps(record)) : [],
   };
+}
+
+function appliedPublicIps({ publicIps }: ServiceRecord): string[] {
+  return Object.values(publicIps).flatMap(({ spec }) => spec?.ref ?? []);
 }
 
 export function whyNotServed(name: string, live: ServiceLookup, config: ClusterConfig): string {

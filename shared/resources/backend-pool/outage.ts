@@ -39,6 +39,15 @@ const nodeAddresses = memoize(
     new Set(Object.values(nodes).flatMap(({ IPv4, IPv6 }) => [IPv4, IPv6].filter((address) => address !== undefined))),
 );
 
+/** Whether a member that was up at the last read can still serve, or one may that is not among those stored. */
+export function mayStillServe(context: PoolContext, name: string, summary: PoolSummary): boolean {
+  const usable = usableAddresses(context, name);
+  return (
+    summary.someUp.some((address) => usable.has(address)) ||
+    (usable.size > 0 && summary.serving > summary.someUp.length)
+  );
+}
+
 /** `obstacle` is why the pool cannot be written. Without one, a pool that has nodes to take is only a write behind. */
 export function poolOutage(
   context: PoolContext,
@@ -50,12 +59,9 @@ export function poolOutage(
   const members = membersOf(backends, config, balancer, name);
   if (backends === undefined || members === undefined || backends.emptyList?.confirmed === false) return undefined;
   const usable = usableAddresses(context, name);
-  const mayStillServe =
-    summary.someUp.some((address) => usable.has(address)) ||
-    (usable.size > 0 && summary.serving > summary.someUp.length);
   // A Local Service without endpoints is its owner's doing, as when it is scaled to zero.
   const hasNoEndpoints = equal(own(backends.local, name), []);
-  if (mayStillServe || hasNoEndpoints) return undefined;
+  if (mayStillServe(context, name, summary) || hasNoEndpoints) return undefined;
 
   const start = `No node backs pool ${name} of load balancer ${balancer}`;
   const outage = (message: string): Failure => ({ kind: "unavailable", reason: "NoBackends", message });
