@@ -43,6 +43,7 @@ export function describeExplanation(found: Explanation): OutputLine[] {
 
 const STEP_MARKS: Record<PathStep["state"], Span> = {
   ok: toned("green", "ok"),
+  configured: "configured",
   degraded: toned("yellow", "degraded"),
   broken: toned("red", "BROKEN"),
   unknown: toned("dim", "unknown"),

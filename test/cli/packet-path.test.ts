@@ -33,11 +33,11 @@ test("a working port passes five steps, which name what Azure holds", async () =
   const path = await pathOf(world);
   expect(path.ports).toMatchObject([{ address: world.address("web"), port: "TCP 80", breaksAt: undefined }]);
   expect(path.ports[0].steps.map(({ step, state }) => `${step} ${state}`).join()).toBe(
-    "frontend ok,rule ok,probe ok,pool ok,security ok",
+    "frontend ok,rule ok,probe configured,pool ok,security ok",
   );
   const azure = JSON.stringify(world.view());
   const names = path.ports[0].steps.flatMap((step) => step.names);
-  expect([names.length, names.filter((name) => !azure.includes(`"${name}"`))]).toEqual([4, []]);
+  expect([names.length, names.filter((name) => !azure.includes(`"${name}"`))]).toEqual([5, []]);
   expect(membersIn(path)).toEqual(["node-0 up", "node-1 up", "node-2 up"]);
 });
 

@@ -79,7 +79,7 @@ if (executablePath === undefined) {
 
       await page.getByRole("link", { name: "default/web", exact: true }).click();
       await page.getByRole("heading", { name: `${address}, TCP 80` }).waitFor();
-      expect(await page.locator(".path .state").allInnerTexts()).toEqual(["ok", "ok", "ok", "ok", "ok"]);
+      expect(await page.locator(".path .state").allInnerTexts()).toEqual(["ok", "ok", "configured", "ok", "ok"]);
       await page.getByRole("link", { name: "All Services" }).click();
       await page.waitForURL(url);
 

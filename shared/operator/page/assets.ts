@@ -75,7 +75,7 @@ thead .number { width: 8%; }
 thead, tbody { border-top: 1px solid var(--line); }
 tbody th { font-weight: 600; }
 tbody th span { color: var(--faint); font-weight: 400; }
-td code { display: block; }
+td > code { display: block; }
 .number { text-align: right; font-variant-numeric: tabular-nums; }
 .note td { padding-top: 0; }
 .warning { color: var(--warn); }

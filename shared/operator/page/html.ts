@@ -21,3 +21,8 @@ function render(content: Content): string {
 export function html(parts: TemplateStringsArray, ...values: Content[]): Html {
   return new Html(parts.map((part, i) => part.replace(/\s*\n\s*/g, "\n") + render(values[i])).join(""));
 }
+
+/** Messages put commands in backticks. */
+export function withCode(text: string): Content {
+  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 === 1 ? html`<code>${part}</code>` : part));
+}

@@ -11,7 +11,7 @@ import {
 import type { FailureView, ServiceView } from "../views/service.ts";
 import { ago, count, dueIn, duration } from "../views/words.ts";
 import { portalAnchors, renderDocument, serviceLink } from "./document.ts";
-import { type Content, html, type Html } from "./html.ts";
+import { type Content, html, type Html, withCode } from "./html.ts";
 import { problemCount, problemSections } from "./problems.ts";
 
 export function renderPage({ at, version, clusters, poison }: StatusView): string {
@@ -137,9 +137,9 @@ function failureNote(failure: FailureView, now: string): Html {
   const { message, reason, azure } = failure;
   const summary = `${reason}: ${describeAttempts(failure, now)}`;
   if (azure === undefined)
-    return html`<p>${message}</p>
+    return html`<p>${withCode(message)}</p>
       <p class="faint">${summary}</p>`;
-  return html`<p>${message}</p>
+  return html`<p>${withCode(message)}</p>
     <details>
       <summary>${summary} · Azure's answer</summary>
       <p><code>${azure.code}: ${azure.text}</code></p>

@@ -3,7 +3,7 @@ import type { Problem } from "../../health/problem.ts";
 import type { ClusterView } from "../views/cluster.ts";
 import { count, duration } from "../views/words.ts";
 import { serviceLink } from "./document.ts";
-import { type Content, html, type Html } from "./html.ts";
+import { type Content, html, type Html, withCode } from "./html.ts";
 
 type ClusterProblem = Problem & { cluster: string };
 
@@ -69,7 +69,7 @@ function problemItem(problem: ClusterProblem, namesCluster: boolean, now: string
       <span class="faint">${kind}${namesCluster && ` in ${cluster}`}</span>
       <span class="faint">for ${duration(Date.parse(now) - Date.parse(since))}</span>
     </div>
-    <p>${message}</p>
-    <p><strong>Fix:</strong> ${fix}</p>
+    <p>${withCode(message)}</p>
+    <p><strong>Fix:</strong> ${withCode(fix)}</p>
   </article>`;
 }

@@ -8,10 +8,11 @@ import type { PathStep } from "../views/path-step.ts";
 import { describeBreak, describePortPath, type PacketPath, PATH_CAVEAT, type PortPath } from "../views/path.ts";
 import { count } from "../views/words.ts";
 import { portalAnchors, renderDocument } from "./document.ts";
-import { type Content, html, type Html } from "./html.ts";
+import { type Content, html, type Html, withCode } from "./html.ts";
 
 const STEP_CLASSES: Record<PathStep["state"], string> = {
   ok: "ready",
+  configured: "unknown",
   degraded: "pending",
   broken: "failing",
   unknown: "unknown",
@@ -41,7 +42,7 @@ export function renderServicePage(found: Explanation): string {
           <span class="state ${state}">${describeState(found)}</span>
         </div>
         ${app.state !== "running" && html`<p class="banner failing">${describeApp(app, at)}</p>`}
-        ${advice && html`<p class="banner ${state}"><strong>What to do:</strong> ${advice}</p>`}
+        ${advice && html`<p class="banner ${state}"><strong>What to do:</strong> ${withCode(advice)}</p>`}
         ${warnings.map((warning) => html`<p class="warning">${warning}</p>`)} ${definitions(explanationFields(found))}
         ${portalAnchors(links)}
       </section>
@@ -62,7 +63,7 @@ function definitions(fields: readonly LabelledText[]): Html {
   const pair = ([label, value]: LabelledText): Content =>
     value &&
     html`<dt>${label}</dt>
-      <dd>${value}</dd>`;
+      <dd>${withCode(value)}</dd>`;
   return html`<dl>${fields.map(pair)}</dl>`;
 }
 

@@ -52,7 +52,7 @@ export function viewPool(facts: ViewFacts, balancer: string, name: string): { st
   const number = (...states: PoolMemberState[]): number => members.filter(({ state }) => states.includes(state)).length;
   const [gone, missing] = [number("gone"), number("missing")];
   const counts = [
-    `${count(summary.up + summary.down, "member")}`,
+    count(summary.up + summary.down, "member"),
     summary.up > summary.someUp.length ? `${summary.up} up` : `${number("up", "departing", "unwanted")} up`,
     summary.down > 0 && `${summary.down} down`,
     gone > 0 && `${gone} gone`,

@@ -3,8 +3,11 @@ import type { AppliedState } from "../../state/records.ts";
 
 export interface PathStep {
   step: "frontend" | "rule" | "probe" | "pool" | "security";
-  /** `degraded`: some packets pass. `broken`: none do. `unknown`: the records cannot tell. */
-  state: "ok" | "degraded" | "broken" | "unknown";
+  /**
+   * `configured`: a probe is in place, and only Azure knows its results. `degraded`: some packets pass. `broken`: none
+   * do. `unknown`: the records cannot tell.
+   */
+  state: "ok" | "configured" | "degraded" | "broken" | "unknown";
   /** Of the parts in Azure that `detail` describes. */
   names: string[];
   detail: string;

@@ -106,10 +106,10 @@ function frontendsToTrace(record: ServiceRecord): TracedFrontend[] {
 
 function frontendStep({ frontend, isApplied }: TracedFrontend, address: string | undefined): PathStep {
   const { publicIp, subnet = "", family } = frontend;
-  const origin = publicIp === undefined ? `in subnet ${lastName(subnet)}` : `of public IP ${lastName(publicIp)}`;
+  const origin = publicIp === undefined ? `in subnet ${lastName(subnet)}` : "of a public IP";
   const what = `${address ?? `an ${family} address`} ${origin}`;
-  // A shared frontend keeps the name that its first Service gave it, which this Service's record does not hold.
-  const common = { step: "frontend" as const, names: [] };
+  // The frontend itself is not named: a shared one keeps its first Service's name, which this record does not hold.
+  const common = { step: "frontend" as const, names: publicIp === undefined ? [] : [lastName(publicIp)] };
   return isApplied
     ? { ...common, state: "ok", detail: what }
     : { ...common, state: "broken", detail: `not on the load balancer yet: ${what}` };
@@ -138,7 +138,7 @@ function probeStep({ probe: name }: Rule, spec: LoadBalancerSpec | undefined): P
   const { protocol, port, requestPath, intervalInSeconds } = probe;
   const request = requestPath === undefined ? "" : ` ${requestPath}`;
   const detail = `${protocol.toUpperCase()}${request} on port ${port}, every ${intervalInSeconds}s`;
-  return { step, state: "ok", names: [name], detail };
+  return { step, state: "configured", names: [name], detail };
 }
 
 export function describePortPath({ address, port, side, balancer }: PortPath): string {
