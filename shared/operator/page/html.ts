@@ -22,7 +22,7 @@ export function html(parts: TemplateStringsArray, ...values: Content[]): Html {
   return new Html(parts.map((part, i) => part.replace(/\s*\n\s*/g, "\n") + render(values[i])).join(""));
 }
 
-/** Messages put commands in backticks. */
+/** Messages put Berth's commands in backticks. Any other backtick may be part of a value, and stays. */
 export function withCode(text: string): Content {
-  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 === 1 ? html`<code>${part}</code>` : part));
+  return text.split(/`(berth [^`]+)`/).map((part, i) => (i % 2 === 1 ? html`<code>${part}</code>` : part));
 }
