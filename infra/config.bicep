@@ -25,6 +25,7 @@ func azureKeys() string[] =>
     'preconfiguredbackendpoolloadbalancertypes'
     'disableoutboundsnat'
     'enableiptagmutationforexistingpublicip'
+    'excludemasterfromstandardlb'
     'clusterserviceloadbalancerhealthprobemode'
     'clusterservicesharedloadbalancerhealthprobeport'
     'clusterservicesharedloadbalancerhealthprobepath'
