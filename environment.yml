@@ -10,5 +10,6 @@ dependencies:
   - kubernetes-server=1.34
   - kubernetes-client=1.34
   - kubernetes-helm
+  - prometheus>=2.34
   - bicep=0.29
   - dotnet=8 # This Bicep does not start on a newer .NET.

@@ -61,10 +61,13 @@ param logLevel string = 'info'
 
 param alertEmails string[] = []
 
-@description('Action groups of your own that the alerts also notify.')
+@description('Action groups of your own that the alerts for the platform team also notify.')
 param actionGroupIds string[] = []
 
-@description('How long a Service may be pending or failing before the alert fires.')
+@description('Action groups to notify of mistakes in Services and ServiceSets. Without any, those only show in the portal.')
+param tenantActionGroupIds string[] = []
+
+@description('How long the platform may keep a Service pending or failing before the alert fires.')
 @minValue(1)
 param pendingMinutes int = 15
 
@@ -117,6 +120,7 @@ module alerts 'modules/alerts.bicep' = {
     pendingMinutes: pendingMinutes
     emails: alertEmails
     actionGroupIds: actionGroupIds
+    tenantActionGroupIds: tenantActionGroupIds
   }
 }
 

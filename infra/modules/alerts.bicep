@@ -1,4 +1,6 @@
-// Alerts on the app's log. Each fires when its query returns a row.
+// Alerts on the app's log. Each row that a rule's query returns is an alert of its own.
+import { alertRules } from '../alerts/rules.bicep'
+
 param name string
 param location string
 param tags object
@@ -8,6 +10,7 @@ param window string
 param pendingMinutes int
 param emails string[]
 param actionGroupIds string[]
+param tenantActionGroupIds string[]
 
 resource mail 'Microsoft.Insights/actionGroups@2023-01-01' = if (!empty(emails)) {
   name: name
@@ -20,32 +23,10 @@ resource mail 'Microsoft.Insights/actionGroups@2023-01-01' = if (!empty(emails))
   }
 }
 
-var alerts = [
-  {
-    name: 'no-heartbeat'
-    description: 'No sweep of this cluster has finished lately: the app is down or halted, or cannot reach the cluster.'
-    severity: 1
-    byCluster: true
-    query: replace(loadTextContent('../alerts/no-heartbeat.kql'), 'CLUSTER_NAMES', string(clusterNames))
-  }
-  {
-    name: 'service-pending'
-    description: 'A Service has been pending or failing for over ${pendingMinutes} minutes. Its LoadBalancerReady condition says why.'
-    severity: 2
-    byCluster: true
-    query: replace(loadTextContent('../alerts/service-pending.kql'), 'PENDING_SECONDS', string(pendingMinutes * 60))
-  }
-  {
-    name: 'poison-message'
-    description: 'A queue message could not be handled, and was parked.'
-    severity: 2
-    byCluster: false
-    query: loadTextContent('../alerts/poison-message.kql')
-  }
-]
+var platformGroups = concat(actionGroupIds, empty(emails) ? [] : [mail.id])
 
 resource rules 'Microsoft.Insights/scheduledQueryRules@2022-06-15' = [
-  for alert in alerts: {
+  for alert in alertRules(clusterNames, pendingMinutes): {
     name: '${name}-${alert.name}'
     location: location
     tags: tags
@@ -66,12 +47,12 @@ resource rules 'Microsoft.Insights/scheduledQueryRules@2022-06-15' = [
             timeAggregation: 'Count'
             operator: 'GreaterThan'
             threshold: 0
-            dimensions: alert.byCluster ? [{ name: 'clusterName', operator: 'Include', values: ['*'] }] : []
+            dimensions: map(alert.dimensions, column => { name: column, operator: 'Include', values: ['*'] })
             failingPeriods: { numberOfEvaluationPeriods: 1, minFailingPeriodsToAlert: 1 }
           }
         ]
       }
-      actions: { actionGroups: concat(actionGroupIds, empty(emails) ? [] : [mail.id]) }
+      actions: { actionGroups: alert.owner == 'tenant' ? tenantActionGroupIds : platformGroups }
     }
   }
 ]

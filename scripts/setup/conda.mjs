@@ -11,6 +11,7 @@ const PARTS = {
   cluster: ["etcd", "kubernetes-server", "kubernetes-client"],
   bicep: ["bicep", "dotnet"],
   helm: ["kubernetes-helm"],
+  prometheus: ["prometheus"],
 };
 
 function cacheDir() {

@@ -9,6 +9,7 @@ const PROGRAMS = {
   cluster: ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"],
   bicep: ["bicep"],
   helm: ["helm"],
+  prometheus: ["prometheus"],
 };
 const REQUIRED = ["etcd", "kube-apiserver"];
 

@@ -9,6 +9,7 @@ import { packageRoot } from "../../scripts/setup/index.mjs";
 import { INFRA, chartArgs, helm, renderChart, run } from "../infra/tools.ts";
 import { scratch, write } from "../stack/launcher.ts";
 import { conditionOf, connect } from "../support/kube.ts";
+import { service } from "../support/services.ts";
 import { CLUSTER, sharedStack } from "../support/stack.ts";
 
 const RBAC = "/apis/rbac.authorization.k8s.io/v1";
@@ -48,10 +49,11 @@ test("the zip, unpacked in an empty folder, serves a Service and logs what the a
   await startHosts({ appRoot });
   hostLogs.length = 0;
   await kube.create(web);
+  await kube.create(service("typo", { annotations: { "azure-load-balancer-tcp-idle-timeout": "soon" } }));
   await poisonQueue.sendMessage(Buffer.from("not a message").toString("base64"));
   await expect.poll(async () => conditionOf(await kube.get(web), "LoadBalancerReady")?.status).toBe("True");
 
-  for (const file of readdirSync(join(INFRA, "alerts"))) {
+  for (const file of readdirSync(join(INFRA, "alerts")).filter((name) => name.endsWith(".kql"))) {
     const query = readFileSync(join(INFRA, "alerts", file), "utf8");
     const [, msg] = /entry\["msg"]\) == "(.+)"/.exec(query)!;
     const fields = [...query.matchAll(/to(string|long)\(entry\["(\w+)"]\)/g)].map(([, type, name]) => [
@@ -61,6 +63,8 @@ test("the zip, unpacked in an empty folder, serves a Service and logs what the a
     expect(msg!.split(" ")).toContain(/message has "(\w+)"/.exec(query)![1]);
     await expect.poll(() => hostLogs).toContainEqual(expect.objectContaining({ ...Object.fromEntries(fields), msg }));
   }
+  const typo = { msg: "problem", kind: "ServiceFailing", owner: "tenant", subject: "Service default/typo" };
+  await expect.poll(() => hostLogs).toContainEqual(expect.objectContaining(typo));
 });
 
 test("the stack's app and relay have the chart's roles, and are refused the rest", async () => {

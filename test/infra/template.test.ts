@@ -1,5 +1,5 @@
 // Holds the compiled template against the code that it deploys.
-import { readFileSync, readdirSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
@@ -257,13 +257,19 @@ test("each resource group gets one role, over only the kinds of resource that Be
   expect(JSON.stringify(derived.groups)).not.toContain("*");
 });
 
-test("every query is in an alert with its blanks filled, and the window spans three sweeps", () => {
-  const { variables } = template.resources.alerts.properties.template;
-  for (const file of readdirSync(join(INFRA, "alerts"))) {
-    const query = readFileSync(join(INFRA, "alerts", file), "utf8");
-    const alert = variables.alerts.find(({ name }: any) => `${name}.kql` === file);
-    expect(variables[/variables\('(.+?)'\)/.exec(alert.query)![1]!]).toBe(query);
-    for (const blank of query.match(/\b[A-Z]+_[A-Z]+\b/g) ?? []) expect(alert.query).toContain(`'${blank}'`);
-  }
+test("no function of the alerts reads a variable, which ARM would refuse", () => {
+  const functions = JSON.stringify(template.resources.alerts.properties.template.functions);
+  expect(functions).toContain("traces");
+  expect(functions).not.toContain("variables(");
+});
+
+test("the alerts' window spans three sweeps", () => {
   expect(derived.windows).toEqual(["PT15M", "PT15M", "PT1H", "PT1H", "PT3H"]);
+});
+
+test("a tenant's alert notifies only the tenants' action groups, of which there are none by default", () => {
+  expect(ofType("scheduledQueryRules")[0].properties.actions.actionGroups).toMatch(
+    /^\[if\(equals\(.+\.owner, 'tenant'\), parameters\('tenantActionGroupIds'\), variables\('platformGroups'\)\)]$/,
+  );
+  expect(template.parameters.tenantActionGroupIds.defaultValue).toEqual([]);
 });

@@ -31,6 +31,7 @@ export async function evaluate(input: object, expressions: Record<string, string
     "using 'main.bicep'",
     `import * as config from ${from("config.bicep")}`,
     `import * as settings from ${from("settings.bicep")}`,
+    `import * as alerts from ${from("alerts/rules.bicep")}`,
     "var input = loadJsonContent('input.json')",
     `param results = {\n${Object.entries(expressions)
       .map(([name, text]) => `${name}: ${text}\n`)

@@ -21,6 +21,7 @@ import { explain, type Explanation, NotServedError } from "../views/explanation.
 import { lookupOf, NOT_LOOKED_UP, type ViewFacts } from "../views/service.ts";
 import { BERTH_VERSION } from "../views/version.ts";
 import { timeOf } from "../views/words.ts";
+import { METRICS_CONTENT_TYPE, readMetrics } from "./metrics.ts";
 import { type Operator, readFacts, type Storage } from "./operator.ts";
 
 export async function readStatus(operator: Operator): Promise<StatusView> {
@@ -110,7 +111,9 @@ export async function answerStatus(operator: Operator, request: StatusRequest): 
   const { format, accept, service, cluster } = request;
   const asksForJson = /application\/json/i.test(accept ?? "") && !/text\/html/i.test(accept ?? "");
   const chosen = format ?? (asksForJson ? "json" : "html");
-  if (chosen !== "json" && chosen !== "html") return respond(400, "text/plain", "format must be json or html.\n");
+  if (chosen === "prometheus") return respond(200, METRICS_CONTENT_TYPE, await readMetrics(operator));
+  if (chosen !== "json" && chosen !== "html")
+    return respond(400, "text/plain", "format must be json, html or prometheus.\n");
   try {
     if (typeof service === "string") return await answerExplanation(operator, service, cluster, chosen === "json");
     const view = await readStatus(operator);
