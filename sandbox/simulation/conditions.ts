@@ -19,6 +19,9 @@ export interface Conditions {
   configurationEdits: boolean;
   earlierRelease: boolean;
   refusedPatch: RefusablePatch | undefined;
+  /** Nodes drain and are replaced, and Azure refuses Berth for a while. */
+  nodeEvents: boolean;
+  drainCordonedNodes: boolean;
 }
 
 const SLOW_CALLS = [
@@ -46,6 +49,8 @@ export function drawConditions(seed: number): Conditions {
     earlierRelease: rng.chance(0.05),
     // Slow calls would space out the attempts, and hide a lack of backoff.
     refusedPatch: rng.chance(0.06) && slow === undefined ? rng.pick(REFUSABLE_PATCHES) : undefined,
+    nodeEvents: rng.chance(0.25),
+    drainCordonedNodes: rng.chance(0.5),
   };
 }
 

@@ -1,6 +1,7 @@
 // The edits that simulated users make, and the disruption that each one allows.
 import { ingressOf, SERVICE_NAME_LABEL, splitName } from "../../shared/kubernetes/objects.ts";
 import { same } from "../arm/json.ts";
+import { successorOf } from "./nodes.ts";
 import type { Served, SimulatedService, Scenario } from "./scenario.ts";
 import { declare, delayDeletion } from "./sets.ts";
 import { hasMistakenSource, isRestricted, manifestOf, somePorts, type DesiredService } from "./desired-service.ts";
@@ -229,7 +230,7 @@ function editNodes(scenario: Scenario, { cluster, clusterName, name }: Simulated
       }),
     );
   const { namespace, name: serviceName } = splitName(name);
-  const endpoints = [{ nodeName: `node-${rng.between(0, 2)}` }, { nodeName: `node-${n}` }];
+  const endpoints = [{ nodeName: successorOf(cluster, `node-${rng.between(0, 2)}`) }, { nodeName: `node-${n}` }];
   if (what === "endpoints")
     cluster.applySlice({
       metadata: { namespace, name: serviceName, labels: { [SERVICE_NAME_LABEL]: serviceName } },

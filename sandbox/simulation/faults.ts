@@ -10,6 +10,8 @@ import { isRefused, POLICY_DENIAL } from "./refusals.ts";
 import { type Scenario, TIMING } from "./scenario.ts";
 import { REJECTED_PORT } from "./desired-service.ts";
 
+const LONGEST_FREEZE_MS = 4 * (TIMING.leaseSeconds + 1) * 1000;
+
 function rejectedRulesOf(balancer: StoredResource | undefined): StoredChild[] {
   return children(balancer, "loadBalancingRules").filter(({ properties }) => properties.frontendPort === REJECTED_PORT);
 }
@@ -41,6 +43,7 @@ export function injectPortRejection({ world, rng }: Scenario): InjectedFault {
 /** Starts injecting faults, and returns a function that stops them. */
 export function startFaults(scenario: Scenario): () => Promise<void> {
   const { world, rng } = scenario;
+  scenario.hinderedUntil = Infinity;
   const rates = new Map<string, number>();
   const intensity = rng.pick([0.5, 1, 1, 2]);
   const fires = (kind: string, rate: number, detail = ""): boolean => {
@@ -149,6 +152,7 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
 
   return async () => {
     stopped = true;
+    scenario.hinderedUntil = Math.max(world.clock.now() + LONGEST_FREEZE_MS, scenario.slowCallsEnd);
     Object.assign(world, { intercept: lasting, route: normal });
     for (const fault of injected) fault.remove();
   };

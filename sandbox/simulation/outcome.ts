@@ -3,6 +3,11 @@ import { configurationOf, sideOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { isPrivate } from "../../shared/util/values.ts";
 import { children, same } from "../arm/json.ts";
+import { findWrongAdminState, isCutOff } from "./pools.ts";
+import { balancerOf, followsAnAddress } from "./promises.ts";
+import { type SimulatedService, type Scenario } from "./scenario.ts";
+import { isCurrent, isHeldBack } from "./sets.ts";
+import { admits, allMembers, routeOf, sampleSources } from "./traffic.ts";
 import {
   isRestricted,
   type Mistake,
@@ -84,6 +89,7 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     });
   return [
     ...(blocked || atLimit ? ["AzureRejected"] : []),
+    ...(atLimit && isCutOff(scenario, service) ? ["NoBackends"] : []),
     ...(namesRemoved ? ["Unplaceable"] : []),
     ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : REASONS_BY_MISTAKE[mistake]),
     ...(mistake === "port" && portAccepted ? ["Ready"] : []),
@@ -99,7 +105,7 @@ export function findUnconverged(scenario: Scenario): string | undefined {
   const { arm } = scenario.world;
   for (const service of scenario.services) {
     const problem =
-      findUnserved(scenario, service) ?? findTooOpen(scenario, service) ?? findTakenDown(scenario, service);
+      findUnserved(scenario, service) ?? findTooOpen(scenario, service) ?? findTakenDown(scenario, service) ?? findWrongAdminState(scenario, service);
     if (problem !== undefined) return `${service.clusterName} ${service.name} ${problem}`;
   }
   const usedRejectedPort = scenario.services.some(
@@ -151,8 +157,8 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
     const route = routeOf(arm, packet);
     const where = `${packet.address}:${packet.port}`;
     if (!route || !same(route.balancer.name, balancer)) return `has no rule for ${where} on ${balancer}`;
-    if (route.members.length === 0 || route.members.some((member) => !nodes.includes(member)))
-      return `sends ${where} to [${route.members.join()}]`;
+    if (route.members.length === 0 || allMembers(route.pool).some((member) => !nodes.includes(member)))
+      return `sends ${where} to [${route.members.join()}] of [${allMembers(route.pool).join()}]`;
     if (hasOrphanedRule(scenario, service, packet.address)) continue;
     for (const [who, source] of Object.entries(sampleSources(packet.address))) {
       const expected = shouldAdmit(desired, source);

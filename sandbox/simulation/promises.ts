@@ -3,7 +3,8 @@ import { configurationOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf, type Service } from "../../shared/kubernetes/objects.ts";
 import { inputsOf } from "../../shared/service/claim.ts";
 import { progressOf } from "../../shared/service/progress.ts";
-import { children, same, text } from "../arm/json.ts";
+import { children, same, type StoredChild, text } from "../arm/json.ts";
+import { findLastMemberTakenDown } from "./pools.ts";
 import type { ConfigurationEntry, SimulatedService, Scenario } from "./scenario.ts";
 import { isCurrent } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
@@ -27,9 +28,17 @@ export function watchPromises(scenario: Scenario): () => void {
   let lookedAt = 0;
   let statusChanged = false;
   for (const cluster of scenario.world.clusters.values()) cluster.listeners.push(() => (statusChanged = true));
+  let pools = poolsIn(scenario);
+  let badWrite: string | undefined;
+  arm.onWrite(({ type, path, body }) => {
+    if (type === "loadBalancers/backendAddressPools" && body !== undefined)
+      badWrite ??= findLastMemberTakenDown(pools.find(({ id }) => same(id, path)), body as StoredChild);
+  });
   return () => {
+    must(badWrite === undefined, "4", String(badWrite));
     if (statusChanged) for (const service of scenario.services) checkPlaceAndAddress(scenario, service);
     if (changes !== arm.changes) {
+      pools = poolsIn(scenario);
       checkForeign(scenario);
       for (const service of scenario.services)
         for (const check of [checkStillServing, checkClosed]) check(scenario, service);
@@ -40,6 +49,10 @@ export function watchPromises(scenario: Scenario): () => void {
     }
     [changes, statusChanged] = [arm.changes, false];
   };
+}
+
+function poolsIn({ world }: Scenario): StoredChild[] {
+  return world.arm.peek("loadBalancers").flatMap((balancer) => children(balancer, "backendAddressPools"));
 }
 
 function checkDeclared({ counts }: Scenario, { cluster, name, uids, recreations }: SimulatedService): void {
@@ -191,10 +204,10 @@ function checkClosed(scenario: Scenario, { name, clusterName, history, cluster }
   }
 }
 
-export function checkNoFalseDrift({ world, drifted }: Scenario): void {
+export function checkNoFalseDrift({ world, drifted, adminStateDrifted }: Scenario): void {
   const repair = [...world.clusters.values()]
     .flatMap(({ events }) => events)
-    .find(({ reason }) => reason === "RepairedLoadBalancer");
+    .find(({ reason, message }) => reason === "RepairedLoadBalancer" && !(adminStateDrifted && message.includes("members of pool")));
   must(drifted || !repair, "of true reports", `there was no drift, but ${repair?.object} was told: ${repair?.message}`);
 }
 

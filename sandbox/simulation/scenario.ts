@@ -7,6 +7,7 @@ import { EXAMPLE_NETWORK } from "../arm/seed.ts";
 import type { MemoryCluster } from "../memory/cluster.ts";
 import { SeededRandom } from "../memory/random.ts";
 import { World, type WorldOptions } from "../memory/world.ts";
+import type { AzureRefusal } from "./azure-refusals.ts";
 import { type Conditions, describeConditions, drawConditions } from "./conditions.ts";
 import type { DesiredService } from "./desired-service.ts";
 import { withEarlierRelease } from "./release.ts";
@@ -66,6 +67,8 @@ export class Scenario {
   readonly world: World;
   /** Separate from the world's generator, so that a change in how often Berth draws does not change a seed's edits. */
   readonly rng: SeededRandom;
+  /** For node events, so that they leave a seed's edits as they were. */
+  readonly nodeRng: SeededRandom;
   readonly services: SimulatedService[];
   readonly timeline: { at: number; text: string }[] = [];
   readonly counts = new Map<string, number>();
@@ -79,11 +82,17 @@ export class Scenario {
   /** When the last of the calls that a fault has slowed will end. */
   slowCallsEnd = 0;
   runsEarlierRelease: boolean;
+  /** Until then, faults may keep Berth from completing a resync. */
+  hinderedUntil = 0;
+  azureRefusal: AzureRefusal | undefined;
+  nodesAdded = 0;
+  adminStateDrifted = false;
   drifted = false;
   tableLost = false;
 
   constructor(seed: number, steps: WorldOptions["steps"] = STEPS) {
     const rng = (this.rng = new SeededRandom(seed));
+    this.nodeRng = new SeededRandom(seed + 2 ** 29);
     const conditions = (this.conditions = drawConditions(seed));
     this.runsEarlierRelease = conditions.earlierRelease;
     const configurations = (stem: string): ConfigurationEntry[] =>
@@ -147,6 +156,7 @@ export class Scenario {
     const clusters = Object.entries(this.configurations).map(([name, configurations]) => ({
       name,
       ...(name === "a" ? { mode: "instead", clusterName: "kubernetes" } : { mode: "beside" }),
+      drainCordonedNodes: this.conditions.drainCordonedNodes,
       azure: { ...AZURE, multipleStandardLoadBalancerConfigurations: configurations },
     }));
     return { clusters, timing: TIMING };

@@ -4,6 +4,9 @@ import type { Message } from "../../shared/state/tasks.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
+import { outlastAzureRefusal } from "./azure-refusals.ts";
+import { drawNodeEvent, liveThroughOutages } from "./node-events.ts";
+import { watchResyncs } from "./resyncs.ts";
 import { editConfiguration } from "./configuration-edits.ts";
 import { checkProgress } from "./progress.ts";
 import type { RefusablePatch } from "./conditions.ts";
@@ -48,7 +51,10 @@ export async function simulate(seed: number, { steps, traceLines = 40 }: Simulat
 
 async function runScenario(scenario: Scenario): Promise<void> {
   const { world, rng, services, conditions } = scenario;
-  world.watch = watchPromises(scenario);
+  const watches = [watchPromises(scenario), watchResyncs(scenario)];
+  world.watch = () => {
+    for (const watch of watches) watch();
+  };
   const rejection = injectPortRejection(scenario);
   for (const service of services) if (rng.chance(0.6)) create(scenario, service);
   await world.runFor(rng.pick([0, 12, 12]));
@@ -59,10 +65,12 @@ async function runScenario(scenario: Scenario): Promise<void> {
   for (let edits = rng.between(4, 14); edits > 0; edits--) {
     if (conditions.configurationEdits && rng.chance(0.25)) editConfiguration(scenario);
     else editSomething(scenario);
+    if (conditions.nodeEvents && scenario.nodeRng.chance(0.4)) await drawNodeEvent(scenario);
     await world.runFor(rng.pick([0, 0.1, 1, 2, 5, 15]) * (0.5 + rng.random()));
   }
   scenario.note("faults and edits stop");
   await stopFaults();
+  await outlastAzureRefusal(scenario);
   if (conditions.earlierRelease) {
     scenario.note("upgrade");
     scenario.runsEarlierRelease = false;
@@ -76,6 +84,11 @@ async function runScenario(scenario: Scenario): Promise<void> {
     submit(scenario, service, { ...service.desired!, mistake: undefined, paused: false }, "fix");
   }
   await converge(scenario, findUnconverged);
+  if (conditions.nodeEvents) {
+    await liveThroughOutages(scenario);
+    await outlastAzureRefusal(scenario);
+    await converge(scenario, findUnconverged);
+  }
   await checkQuiet(scenario);
   if (conditions.slow) await checkProgress(scenario, conditions.slow.seconds);
   await deleteAll(scenario);
@@ -108,11 +121,13 @@ function stopSweeps(scenario: Scenario): () => Promise<void> {
   const normal = world.route;
   world.route = (channel, body) =>
     (body as Partial<Message>).tasks?.[0]?.step === "sweep" ? [] : normal(channel, body);
+  scenario.hinderedUntil = Infinity;
   scenario.note("no faults, and no sweeps");
   scenario.count("calm: no faults, and no sweeps");
   return async () => {
     await converge(scenario, findUnconverged);
     world.route = normal;
+    scenario.hinderedUntil = world.clock.now();
   };
 }
 

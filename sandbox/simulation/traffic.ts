@@ -1,5 +1,6 @@
 // Where a packet would go, judged from Azure's resources alone. It shares no code with Berth, so it shares no bugs.
 import ipaddr from "ipaddr.js";
+import type { Node } from "../../shared/kubernetes/objects.ts";
 import { type StoredChild, children, items, refId, refKey, type StoredResource, same, text } from "../arm/json.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
 
@@ -12,6 +13,8 @@ export interface Packet {
 export interface Route {
   balancer: StoredResource;
   rule: StoredChild;
+  pool: StoredChild | undefined;
+  /** The addresses that take new connections, if their nodes still exist. */
   members: string[];
 }
 
@@ -43,13 +46,24 @@ export function routeOf(arm: ArmSimulator, { address, protocol, port }: Packet):
     const pool = children(balancer, "backendAddressPools").find(({ id }) =>
       same(id, refId(rule.properties.backendAddressPool)),
     );
-    return {
-      balancer,
-      rule,
-      members: children(pool, "loadBalancerBackendAddresses").map(({ properties }) => text(properties.ipAddress)),
-    };
+    return { balancer, rule, pool, members: membersUp(pool) };
   }
   return undefined;
+}
+
+export function allMembers(pool: StoredChild | undefined): string[] {
+  return children(pool, "loadBalancerBackendAddresses").map(({ properties }) => text(properties.ipAddress));
+}
+
+export function membersUp(pool: StoredChild | undefined): string[] {
+  return children(pool, "loadBalancerBackendAddresses")
+    .filter(({ properties }) => !same(text(properties.adminState), "Down"))
+    .map(({ properties }) => text(properties.ipAddress));
+}
+
+/** The nodes that a packet can reach. A member that is Down, or whose node is gone, carries nothing. */
+export function carriersOf({ members }: Route, nodesByAddress: ReadonlyMap<string, Node>): Node[] {
+  return members.flatMap((address) => nodesByAddress.get(address) ?? []);
 }
 
 /** The security group's verdict on the packet as it arrives at each node: by priority, then Azure's default rules. */

@@ -207,6 +207,11 @@ describe("a pool", () => {
     ["an address twice", "DuplicateBackendAddressInPool", pool("10.224.1.1", "10.224.1.1")],
     ["a malformed address", "InvalidIPAddressFormat", pool("10.224.1")],
     [
+      "an unknown admin state",
+      "InvalidRequestFormat",
+      { properties: { ...pool().properties, loadBalancerBackendAddresses: [{ name: "a", properties: { ipAddress: "10.224.1.1", adminState: "Drain" } }] } },
+    ],
+    [
       "no network",
       "IpBasedLbShouldHaveVnetPropertyEitherOnPoolOrBackendAddressLevel",
       { properties: { ...pool("10.224.1.1").properties, virtualNetwork: undefined } },

@@ -1,12 +1,13 @@
 import { canonical, parseAddress } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
-import { children, refId, refKey, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
+import { children, refId, refKey, same, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
 import type { ResourceStore } from "../store.ts";
 import { checkLimit, readChildren } from "./checks.ts";
 
 export const POOLS = "backendAddressPools";
 export const MEMBERS = "loadBalancerBackendAddresses";
 export const NIC_MEMBERS = "backendIPConfigurations";
+const ADMIN_STATES = ["None", "Up", "Down"];
 const RULE_LISTS = ["loadBalancingRules", "inboundNatRules", "outboundRules"] as const;
 
 /** A pool as sent inside its load balancer, where its members cannot be changed. */
@@ -65,9 +66,12 @@ function checkNetwork(store: ResourceStore, { properties }: StoredChild, from: s
 }
 
 function checkMember(store: ResourceStore, pool: StoredChild, member: StoredChild): void {
-  const { ipAddress, virtualNetwork, subnet } = member.properties;
+  const { ipAddress, virtualNetwork, subnet, adminState } = member.properties;
   if (!parseAddress(text(ipAddress))) {
     refuse("InvalidIPAddressFormat", `Backend address ${member.id} has invalid IP address '${text(ipAddress)}'.`);
+  }
+  if (adminState !== undefined && adminState !== null && !ADMIN_STATES.some((one) => same(one, text(adminState)))) {
+    refuse("InvalidRequestFormat", `The admin state of ${member.id} must be one of ${ADMIN_STATES.join(", ")}.`);
   }
   checkNetwork(store, member, member.id);
   if (pool.properties.virtualNetwork ? virtualNetwork : !virtualNetwork && !subnet) {
