@@ -1,8 +1,8 @@
 // After each resync, whatever has been wrong since the one before must show: on the Service, and as a problem.
-import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { isCutOff } from "./pools.ts";
+import { isFailing, listsRefusal, problemsIn, reasonOf } from "./problems.ts";
 import { must } from "./promises.ts";
-import type { Scenario, SimulatedService } from "./scenario.ts";
+import { type Scenario, type SimulatedService, TIMING } from "./scenario.ts";
 
 /** How long after the timer a resync is taken to be complete, where calls are not slow. */
 const RESYNC_TAKES_MS = 10_000;
@@ -29,11 +29,6 @@ class Lasting {
   }
 }
 
-function reasonOf({ cluster, name }: SimulatedService): string | undefined {
-  const live = cluster.services.get(name);
-  return live && readyConditionOf(live)?.reason;
-}
-
 /** Returns the check to run before each advance of the virtual clock. */
 export function watchResyncs(scenario: Scenario): () => void {
   const { world, services, conditions } = scenario;
@@ -41,25 +36,54 @@ export function watchResyncs(scenario: Scenario): () => void {
   // With slow calls, a pool may be only a write behind for as long as twenty of them take.
   const patienceMs = intervalMs + 20_000 * (conditions.slow?.seconds ?? 0);
   const cutOff = new Lasting((service) => isCutOff(scenario, service));
+  const failing = new Lasting(isFailing);
   let nextAt = scenario.start + intervalMs + RESYNC_TAKES_MS;
   let changes = -1;
-  for (const cluster of world.clusters.values()) cluster.listeners.push(() => (changes = -1));
+  let nodesChangedAt = 0;
+  for (const cluster of world.clusters.values())
+    cluster.listeners.push((kind) => {
+      changes = -1;
+      if (kind !== "Service") nodesChangedAt = world.clock.now();
+    });
   return () => {
-    if (changes !== world.arm.changes) cutOff.dropEnded();
+    if (changes !== world.arm.changes) for (const lasting of [cutOff, failing]) lasting.dropEnded();
     changes = world.arm.changes;
-    const now = world.clock.now();
-    if (now < nextAt) return;
+    if (world.clock.now() < nextAt) return;
     const from = nextAt - patienceMs;
-    cutOff.addBegun(services, nextAt);
+    for (const lasting of [cutOff, failing]) lasting.addBegun(services, nextAt);
     nextAt += intervalMs;
     if (from < scenario.hinderedUntil) return;
-    for (const service of cutOff.since(from)) {
-      scenario.count("checked: a Service that is cut off");
-      must(
-        reasonOf(service) !== "Ready",
-        "8",
-        `${service.clusterName} ${service.name} is Ready, but its pool has had no node for a whole resync`,
-      );
-    }
+    for (const service of cutOff.since(from)) checkNotReady(scenario, service);
+    for (const service of failing.since(from)) checkListed(scenario, service);
+    checkRefusalsListed(scenario, from, nodesChangedAt);
   };
+}
+
+function checkNotReady(scenario: Scenario, service: SimulatedService): void {
+  scenario.count("checked: a Service that is cut off");
+  must(
+    reasonOf(service) !== "Ready",
+    "8",
+    `${service.clusterName} ${service.name} is Ready, but its pool has had no node for a whole resync`,
+  );
+}
+
+function checkListed(scenario: Scenario, service: SimulatedService): void {
+  const { clusterName, name } = service;
+  scenario.count("checked: a Service that keeps failing");
+  must(
+    problemsIn(scenario, clusterName).some(({ services }) => services.includes(name)),
+    "8",
+    `${clusterName} ${name} has failed for a whole resync and says ${reasonOf(service)}, but no problem names it`,
+  );
+}
+
+function checkRefusalsListed(scenario: Scenario, from: number, nodesChangedAt: number): void {
+  // A write that has not been tried for a backoff ceiling, or since the nodes changed, may no longer be needed.
+  const neededAfter = Math.max(nodesChangedAt, scenario.world.clock.now() - TIMING.backoffMaxSeconds * 1000);
+  for (const [resource, { first, last }] of scenario.azureRefusal?.refused ?? []) {
+    if (first > from || last <= neededAfter) continue;
+    scenario.count("checked: a resource that Azure keeps refusing");
+    must(listsRefusal(scenario, resource), "8", `writes to ${resource} are refused, but no problem says so`);
+  }
 }

@@ -6,6 +6,7 @@ import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
 import { outlastAzureRefusal } from "./azure-refusals.ts";
 import { drawNodeEvent, liveThroughOutages } from "./node-events.ts";
+import { findLingeringProblem } from "./problems.ts";
 import { watchResyncs } from "./resyncs.ts";
 import { editConfiguration } from "./configuration-edits.ts";
 import { checkProgress } from "./progress.ts";
@@ -112,7 +113,7 @@ async function deleteAll(scenario: Scenario): Promise<void> {
     allowChanges(service);
     submit(scenario, service, undefined, "delete");
   }
-  await converge(scenario, findLeak);
+  await converge(scenario, (one) => findLeak(one) ?? findLingeringProblem(one));
 }
 
 /** Drops the periodic sweeps. Without faults no wake is lost, so Berth must converge without them. */
@@ -190,7 +191,7 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
         .map(({ name }) => name),
       ...world.clusterWrites.slice(from.cluster).map(({ method }) => method),
     ];
-    if (writes.length === 0 || retrying()) return converge(scenario, findUnconverged);
+    if (writes.length === 0 || retrying()) return converge(scenario, (one) => findUnconverged(one) ?? findLingeringProblem(one));
     must(tries < 3, "6", `it does not go quiet: ${writes.join(", ")}`);
   }
 }

@@ -8,5 +8,6 @@ test("300 seeds keep every promise, with every kind of fault and condition among
   });
   expect(stdout).toMatch(/^300 of 300 seeds passed/m);
   const kinds = (what: string) => stdout.split(`  ${what}: `).length - 1;
-  expect([status, kinds("fault"), kinds("condition"), kinds("configuration edit")]).toEqual([0, 27, 9, 4]);
+  const drawn = ["fault", "condition", "configuration edit", "node event", "checked"].map(kinds);
+  expect([status, ...drawn]).toEqual([0, 27, 11, 4, 12, 3]);
 });

@@ -63,6 +63,17 @@ const unconditional = (step: keyof typeof STEPS) => (run: Run) => {
 };
 const ifMatchIsDropped = { balancer: unconditional("balancer"), firewall: unconditional("firewall") };
 
+/** As if a Service were Ready whenever its rules are in place. */
+const readinessIgnoresThePool = {
+  service(run: Run) {
+    const patchService: Run["cluster"]["patchService"] = async (service, patch) =>
+      patch.status?.conditions?.some(({ reason }) => reason === "NoBackends")
+        ? service
+        : run.cluster.patchService(service, patch);
+    return STEPS.service({ ...run, cluster: Object.create(run.cluster, { patchService: { value: patchService } }) });
+  },
+};
+
 // Each search starts at the seed that caught the bug last, and goes on if a change to Berth has shifted it.
 test.each<[string, object, string, number]>([
   ["side cleanup erases the assignment", sideCleanupErasesTheAssignment, "Promise 1: .* moved from", 55],
@@ -74,6 +85,7 @@ test.each<[string, object, string, number]>([
   ],
   ["an event bypasses backoff", anEventBypassesBackoff, "Promise 3: ", 29],
   ["If-Match is dropped", ifMatchIsDropped, "Promise 5: another tool's security rule", 35],
+  ["readiness ignores the pool", readinessIgnoresThePool, "Promise 8: .* is Ready, but its pool has had no node", 1],
 ])(
   "the simulation catches it when %s",
   async (_, bug, symptom, from) => {

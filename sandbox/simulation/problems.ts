@@ -1,0 +1,53 @@
+// What Berth's list of problems must hold while something fails, and that it holds nothing once all is well.
+import { problemsOf } from "../../shared/health/problems.ts";
+import type { Problem, ProblemKind } from "../../shared/health/problem.ts";
+import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
+import type { Scenario, SimulatedService } from "./scenario.ts";
+import { isHeldBack } from "./sets.ts";
+
+export function problemsIn({ world }: Scenario, clusterName: string): Problem[] {
+  const config = world.config.clusters.find(({ name }) => name === clusterName)!;
+  return problemsOf({ config, timing: world.config.timing, state: world.state(clusterName), now: world.clock.now() });
+}
+
+export function reasonOf({ cluster, name }: SimulatedService): string | undefined {
+  const live = cluster.services.get(name);
+  return live && readyConditionOf(live)?.reason;
+}
+
+export function isFailing(service: SimulatedService): boolean {
+  return !["Ready", "Provisioning", "Deleting", "Paused"].includes(reasonOf(service) ?? "Ready");
+}
+
+/** Whether a problem of the resource's cluster says that Azure refuses Berth. Both clusters write the security group. */
+export function listsRefusal(scenario: Scenario, resource: string): boolean {
+  const owner = /^(b\d|berth-b)/.test(resource) ? "b" : "a";
+  const clusters = resource === "nsg" ? [...scenario.world.clusters.keys()] : [owner];
+  return clusters
+    .flatMap((name) => problemsIn(scenario, name))
+    .some(({ kind, subject }) => kind === "AzureAccess" || subject.toLowerCase().endsWith(` ${resource}`));
+}
+
+/** The kinds of problem that a seed may rightly have while every Service is well. */
+function standingKinds({ conditions, services, counts, tableLost }: Scenario): ProblemKind[] {
+  const hasServices = services.some(({ desired }) => desired !== undefined);
+  // Only an event that arrives shows that events flow again.
+  const lostEvents = counts.has("fault: event lost") || counts.has("fault: event late and out of order");
+  return [
+    ...(hasServices ? (["RuleCapacity"] as const) : []),
+    ...(conditions.securityRules !== undefined ? (["SecurityRuleCapacity"] as const) : []),
+    ...(tableLost ? (["Orphans"] as const) : []),
+    ...(lostEvents ? (["ClusterEventsQuiet", "AzureEventsQuiet"] as const) : []),
+  ];
+}
+
+export function findLingeringProblem(scenario: Scenario): string | undefined {
+  const { world, services } = scenario;
+  const standing = standingKinds(scenario);
+  for (const name of world.clusters.keys()) {
+    if (services.some((one) => one.clusterName === name && (isFailing(one) || isHeldBack(one)))) continue;
+    const problem = problemsIn(scenario, name).find(({ kind }) => !standing.includes(kind));
+    if (problem) return `all is well in ${name}, but it lists ${problem.kind} of ${problem.subject}: ${problem.message}`;
+  }
+  return undefined;
+}
