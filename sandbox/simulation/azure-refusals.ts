@@ -27,7 +27,8 @@ export function refuseAzureCalls(scenario: Scenario): void {
     when: (request) => {
       if (!REFUSED_CALLS[what](request)) return false;
       const name = request.name.split("/")[0]!.toLowerCase();
-      if (request.kind === "write") refused.set(name, { first: refused.get(name)?.first ?? request.at, last: request.at });
+      if (request.kind === "write")
+        refused.set(name, { first: refused.get(name)?.first ?? request.at, last: request.at });
       return true;
     },
   });

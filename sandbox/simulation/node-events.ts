@@ -112,8 +112,9 @@ function removeNode(scenario: Scenario, cluster: MemoryCluster, { metadata: { na
     if (!pods.some(({ node }) => node === name)) continue;
     const moved = pods.flatMap((pod) => (pod.node === name ? (heir ? { ...pod, node: heir } : []) : pod));
     const left = moved.filter(({ node }) => cluster.nodes.has(node));
-    // A pool of endpoints is rightly emptied when there are none.
-    service.mayGoDown ||= left.length === 0;
+    // A pool of endpoints is rightly emptied when there are none, however long that write takes.
+    if (left.length === 0 && service.served?.options.local)
+      Object.assign(service, { mayGoDown: true, staleUntil: Infinity });
     setPods(service, left);
   }
   scenario.note(`  ${name} is deleted`);
@@ -154,7 +155,9 @@ async function changeAdminState(scenario: Scenario, service: SimulatedService): 
   if (members.length === 0) return;
   const member = rng.pick(members);
   const adminState = member.properties.adminState === "Down" ? rng.pick(["None", "Up"]) : "Down";
-  const changed = members.map((one) => (one === member ? { ...one, properties: { ...one.properties, adminState } } : one));
+  const changed = members.map((one) =>
+    one === member ? { ...one, properties: { ...one.properties, adminState } } : one,
+  );
   scenario.note(`  ${member.name} is set ${adminState} in ${route.balancer.name}/${route.pool.name}`);
   scenario.adminStateDrifted = true;
   world.arm.put(id, { properties: { ...properties, loadBalancerBackendAddresses: changed } });

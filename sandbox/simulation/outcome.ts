@@ -105,7 +105,10 @@ export function findUnconverged(scenario: Scenario): string | undefined {
   const { arm } = scenario.world;
   for (const service of scenario.services) {
     const problem =
-      findUnserved(scenario, service) ?? findTooOpen(scenario, service) ?? findTakenDown(scenario, service) ?? findWrongAdminState(scenario, service);
+      findUnserved(scenario, service) ??
+      findTooOpen(scenario, service) ??
+      findTakenDown(scenario, service) ??
+      findWrongAdminState(scenario, service);
     if (problem !== undefined) return `${service.clusterName} ${service.name} ${problem}`;
   }
   const usedRejectedPort = scenario.services.some(

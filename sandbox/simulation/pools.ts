@@ -56,7 +56,8 @@ export function findWrongAdminState(scenario: Scenario, service: SimulatedServic
       if (!isDeparting(scenario, node)) {
         if (state !== "None") return `${wrong}, though it is not departing`;
       } else if (state !== "Down") {
-        if (state !== "None" || !isRightlySpared(scenario, service, node, up)) return `${wrong}, though it is departing`;
+        if (state !== "None" || !isRightlySpared(scenario, service, node, up))
+          return `${wrong}, though it is departing`;
       } else if (route.rule.properties.probe === undefined) {
         return `${wrong}, which a rule without a probe ignores`;
       } else if (service.desired?.local && hasReadyPod(service, node) && !up.some((one) => hasReadyPod(service, one))) {

@@ -47,7 +47,8 @@ export function findLingeringProblem(scenario: Scenario): string | undefined {
   for (const name of world.clusters.keys()) {
     if (services.some((one) => one.clusterName === name && (isFailing(one) || isHeldBack(one)))) continue;
     const problem = problemsIn(scenario, name).find(({ kind }) => !standing.includes(kind));
-    if (problem) return `all is well in ${name}, but it lists ${problem.kind} of ${problem.subject}: ${problem.message}`;
+    if (problem)
+      return `all is well in ${name}, but it lists ${problem.kind} of ${problem.subject}: ${problem.message}`;
   }
   return undefined;
 }

@@ -32,7 +32,10 @@ export function watchPromises(scenario: Scenario): () => void {
   let badWrite: string | undefined;
   arm.onWrite(({ type, path, body }) => {
     if (type === "loadBalancers/backendAddressPools" && body !== undefined)
-      badWrite ??= findLastMemberTakenDown(pools.find(({ id }) => same(id, path)), body as StoredChild);
+      badWrite ??= findLastMemberTakenDown(
+        pools.find(({ id }) => same(id, path)),
+        body as StoredChild,
+      );
   });
   return () => {
     must(badWrite === undefined, "4", String(badWrite));
@@ -207,7 +210,10 @@ function checkClosed(scenario: Scenario, { name, clusterName, history, cluster }
 export function checkNoFalseDrift({ world, drifted, adminStateDrifted }: Scenario): void {
   const repair = [...world.clusters.values()]
     .flatMap(({ events }) => events)
-    .find(({ reason, message }) => reason === "RepairedLoadBalancer" && !(adminStateDrifted && message.includes("members of pool")));
+    .find(
+      ({ reason, message }) =>
+        reason === "RepairedLoadBalancer" && !(adminStateDrifted && message.includes("members of pool")),
+    );
   must(drifted || !repair, "of true reports", `there was no drift, but ${repair?.object} was told: ${repair?.message}`);
 }
 

@@ -21,7 +21,8 @@ class Lasting {
   }
 
   addBegun(services: readonly SimulatedService[], now: number): void {
-    for (const service of services) if (!this.#since.has(service) && this.#holds(service)) this.#since.set(service, now);
+    for (const service of services)
+      if (!this.#since.has(service) && this.#holds(service)) this.#since.set(service, now);
   }
 
   since(time: number): SimulatedService[] {

@@ -176,7 +176,7 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
   const { world } = scenario;
   const retrying = (): boolean =>
     scenario.services.some(({ cluster, name }) =>
-      /AzureRejected|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation/.test(
+      /AzureRejected|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation|NoBackends/.test(
         cluster.services.has(name) ? (readyConditionOf(cluster.services.get(name)!)?.reason ?? "") : "",
       ),
     );
@@ -191,7 +191,8 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
         .map(({ name }) => name),
       ...world.clusterWrites.slice(from.cluster).map(({ method }) => method),
     ];
-    if (writes.length === 0 || retrying()) return converge(scenario, (one) => findUnconverged(one) ?? findLingeringProblem(one));
+    if (writes.length === 0 || retrying())
+      return converge(scenario, (one) => findUnconverged(one) ?? findLingeringProblem(one));
     must(tries < 3, "6", `it does not go quiet: ${writes.join(", ")}`);
   }
 }

@@ -209,7 +209,12 @@ describe("a pool", () => {
     [
       "an unknown admin state",
       "InvalidRequestFormat",
-      { properties: { ...pool().properties, loadBalancerBackendAddresses: [{ name: "a", properties: { ipAddress: "10.224.1.1", adminState: "Drain" } }] } },
+      {
+        properties: {
+          ...pool().properties,
+          loadBalancerBackendAddresses: [{ name: "a", properties: { ipAddress: "10.224.1.1", adminState: "Drain" } }],
+        },
+      },
     ],
     [
       "no network",
