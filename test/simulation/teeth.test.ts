@@ -85,7 +85,7 @@ test.each<[string, object, string, number]>([
   ],
   ["an event bypasses backoff", anEventBypassesBackoff, "Promise 3: ", 29],
   ["If-Match is dropped", ifMatchIsDropped, "Promise 5: another tool's security rule", 35],
-  ["readiness ignores the pool", readinessIgnoresThePool, "Promise 8: .* is Ready, but its pool has had no node", 1],
+  ["readiness ignores the pool", readinessIgnoresThePool, "Promise 8: .* is Ready, but its pool has had no node", 35],
 ])(
   "the simulation catches it when %s",
   async (_, bug, symptom, from) => {
