@@ -1,19 +1,12 @@
 // A lost role or a lock, which makes Azure refuse Berth for longer than a resync.
 import type { LoggedRequest } from "../arm/simulator.ts";
-import type { Scenario } from "./scenario.ts";
+import type { AzureRefusal, Scenario } from "./scenario.ts";
 
 const REFUSED_CALLS = {
   "pool writes": ({ kind, type }) => kind === "write" && type === "loadBalancers/backendAddressPools",
   "every write": ({ kind }) => kind === "write",
   "every call": () => true,
-} satisfies Record<string, (request: LoggedRequest) => boolean>;
-
-export interface AzureRefusal {
-  what: keyof typeof REFUSED_CALLS;
-  until: number;
-  /** By name, for each resource that a refused request named: when that was first and last. A pool counts as its parent. */
-  refused: Map<string, { first: number; last: number }>;
-}
+} satisfies Record<AzureRefusal["what"], (request: LoggedRequest) => boolean>;
 
 export function refuseAzureCalls(scenario: Scenario): void {
   const { world, nodeRng: rng } = scenario;

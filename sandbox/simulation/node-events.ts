@@ -16,7 +16,7 @@ const EVENTS: Record<string, NodeEvent> = {
   "a signal": (scenario, { cluster }) => signal(scenario, cluster, someNode(scenario, cluster)),
   "a cordon": (scenario, { cluster }) => signal(scenario, cluster, someNode(scenario, cluster), "cordon"),
   "all nodes drain": (scenario, { cluster }) => {
-    for (const node of [...cluster.nodes.values()]) signal(scenario, cluster, node);
+    for (const node of cluster.nodes.values()) signal(scenario, cluster, node);
   },
   "signals are withdrawn": (scenario, { cluster }) => {
     for (const node of [...cluster.nodes.values()].filter(signalOf)) setSignal(scenario, cluster, node.metadata.name);

@@ -73,7 +73,7 @@ function checkListed(scenario: Scenario, service: SimulatedService): void {
   const { clusterName, name } = service;
   scenario.count("checked: a Service that keeps failing");
   must(
-    problemsIn(scenario, clusterName).some(({ services }) => services.includes(name)),
+    problemsIn(scenario, clusterName).some(({ services }) => services?.includes(name)),
     "8",
     `${clusterName} ${name} has failed for a whole resync and says ${reasonOf(service)}, but no problem names it`,
   );

@@ -7,7 +7,6 @@ import { EXAMPLE_NETWORK } from "../arm/seed.ts";
 import type { MemoryCluster } from "../memory/cluster.ts";
 import { SeededRandom } from "../memory/random.ts";
 import { World, type WorldOptions } from "../memory/world.ts";
-import type { AzureRefusal } from "./azure-refusals.ts";
 import { type Conditions, describeConditions, drawConditions } from "./conditions.ts";
 import type { DesiredService } from "./desired-service.ts";
 import { withEarlierRelease } from "./release.ts";
@@ -61,6 +60,13 @@ export interface SimulatedService {
   mayGoDown: boolean;
   /** Every value that `desired` has had, oldest first. */
   history: DesiredService[];
+}
+
+export interface AzureRefusal {
+  what: "pool writes" | "every write" | "every call";
+  until: number;
+  /** By name: when a write to each resource was first and last refused. A pool counts as its load balancer. */
+  refused: Map<string, { first: number; last: number }>;
 }
 
 export class Scenario {
