@@ -16,10 +16,6 @@ import {
   shouldAdmit,
   type DesiredService,
 } from "./desired-service.ts";
-import { balancerOf, followsAnAddress } from "./promises.ts";
-import { type SimulatedService, type Scenario } from "./scenario.ts";
-import { isCurrent, isHeldBack } from "./sets.ts";
-import { admits, routeOf, sampleSources } from "./traffic.ts";
 
 const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
   timeout: ["InvalidSpec"],

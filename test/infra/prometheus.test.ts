@@ -90,7 +90,7 @@ test("Prometheus scrapes the metrics, and the rules raise one alert for each fau
     ]);
 });
 
-// conda-forge's Prometheus comes without promtool, so these need one on PATH.
+// conda-forge's Prometheus comes without promtool, so these need one on PATH. `.ci/run` provides Debian's.
 describe.skipIf(findProgram("promtool") === undefined)("promtool", () => {
   test("accepts the metrics", async () => {
     const check = run("promtool", ["check", "metrics"]);
