@@ -50,6 +50,8 @@ export interface PendingWrite {
 export interface SentItem extends Attempt {
   service: string;
   fallbackLevel: number;
+  /** A fingerprint of the parts that its spec needed then. They can change under the same spec, as when a node leaves. */
+  parts?: string | undefined;
 }
 
 export interface TargetState {

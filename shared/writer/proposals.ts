@@ -5,6 +5,7 @@ import type { Drift } from "../state/backoff.ts";
 import { includesParts, mergeParts } from "../state/owned-parts.ts";
 import { type AppliedState, occupies } from "../state/records.ts";
 import { ITSELF, type PendingWrite, type TargetState, targetStateOf } from "../state/writer-state.ts";
+import { fingerprint } from "../util/data.ts";
 import { type Batch, changingItems, isRetryingAll, sentItemOf } from "./batch.ts";
 import type { BatchItem } from "./kind.ts";
 import { type ChildPlan, describeDifferences, type Difference, type WriteRequest } from "./plan.ts";
@@ -32,7 +33,10 @@ export function proposeBatch(batch: Batch): Proposal | undefined {
   if (target === undefined) return undefined;
 
   const included = changing.filter(({ record }) => !postponed.has(record.name));
-  const items = included.map((item) => sentItemOf(item, choices.get(item.record.name)!.fallbackLevel));
+  const items = included.map((item) => ({
+    ...sentItemOf(item, choices.get(item.record.name)!.fallbackLevel),
+    parts: fingerprint(plan.outcomes.get(item.record.name)!.facts.owned),
+  }));
   const markOf = (item: BatchItem): Partial<AppliedState> => {
     const { facts, invalidated } = plan.outcomes.get(item.record.name)!;
     const drift = driftOf(batch, item);

@@ -47,7 +47,8 @@ function isAlreadyWritten({ writer, choices, plan }: Batch, { record, applied }:
     writer.succeeded?.target === ITSELF
       ? writer.succeeded.items.find(({ service }) => service === record.name)
       : undefined;
-  const wasJustWritten = sent?.fallbackLevel === 0 && sent.inputs === fingerprint(spec);
+  const wasJustWritten =
+    sent?.fallbackLevel === 0 && sent.inputs === fingerprint(spec) && sent.parts === fingerprint(owned);
   const awaitsRepair = showsRepairConflict(applied) && applied.repair?.inputs === fingerprint(spec);
   return (needsNoNewPart && (wasConfirmed || wasJustWritten)) || awaitsRepair;
 }

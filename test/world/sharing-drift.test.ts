@@ -63,3 +63,15 @@ test("a frontend that its Service has left to a sharer goes with that sharer, an
     world.events("first", "RepairedLoadBalancer"),
   ]).toEqual([1, []]);
 });
+
+test("a node that leaves while its security rule is being written is no drift", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  world.arm.latencyMs = 20_000;
+  const before = world.writes("networkSecurityGroups").length;
+  world.put(service("web", { annotations: { "azure-disable-load-balancer-floating-ip": "true" } }));
+  await world.until(() => world.writes("networkSecurityGroups").length > before);
+  world.cluster.deleteNode("node-1");
+  await world.runFor(300);
+  expect([world.place("web"), world.events("web", "RepairedLoadBalancer")]).toEqual(["kubernetes", []]);
+});

@@ -19,7 +19,7 @@ import { STORED_BACKOFF, STORED_REPAIR } from "./failures.ts";
 import { decodeValue, encodeValue, FLAG, mapOf, NUMBER, storedAs, storedObject, TEXT, TEXTS } from "./fields.ts";
 
 const SENT_ITEM = storedObject<SentItem>(
-  { service: TEXT, inputs: TEXT, retryRequestedAt: NUMBER, fallbackLevel: NUMBER },
+  { service: TEXT, inputs: TEXT, retryRequestedAt: NUMBER, fallbackLevel: NUMBER, parts: TEXT.optional() },
   { retryRequestedAt: "urgedAt", fallbackLevel: "rung" },
 );
 
