@@ -26,20 +26,22 @@ export async function checkRefusal(
   const { backoffMaxSeconds, resyncSeconds } = world.config.timing;
   const seconds = 3 * backoffMaxSeconds;
   const normal = world.intercept;
-  let attempts = 0;
+  // A refused address is followed by a patch of the condition alone, so the two are counted apart.
+  let attempts = { withAddress: 0, without: 0 };
   world.intercept = (call, phase) => {
     if (!isRefused(call, patch)) return normal?.(call, phase);
-    attempts++;
+    const { status } = call.args[1] as ServicePatch;
+    attempts[status?.loadBalancer?.ingress?.length ? "withAddress" : "without"]++;
     return { error: POLICY_DENIAL };
   };
   await world.runFor(seconds);
-  const early = attempts;
+  attempts = { withAddress: 0, without: 0 };
   await world.runFor(seconds);
   world.intercept = normal;
 
   // One attempt for each ceiling, and one for each sweep. Jitter and the interval's edges allow one more of each.
   const allowed = seconds / backoffMaxSeconds + seconds / resyncSeconds + 2;
-  const late = attempts - early;
+  const late = Math.max(attempts.withAddress, attempts.without);
   must(late <= allowed, "3", `Kubernetes refused ${patch} ${late} times within three backoff ceilings`);
   const live = cluster.services.get(name);
   const told =

@@ -37,7 +37,8 @@ export function watchResyncs(scenario: Scenario): () => void {
   // With slow calls, a pool may be only a write behind for as long as twenty of them take.
   const patienceMs = intervalMs + 20_000 * (conditions.slow?.seconds ?? 0);
   const cutOff = new Lasting((service) => isCutOff(scenario, service));
-  const failing = new Lasting(isFailing);
+  // With slow calls a condition outlasts the failure that it reports, so there it must be unlisted all that time.
+  const failing = new Lasting((service) => isFailing(service) && !(conditions.slow && isListed(scenario, service)));
   let nextAt = scenario.start + intervalMs + RESYNC_TAKES_MS;
   let changes = -1;
   let nodesChangedAt = 0;
@@ -69,11 +70,15 @@ function checkNotReady(scenario: Scenario, service: SimulatedService): void {
   );
 }
 
+function isListed(scenario: Scenario, { clusterName, name }: SimulatedService): boolean {
+  return problemsIn(scenario, clusterName).some(({ services }) => services?.includes(name));
+}
+
 function checkListed(scenario: Scenario, service: SimulatedService): void {
   const { clusterName, name } = service;
   scenario.count("checked: a Service that keeps failing");
   must(
-    problemsIn(scenario, clusterName).some(({ services }) => services?.includes(name)),
+    isListed(scenario, service),
     "8",
     `${clusterName} ${name} has failed for a whole resync and says ${reasonOf(service)}, but no problem names it`,
   );
