@@ -35,6 +35,7 @@ export async function checkRefusal(
     return { error: POLICY_DENIAL };
   };
   await world.runFor(seconds);
+  const early = attempts.withAddress + attempts.without;
   attempts = { withAddress: 0, without: 0 };
   await world.runFor(seconds);
   world.intercept = normal;

@@ -117,7 +117,7 @@ async function send(
   run: Run,
   { writer, request, differences }: Decision & { type: "write" },
 ): Promise<{ writer: Writer; remaining?: number | undefined }> {
-  const changes = listSome(differences.map(({ action, what }) => `${action} ${what}`));
+  const changes = listSome([...new Set(differences.map(({ action, what }) => `${action} ${what}`))]);
   const fields = {
     resource: writer.kind.describe(writer),
     services: pendingWriteOf(writer.state)?.items.length,

@@ -1,7 +1,7 @@
 // Frontends, probes and pools leave a load balancer with their last user, unless something foreign depends on them.
 import { prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import type { ArmFrontend } from "../../azure/resources.ts";
-import { mergeParts, ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
+import { includesParts, mergeParts, ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
 import type { PlanItem } from "../../writer/plan.ts";
 import { isNicBased, isPreconfigured } from "../backend-pool/members.ts";
 import { type BalancerEdit, isLocalPool, noteDifference, type PlannedService } from "./draft.ts";
@@ -39,7 +39,11 @@ export function removeUnused(
     draft.setFrontend(last.frontend);
     keepOnRecord(last.service, last.frontend);
   }
-  for (const { service, frontend } of removed) noteDifference(service, "remove", `frontend ${frontend.name}`);
+  for (const { service, frontend } of removed) {
+    // Any of its users may be the one whose edit ends it, and for the others that is no drift.
+    const users = services.filter(({ applied }) => includesParts(applied?.owned, { frontend: [frontend.name] }));
+    for (const user of new Set([service, ...users])) noteDifference(user, "remove", `frontend ${frontend.name}`);
+  }
 }
 
 function removeProbesAndPools(edit: BalancerEdit, service: PlannedService, needed: OwnedParts): void {
