@@ -25,6 +25,10 @@ class Lasting {
       if (!this.#since.has(service) && this.#holds(service)) this.#since.set(service, now);
   }
 
+  restart(service: SimulatedService): void {
+    this.#since.delete(service);
+  }
+
   since(time: number): SimulatedService[] {
     return [...this.#since].flatMap(([service, since]) => (since <= time ? [service] : []));
   }
@@ -40,6 +44,7 @@ export function watchResyncs(scenario: Scenario): () => void {
   // With slow calls a condition outlasts the failure that it reports, so there it must be unlisted all that time.
   const failing = new Lasting((service) => isFailing(service) && !(conditions.slow && isListed(scenario, service)));
   let nextAt = scenario.start + intervalMs + RESYNC_TAKES_MS;
+  const specs = new Map<SimulatedService, string>();
   let changes = -1;
   let nodesChangedAt = 0;
   for (const cluster of world.clusters.values())
@@ -52,6 +57,12 @@ export function watchResyncs(scenario: Scenario): () => void {
     changes = world.arm.changes;
     if (world.clock.now() < nextAt) return;
     const from = nextAt - patienceMs;
+    // The condition of a Service that was just edited or deleted may still be about its earlier spec.
+    for (const service of services) {
+      const spec = userInputOf(service);
+      if (specs.get(service) !== spec) failing.restart(service);
+      specs.set(service, spec);
+    }
     for (const lasting of [cutOff, failing]) lasting.addBegun(services, nextAt);
     nextAt += intervalMs;
     if (from < scenario.hinderedUntil) return;
@@ -59,6 +70,10 @@ export function watchResyncs(scenario: Scenario): () => void {
     for (const service of failing.since(from)) checkListed(scenario, service);
     checkRefusalsListed(scenario, from, nodesChangedAt);
   };
+}
+
+function userInputOf({ desired, cluster, name }: SimulatedService): string {
+  return JSON.stringify([desired, cluster.services.get(name)?.metadata.deletionTimestamp]);
 }
 
 function checkNotReady(scenario: Scenario, service: SimulatedService): void {
