@@ -131,7 +131,11 @@ export const ANNOTATIONS = {
   dnsLabel: azure("azure-dns-label-name", dnsLabel, "The public IP's DNS label. Empty clears it; absent leaves it."),
   tags: azure("azure-pip-tags", pairs, "Tags for a public IP that Berth manages. They beat the configuration's."),
   ipTags: azure("azure-pip-ip-tags", pairs, "IP tags for a new public IP."),
-  additional: azure("azure-additional-public-ips", addresses, "Added to status and to the security rules."),
+  additional: azure(
+    "azure-additional-public-ips",
+    addresses,
+    "Added to status and to the security rules. Another Service's address is refused.",
+  ),
   idleTimeout: azure("azure-load-balancer-tcp-idle-timeout", whole(4, 100), "Minutes, on every rule. Default: 4."),
   noTcpReset: azure("azure-load-balancer-disable-tcp-reset", flag, "Send no reset when a connection times out."),
   noFloatingIp: azure(

@@ -7,7 +7,7 @@ import { equal } from "../util/data.ts";
 import type { Family } from "../util/values.ts";
 import { isRange } from "./access.ts";
 import { desiredSecurityRules, INTERNET, PROBES } from "./security-rules.ts";
-import { addressOf, isServing } from "./target.ts";
+import { addressOf, isServing, targetOf } from "./target.ts";
 
 /** A deny rule, or the rule that lets health probes past it. */
 export function isPartOfDeny({ access, sources }: SecurityRuleSpec): boolean {
@@ -84,15 +84,31 @@ export function mustStopServing(
   return isExposed(record, config, balancer, spec);
 }
 
-/** Who can reach a Service that is failing, in words that its addresses follow. Undefined if it is not serving. */
-export function describeAccess(record: ServiceRecord, config: ClusterConfig): string | undefined {
+export type Reach = "asAsked" | "tooOpen" | "virtualNetworkOnly" | "closed";
+
+const REACH_IN_WORDS: Record<Reach, string> = {
+  asAsked: "Still serving",
+  tooOpen: "Still open to sources that the spec does not allow",
+  virtualNetworkOnly: "Closed to all but the virtual network",
+  closed: "Closed to all sources",
+};
+
+/** Who can reach a Service that is failing. Undefined if it is not serving. */
+export function reachOf(record: ServiceRecord, config: ClusterConfig): Reach | undefined {
   const { spec: applied = [], backoff } = appliedSecurityRules(record) ?? {};
   const serving = Object.entries(record.balancers).filter(([, state]) => isServing(state));
-  if (serving.length === 0) return backoff && "Closed to all sources";
-  if (serving.some(([balancer, { spec }]) => isExposed(record, config, balancer, spec)))
-    return "Still open to sources that the spec does not allow";
-  if (applied.length > 0 && applied.every(isPartOfDeny)) return "Closed to all sources";
+  if (serving.length === 0) return backoff && "closed";
+  if (serving.some(([balancer, { spec }]) => isExposed(record, config, balancer, spec))) return "tooOpen";
+  if (applied.length > 0 && applied.every(isPartOfDeny)) return "closed";
   const allowsSome = (rules: readonly SecurityRuleSpec[]): boolean => rules.some(({ ifDenied }) => !ifDenied);
-  const lacksAllowRules = allowsSome(desiredSecurityRules(record, config) ?? []) && !allowsSome(applied);
-  return lacksAllowRules ? "Closed to all but the virtual network" : "Still serving";
+  // A refused edit keeps only the sources that both specs name, which may be none.
+  const isRestricted = config.securityRules !== "unmanaged" && targetOf(record)?.intent.access?.open === false;
+  const needsAllowRules = isRestricted || allowsSome(desiredSecurityRules(record, config) ?? []);
+  return needsAllowRules && !allowsSome(applied) ? "virtualNetworkOnly" : "asAsked";
+}
+
+/** Tells the reader of a failure whether traffic still gets through to these addresses. */
+export function trafficNote(record: ServiceRecord, config: ClusterConfig, ingress: readonly string[]): string {
+  const reach = ingress.length === 0 ? undefined : reachOf(record, config);
+  return reach === undefined ? "" : ` ${REACH_IN_WORDS[reach]} at ${ingress.join(", ")}.`;
 }

@@ -10,7 +10,7 @@ import {
   type ServiceStatus,
   transitionTime,
 } from "../kubernetes/objects.ts";
-import { describeAccess } from "../rollout/exposure.ts";
+import { trafficNote } from "../rollout/exposure.ts";
 import { heldAddressesOf, isServing, targetOf } from "../rollout/target.ts";
 import type { ServiceRecord } from "../state/records.ts";
 import { equal, fingerprint } from "../util/data.ts";
@@ -20,7 +20,7 @@ import { progressOf } from "./progress.ts";
 
 /** How long a creation or deletion goes unreported. Most finish sooner, which saves a status write. */
 export const QUIET_MS = 15_000;
-export const PAUSED = "The spec waits until the berth.dev/paused annotation is removed.";
+export const PAUSED = "The spec, with any change of sources, waits until the berth.dev/paused annotation is removed.";
 
 interface Readiness {
   reason: Reason;
@@ -52,7 +52,8 @@ export function desiredStatusOf({ record, config, now }: RecordedFacts, service:
   }
 
   const ingress = addresses ?? stillHeld(record, service);
-  if (outage && ingress.length > 0) return failedStatus(ingress, outage, blocker ? ` Besides: ${blocker.failure.message}` : "");
+  if (outage && ingress.length > 0)
+    return failedStatus(ingress, outage, blocker ? ` Besides: ${blocker.failure.message}` : "");
   if (claim.paused === "editWaiting") {
     const closed =
       claim.unreadableSources && ` ${claim.unreadableSources.message}${trafficNote(record, config, ingress)}`;
@@ -74,12 +75,6 @@ export function balancerInStatus(service: Service): string | undefined {
 
 function failedStatus(ingress: string[], failure: Failure, note = ""): DesiredStatus {
   return { ingress, failure, readiness: { reason: failure.reason, message: failure.message + note } };
-}
-
-/** Tells the reader of a failure whether traffic still gets through. */
-function trafficNote(record: ServiceRecord, config: ClusterConfig, ingress: readonly string[]): string {
-  const access = ingress.length === 0 ? undefined : describeAccess(record, config);
-  return access === undefined ? "" : ` ${access} at ${ingress.join(", ")}.`;
 }
 
 function reportsProvisioning(record: ServiceRecord, service: Service, now: number): boolean {

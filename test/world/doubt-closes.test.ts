@@ -207,3 +207,11 @@ test.each([
   const warnings = world.events("web", "AnnotationIgnored").filter(({ message }) => message.includes("kube-proxy"));
   expect([warnings.length, world.place("web")]).toEqual([count, "kubernetes"]);
 });
+
+test("a refused edit that replaces every source says that the Service is closed", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web", from(OFFICE)));
+  await world.apply(service("web", { ...from(PARTNER), annotations: INVALID }));
+  expect(admitted(world)).toEqual(["neighbour"]);
+  expect(world.says("web")).toMatch(/^InvalidSpec: .*Closed to all but the virtual network at/);
+});

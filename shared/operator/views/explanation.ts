@@ -118,7 +118,7 @@ function adviceFor({ name, state, failure }: ServiceView, app: AppView): string 
     return "Take the cluster out of one deployment's configuration. To hand it to this one, stop the other and run `berth release` with its configuration.";
   switch (failure.kind) {
     case "invalid":
-      return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then, less any source that it cannot read.";
+      return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then, less any source that the edit omits.";
     case "rejected":
       return `Follow the message. An edit of the Service is tried at once; after a fix in Azure, run ${retry}.`;
     case "unavailable":
