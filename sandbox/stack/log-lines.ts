@@ -22,12 +22,30 @@ function parseObject(text: string): Record<string, unknown> | undefined {
   }
 }
 
+/** Each sweep logs every problem that lasts, so one is printed only when it is new, has changed or has come back. */
+export function warningPrinter(print: (warning: string) => void): (source: string, text: string) => void {
+  const printed = new Set<string>();
+  return (source, text) => {
+    const line = parseLogLine(source, text);
+    if (line.msg === "problem") {
+      const problem = JSON.stringify([line.cluster, line.subject, line.since, line.message]);
+      if (printed.has(problem)) return;
+      printed.add(problem);
+    }
+    const warning = describeWarning(line);
+    if (warning) print(warning);
+  };
+}
+
 /** One line for the terminal, if the level is warning or worse. */
-export function describeWarning({ source, level, cluster, key, msg, err, error }: ParsedLogLine): string | undefined {
+export function describeWarning(line: ParsedLogLine): string | undefined {
+  const { source, level, cluster, key, msg, err, error, subject, message, fix } = line;
   const serious = typeof level === "number" ? level >= 40 : /^(warn|error|fatal|critical)/i.test(String(level));
   if (!serious) return undefined;
-  const cause = err ?? error;
-  const subject = [source, cluster, key].filter((part) => typeof part === "string").join(" ");
-  const parts = [subject, msg, isRecord(cause) ? cause.message : cause].filter((part) => typeof part === "string");
+  const cause = msg === "problem" ? [message, fix].join(" ") : (err ?? error);
+  const origin = [source, cluster, key].filter((part) => typeof part === "string").join(" ");
+  const parts = [origin, msg, subject, isRecord(cause) ? cause.message : cause].filter(
+    (part) => typeof part === "string",
+  );
   return clip([...new Set(parts)].join(": "), 600);
 }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { findProgram, findTools } from "../../scripts/setup/index.mjs";
 import { applyExamples, progressOf, readExamples, type ExamplesStatus } from "./examples.ts";
 import { KubeClient, type RawObject } from "./kube-client.ts";
-import { describeWarning, parseLogLine } from "./log-lines.ts";
+import { warningPrinter } from "./log-lines.ts";
 import { startStack, type Stack, type StackOptions } from "./stack.ts";
 
 export interface SessionOptions extends StackOptions {
@@ -16,10 +16,7 @@ export interface SessionOptions extends StackOptions {
 
 export async function runSession(options: SessionOptions): Promise<void> {
   const { signal, stopped } = stopRequests();
-  const onLine = (source: string, line: string): void => {
-    const warning = describeWarning(parseLogLine(source, line));
-    if (warning) warn(warning);
-  };
+  const onLine = warningPrinter(warn);
   let stack: Stack | undefined;
   try {
     const began = Date.now();
