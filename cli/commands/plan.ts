@@ -69,13 +69,18 @@ function describeService({ name, action, before, after }: ServiceForecast): Span
   return [marked(action, name), `${where(before)} -> ${where(after)}`];
 }
 
-function describeForecast(forecast: Forecast): OutputLine[] {
-  const { cluster, basis, services, resources, refused, failingNow, orphans, unchanged } = forecast;
+export function describeForecast(forecast: Forecast): OutputLine[] {
+  const { cluster, basis, services, resources, refused, failingNow, orphans, unchanged, access, warnings } = forecast;
   const taking = (action: Difference["action"]): ResourceChange[] => resources.filter((one) => one.action === action);
   const summary = hasChanges(forecast)
     ? `In Azure: ${taking("add").length} to create, ${taking("change").length} to change, ${taking("remove").length} to delete.`
     : "No changes.";
   const dangers = [
+    ...access.map(({ name, becomes }) =>
+      becomes === "open"
+        ? `OPENED: ${name} will be opened to the Internet`
+        : `CLOSED: ${name} will be closed to all sources`,
+    ),
     ...services.flatMap(({ name, loses }) =>
       loses.length > 0 ? `ADDRESS LOST: ${name} gives up ${loses.join(", ")}` : [],
     ),
@@ -95,6 +100,10 @@ function describeForecast(forecast: Forecast): OutputLine[] {
     ...section(
       "Rejected by Azure when last tried",
       failingNow.map(({ name, message }) => `${name}: ${message}`),
+    ),
+    ...section(
+      "Warnings",
+      warnings.map(({ subject, message }) => toned("yellow", `${subject}: ${message}`)),
     ),
     ...section("Orphans, which stay", orphans),
     ...section(

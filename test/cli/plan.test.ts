@@ -53,7 +53,7 @@ test.each(caseNames())("%s: plan predicts every change, and purge then leaves on
     const failing = [...world.cluster.services.keys()].filter((one) => !/^(Ready|undefined):/.test(world.says(one)));
     expect(forecast.refused.map((one) => one.name).sort()).toEqual(failing.sort());
     const takeover = await plan(...operatorOf(world, { withStorage: false }), []);
-    expect([takeover.basis, takeover.services, takeover.resources]).toEqual(["azure", [], []]);
+    expect([takeover.basis, takeover.services, takeover.resources, takeover.access]).toEqual(["azure", [], [], []]);
   }
 
   for (const step of recorded.steps) {

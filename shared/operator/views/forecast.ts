@@ -1,9 +1,12 @@
 // The result of `berth plan`: a cluster's Services and resources, before and after the steps have run on copies of them.
 import { configurationOf } from "../../azure/names.ts";
+import type { ProblemKind } from "../../health/problem.ts";
+import { problemsOf } from "../../health/problems.ts";
 import { ingressOf, nameOf, type Service } from "../../kubernetes/objects.ts";
 import type { Revision } from "../../resources/kind.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import { equal, sortedSet } from "../../util/data.ts";
+import { type AccessChange, accessChanges } from "./access-changes.ts";
 import { actionBetween, changesOf, type ResourceChange, shown } from "./changes.ts";
 import { NOT_LOOKED_UP, serviceView, type ViewFacts } from "./service.ts";
 
@@ -32,6 +35,9 @@ export interface Forecast {
   failingNow: { name: string; message: string }[];
   resources: ResourceChange[];
   orphans: string[];
+  access: AccessChange[];
+  /** What `status` would warn of afterwards. */
+  warnings: { subject: string; message: string }[];
 }
 
 export interface Snapshot extends ViewFacts {
@@ -57,6 +63,20 @@ function placesOf(snapshot: Snapshot): Map<string, ServicePlace> {
     return [record.name, { balancer: balancerOf(record), addresses: addresses.toSorted().map(shown) }] as const;
   });
   return new Map(places);
+}
+
+/** The problems that follow from what the Services ask for. Others are about the running app, which a plan is not. */
+const FORESEEN_PROBLEMS: readonly ProblemKind[] = ["MisspeltClass", "RuleCapacity", "SecurityRuleCapacity"];
+
+function warningsOf(snapshot: Snapshot): Forecast["warnings"] {
+  const ofServices = [...snapshot.state.services.values()].flatMap((record) =>
+    serviceView(record, NOT_LOOKED_UP, snapshot).warnings.map((message) => ({
+      subject: `Service ${record.name}`,
+      message,
+    })),
+  );
+  const problems = problemsOf(snapshot).filter(({ kind }) => FORESEEN_PROBLEMS.includes(kind));
+  return [...ofServices, ...problems.map(({ subject, message, fix }) => ({ subject, message: `${message} ${fix}` }))];
 }
 
 export function forecast(basis: Forecast["basis"], start: Snapshot, end: Snapshot, revisions: Revision[]): Forecast {
@@ -85,5 +105,7 @@ export function forecast(basis: Forecast["basis"], start: Snapshot, end: Snapsho
       .map(({ name, message }) => ({ name, message })),
     resources: changesOf(revisions),
     orphans: end.state.driftReport?.orphans ?? [],
+    access: accessChanges(start, end),
+    warnings: warningsOf(end),
   };
 }
