@@ -70,10 +70,12 @@ export function shareNodes(
   listed: { nodes: readonly Node[]; slices: readonly EndpointSlice[]; at: number },
 ): Backends {
   const active = config.configurations.filter(({ name }) => demand.active.includes(name));
-  const nodes = listed.nodes.filter((node) => isEligible(node, config.azure.admitsControlPlane)).sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
-  const drained = drainedNodes(config, demand, previous, nodes);
+  const nodes = listed.nodes
+    .filter((node) => isEligible(node, config.azure.admitsControlPlane))
+    .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
+  const retained = nodesOfRemovedConfigurations(config, demand, previous, nodes);
   const candidates = new Map(
-    nodes.filter((node) => !drained.has(node)).map((node) => [node, candidatesFor(node, active)]),
+    nodes.filter((node) => !retained.has(node)).map((node) => [node, candidatesFor(node, active)]),
   );
   const assigned = new Map<Node, string | undefined>();
   const counts = new Map<string | undefined, number>();
@@ -92,9 +94,9 @@ export function shareNodes(
   for (const [node, names] of candidates) {
     if (!assigned.has(node)) assign(node, emptiest(names));
   }
-  // A node in two configurations' pools has the rules of both, so a drained one gives its nodes only to one with none.
+  // A node in two configurations' pools has the rules of both, so a removed one gives its nodes only to one with none.
   const backed = new Set(counts.keys());
-  for (const [node, name] of drained)
+  for (const [node, name] of retained)
     assign(node, emptiest(candidatesFor(node, active).filter((one) => !backed.has(one))) ?? name);
 
   const describe = (node: Node): BackendNode => ({
@@ -117,7 +119,7 @@ export function shareNodes(
 }
 
 /** Whether the configuration has been taken out of the file. */
-export function isDrained(config: ClusterConfig, configuration: string | undefined): boolean {
+export function isRemovedConfiguration(config: ClusterConfig, configuration: string | undefined): boolean {
   return configuration !== undefined && !config.configurations.some(({ name }) => name === configuration);
 }
 
@@ -125,25 +127,25 @@ export function configurationsWithNodes(backends: Backends | undefined): Set<str
   return new Set(Object.values(backends?.nodes ?? {}).map(({ configuration }) => configuration));
 }
 
-/** The nodes of each drained configuration that is still in use, and new nodes of the same scale sets. */
-function drainedNodes(
+/** The nodes of each removed configuration that is still in use, and new nodes of the same scale sets. */
+function nodesOfRemovedConfigurations(
   config: ClusterConfig,
   demand: NodeDemand,
   previous: Backends | undefined,
   nodes: readonly Node[],
 ): Map<Node, string> {
-  const names = demand.active.filter((name) => isDrained(config, name));
-  const drained = new Map<Node, string>();
+  const names = demand.active.filter((name) => isRemovedConfiguration(config, name));
+  const retained = new Map<Node, string>();
   for (const node of nodes) {
     const name = own(previous?.nodes, node.metadata.name)?.configuration;
-    if (name !== undefined && names.includes(name)) drained.set(node, name);
+    if (name !== undefined && names.includes(name)) retained.set(node, name);
   }
-  const bySet = new Map([...drained].map(([node, name]) => [scaleSetOf(node), name]));
+  const bySet = new Map([...retained].map(([node, name]) => [scaleSetOf(node), name]));
   for (const node of nodes) {
     const name = bySet.get(scaleSetOf(node));
-    if (name !== undefined && own(previous?.nodes, node.metadata.name) === undefined) drained.set(node, name);
+    if (name !== undefined && own(previous?.nodes, node.metadata.name) === undefined) retained.set(node, name);
   }
-  return drained;
+  return retained;
 }
 
 /** Outside a uniform scale set, the provider id does not name the set. */
@@ -215,9 +217,9 @@ export function knowsNoNode(backends: Backends | undefined): boolean {
   return Object.values(backends?.nodes ?? {}).every((node) => (node?.IPv4 ?? node?.IPv6) === undefined);
 }
 
-/** A drained configuration that has no node of its own left may serve from any. */
+/** A removed configuration that has no node of its own left may serve from any. */
 export function borrowsNodes(backends: Backends | undefined, config: ClusterConfig, configuration: string): boolean {
-  return isDrained(config, configuration) && !configurationsWithNodes(backends).has(configuration);
+  return isRemovedConfiguration(config, configuration) && !configurationsWithNodes(backends).has(configuration);
 }
 
 /** Address → node name. Undefined if Berth does not manage the pool, or the `nodes` step has not yet covered it. */

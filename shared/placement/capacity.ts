@@ -1,7 +1,7 @@
 // Counts the rules on each configuration's nodes: both sides, whether applied or only assigned so far.
 import { balancerName, configurationOf, sharedPoolKind, type Side, sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import { configurationsWithNodes, isDrained } from "../nodes/backends.ts";
+import { configurationsWithNodes, isRemovedConfiguration } from "../nodes/backends.ts";
 import type { State } from "../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Intent, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
@@ -64,10 +64,12 @@ export class Capacity {
   overflow(configuration: string, group: readonly Placeable[]): string | undefined {
     const growth = this.#growth(configuration, group);
     // A drained Service's rules may be counted here already, but it must not be detached for a place that is too full.
-    const leavesDrained = group.some(({ record }) => isDrained(this.#config, assignmentOf(record)?.configuration));
+    const leavesRemoved = group.some(({ record }) =>
+      isRemovedConfiguration(this.#config, assignmentOf(record)?.configuration),
+    );
     return this.#config.configurations.find(({ name, maxRules }) => {
       const added = growth.get(name) ?? 0;
-      return (added > 0 || (leavesDrained && name === configuration)) && this.used(name) + added > maxRules;
+      return (added > 0 || (leavesRemoved && name === configuration)) && this.used(name) + added > maxRules;
     })?.name;
   }
 
@@ -110,7 +112,7 @@ export class Capacity {
 
   /** A drained configuration with no node of its own serves from any, and one with none yet may take the drained one's. */
   #sharingNodesWith(configuration: string): string[] {
-    if (!isDrained(this.#config, configuration)) return [configuration];
+    if (!isRemovedConfiguration(this.#config, configuration)) return [configuration];
     const names = this.#config.configurations.map(({ name }) => name);
     return this.#withNodes.has(configuration) ? names.filter((name) => !this.#withNodes.has(name)) : names;
   }

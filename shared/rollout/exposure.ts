@@ -4,6 +4,7 @@ import type { ClusterConfig } from "../config/config.ts";
 import { appliedSecurityRules, type ServiceRecord } from "../state/records.ts";
 import type { LoadBalancerSpec, Rule, SecurityRuleSpec } from "../state/specs.ts";
 import { equal } from "../util/data.ts";
+import { sameName } from "../util/text.ts";
 import type { Family } from "../util/values.ts";
 import { isRange } from "./access.ts";
 import { desiredSecurityRules, INTERNET, PROBES } from "./security-rules.ts";
@@ -55,14 +56,17 @@ export function isExposed(
   });
 }
 
-function appliesTo(
+/** Whether the security rule is about the packets that this load-balancing rule forwards. */
+export function appliesTo(
   { family, protocol, ports, addresses, pool }: SecurityRuleSpec,
   served: Rule,
   place: { balancer: string; family: Family; address: string | undefined },
 ): boolean {
+  const isPool = pool !== undefined && sameName(pool.balancer, place.balancer) && sameName(pool.name, served.pool);
+  // Without floating IP, the packet is addressed to a node by the time that the security group sees it.
   const isDestination = served.enableFloatingIP
     ? addresses.includes(place.address ?? "")
-    : family === place.family && equal(pool, { balancer: place.balancer, name: served.pool });
+    : family === place.family && isPool;
   const isProtocol = protocol === "*" || served.protocol === "All" || protocol === served.protocol;
   const isPort = served.backendPort === 0 || ports.includes("*") || ports.includes(String(served.backendPort));
   return isDestination && isProtocol && isPort;

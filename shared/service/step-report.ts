@@ -87,7 +87,10 @@ async function conclude(run: Run, record: ServiceRecord, plan: ServicePlan, clai
   }
   if (!equal(claim, record.claim)) return storeRefusals(run, claim);
   const { state, lookupBackoff: lookup, heldUntil } = claim;
-  const waits = state === "active" ? [lookup?.notBefore] : state === "held" ? [heldUntil, record.hold?.until] : [];
+  const waits = [
+    ...(state === "active" ? [lookup?.notBefore] : []),
+    ...(state === "held" ? [heldUntil, record.hold?.until] : []),
+  ];
   const retries = refusalsOf(claim).map(({ notBefore }) => notBefore);
   return earliest([...waits, ...retries].filter((time) => time !== undefined && time > clock.now()));
 }

@@ -1,12 +1,13 @@
 // What the security group does with a packet that one load-balancing rule forwards.
 import { sideOf } from "../../azure/names.ts";
 import { securityRuleName } from "../../resources/security-group/rules.ts";
+import { appliesTo } from "../../rollout/exposure.ts";
 import { desiredSecurityRules, PROBES } from "../../rollout/security-rules.ts";
 import { targetOf } from "../../rollout/target.ts";
 import { appliedSecurityRules, type ServiceRecord } from "../../state/records.ts";
 import type { Rule, SecurityRuleSpec } from "../../state/specs.ts";
 import { sortedSet } from "../../util/data.ts";
-import { listSome, sameName } from "../../util/text.ts";
+import { listSome } from "../../util/text.ts";
 import type { Family } from "../../util/values.ts";
 import { doubtedAfterFailure, type PathStep } from "./path-step.ts";
 import type { ViewFacts } from "./service.ts";
@@ -28,7 +29,7 @@ export function securityStep(facts: ViewFacts, record: ServiceRecord, port: Forw
     return step("unknown", [], "securityRules is unmanaged, so your own rules decide");
 
   const rulesIn = (one: ServiceRecord): SecurityRuleSpec[] =>
-    (appliedSecurityRules(one)?.spec ?? []).filter((rule) => covers(rule, port));
+    (appliedSecurityRules(one)?.spec ?? []).filter((rule) => appliesTo(rule, port.rule, port));
   const namesOf = (rules: SecurityRuleSpec[]): string[] => sortedSet(rules.map((one) => securityRuleName(config, one)));
   // Another Service's deny rule closes an address that this one shares.
   const denying = [...state.services.values()].flatMap(rulesIn).filter(({ access }) => access === "Deny");
@@ -48,18 +49,7 @@ export function securityStep(facts: ViewFacts, record: ServiceRecord, port: Forw
     return step("unknown", namesOf(denying), "the Service opts out of security rules, so your own rules decide");
   const isAwaited =
     port.address === undefined ||
-    desiredSecurityRules(record, config)?.some((rule) => covers(rule, port) && admitsClients(rule));
+    desiredSecurityRules(record, config)?.some((rule) => appliesTo(rule, port.rule, port) && admitsClients(rule));
   const why = isAwaited ? "its rule is not in the security group yet" : "no rule of Berth's admits any source";
   return step("broken", namesOf(denying), `closed: ${why}`);
-}
-
-function covers(spec: SecurityRuleSpec, { balancer, family, address, rule }: ForwardedPort): boolean {
-  // Without floating IP, the packet is addressed to a node by the time that the security group sees it.
-  const isDestination = rule.enableFloatingIP
-    ? address !== undefined && spec.addresses.includes(address)
-    : sameName(spec.pool?.balancer, balancer) && spec.pool !== undefined && sameName(spec.pool.name, rule.pool);
-  const isHaPorts = rule.frontendPort === 0;
-  const isProtocol = isHaPorts || spec.protocol === "*" || spec.protocol === rule.protocol;
-  const isPort = isHaPorts || spec.ports.includes("*") || spec.ports.includes(String(rule.backendPort));
-  return spec.family === family && isDestination && isProtocol && isPort;
 }

@@ -22,16 +22,15 @@ export function closedFallbacks(item: RulesItem): SecurityRuleSpec[][] {
   const appliedDenies = before.filter(isPartOfDeny);
   const denies = desired.some(isPartOfDeny) ? desired.filter(isPartOfDeny) : appliedDenies;
 
-  const levels = [
-    // A dropped range may have been merged with one that Azure accepted before, which must stay.
-    ...withoutDoubtfulSources(item, desired).map((rules) => [
-      ...rules,
-      ...kept.filter((rule) => !rule.ifDenied && !isAllowedBy(rule, rules)),
-    ]),
-    [...narrowed, ...denies],
-    [...kept, ...denies],
-    [...kept, ...appliedDenies],
-  ];
+  // A dropped range may have been merged with one that Azure accepted before, which must stay.
+  const desiredLessDoubtfulSources = withoutDoubtfulSources(item, desired).map((rules) => [
+    ...rules,
+    ...kept.filter((rule) => !rule.ifDenied && !isAllowedBy(rule, rules)),
+  ]);
+  const appliedNarrowedToDesired = [...narrowed, ...denies];
+  const appliedStillDesired = [...kept, ...denies];
+  const removalsOnly = [...kept, ...appliedDenies];
+  const levels = [...desiredLessDoubtfulSources, appliedNarrowedToDesired, appliedStillDesired, removalsOnly];
   return levels.filter((rules) => rules.length > 0 || applied?.spec !== undefined).map(distinctRules);
 }
 
