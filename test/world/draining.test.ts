@@ -150,3 +150,13 @@ test("a rolling replacement of 50 nodes under 100 Services writes no status, and
   expect([fewestUp, world.clusterWrites.length - statusWrites]).toEqual([50, 0]);
   expect(membersOfPool(world)).toEqual(old.map((_, i) => `node-${100 + i}`));
 });
+
+test("a stopped node that is spared for a Local Service does not count as the member that stays up", async () => {
+  const world = await serving({}, LOCAL);
+  await world.apply(service("plain"));
+  world.cluster.deleteNode("node-2");
+  setEndpoints(world, "web", ["node-0"]);
+  await change(world, ["node-0"], taint("node.kubernetes.io/out-of-service"));
+  await change(world, ["node-1"], SCALE_IN);
+  expect(membersOfPool(world)).toEqual(["node-0", "node-1"]);
+});

@@ -131,7 +131,9 @@ function nodesToDrain(
   const endpoints = services.map(
     (service) => own(backends.readyEndpoints, service)?.filter((node) => all.has(node)) ?? [],
   );
-  for (const needed of [...endpoints, [...all]]) {
+  // A stopped machine may be spared for its endpoint, but carries no other Service's traffic.
+  const running = [...all].filter((node) => departure(node) !== "stopped");
+  for (const needed of [...endpoints, running.length > 0 ? running : [...all]]) {
     const spared = needed.every((node) => draining.has(node))
       ? departing.find((node) => needed.includes(node))
       : undefined;
