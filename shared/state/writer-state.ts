@@ -63,6 +63,8 @@ export interface TargetState {
   /** For a child resource that differs: since when it has waited for its turn, and when it last had one. */
   waitingSince?: number | undefined;
   writtenAt?: number | undefined;
+  /** For a child resource: since when it has let no traffic through for want of a write. */
+  cutOffSince?: number | undefined;
   summary?: PoolSummary | undefined;
 }
 
@@ -71,8 +73,6 @@ export interface PoolSummary {
   up: number;
   /** With admin state Down. */
   down: number;
-  /** How many of those that are up could serve: existing, eligible nodes, with an endpoint if the pool needs one. */
-  serving: number;
   /** The addresses of a limited number of each. */
   someUp: string[];
   someDown: string[];

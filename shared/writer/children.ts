@@ -3,7 +3,7 @@ import type { Failure } from "../azure/failure.ts";
 import { stateOf } from "../azure/resources.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
 import { ownedNames } from "../state/owned-parts.ts";
-import { ITSELF, type TargetState, targetStateOf } from "../state/writer-state.ts";
+import { ITSELF, type TargetState, targetStateOf, withTarget } from "../state/writer-state.ts";
 import { equal, own, withKey } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import { isBackingOff } from "./items.ts";
@@ -14,6 +14,14 @@ import { repairConflictFailure } from "./repairs.ts";
 import { amendItems, withState, type Writer } from "./writer.ts";
 
 const URGENCIES: readonly ChildPlan["urgency"][] = ["outage", "degraded", "routine"];
+
+/** Longer than a few ordinary writes take, so that a child that is only waiting its turn changes no status. */
+const MAX_CUT_OFF_SECONDS = 90;
+const OVERDUE: Failure = {
+  kind: "unavailable",
+  reason: "NoBackends",
+  message: `Its update has waited over ${MAX_CUT_OFF_SECONDS} seconds for Azure. Look for a slow operation in the load balancer's activity log.`,
+};
 
 /** A child that only Services in backoff wait for is not made until one of them may try again. */
 export function planChildren({ kind, items }: Writer, observation: Observation, now: number): ChildPlan[] {
@@ -39,8 +47,8 @@ export function rememberChildren(writer: Writer, children: readonly ChildPlan[],
 
 /**
  * Azure runs one operation at a time on a resource and its children. Among children, the most urgent goes first and
- * then the longest waiting, but none goes twice while another waits. The resource itself alternates with them, and
- * gives way only to a child's outage. A Failed resource is restored first.
+ * then the longest waiting, but none goes twice while another waits, except after `renewTurns`. The resource itself
+ * alternates with them, and gives way only to a child's outage. A Failed resource is restored first.
  */
 export function takeTurn(
   { writer, observation }: Batch,
@@ -63,18 +71,33 @@ export function takeTurn(
   return state.childWentLast && !cannotWait ? itself : child;
 }
 
+/** Children with an outage alternate with the others: a write to one of those gives each of them another turn. */
+export function renewTurns(writer: Writer, { write, urgency }: Proposal, children: readonly ChildPlan[]): Writer {
+  if (write.target === ITSELF || urgency === "outage") return writer;
+  const state = children
+    .filter((child) => child.urgency === "outage")
+    .reduce((before, { name }) => withTarget(before, name, { writtenAt: undefined }), writer.state);
+  return { ...writer, state };
+}
+
 /** Marks each Service whose traffic has no way through one of its children, since status is read from the record. */
 export function showOutages(writer: Writer, cluster: Observation["state"], now: number): Writer {
   const { child } = writer.kind;
   if (child === undefined) return writer;
-  const outages = new Map(
-    Object.entries(writer.state.targets).map(([name, target]) => [
-      name,
-      target.summary &&
-        child.outageOf({ ...writer, state: cluster }, name, target.summary, obstacleTo(writer, target, now)),
-    ]),
-  );
-  return amendItems(writer, ({ applied }) => {
+  const outages = new Map<string, Failure | undefined>();
+  let { state } = writer;
+  for (const [name, target] of Object.entries(state.targets)) {
+    const { summary } = target;
+    if (summary === undefined) continue;
+    const outageGiven = (obstacle: Failure | undefined): Failure | undefined =>
+      child.outageOf({ ...writer, state: cluster }, name, summary, obstacle);
+    // Timed here, since nothing is read or planned while an operation runs.
+    const lacksOnlyAWrite = outageGiven(OVERDUE) !== undefined && outageGiven(undefined) === undefined;
+    const cutOffSince = lacksOnlyAWrite ? (target.cutOffSince ?? now) : undefined;
+    if (cutOffSince !== target.cutOffSince) state = withTarget(state, name, { cutOffSince });
+    outages.set(name, outageGiven(obstacleTo(writer, { ...target, cutOffSince }, now)));
+  }
+  return amendItems({ ...writer, state }, ({ applied }) => {
     const outage = ownedNames(applied, child.partType)
       .map((name) => outages.get(name))
       .find((one) => one !== undefined);
@@ -82,9 +105,12 @@ export function showOutages(writer: Writer, cluster: Observation["state"], now: 
   });
 }
 
-/** What keeps Berth from writing this child, other than waiting its turn. */
-function obstacleTo(writer: Writer, { backoff, repair, waitingSince }: TargetState, now: number): Failure | undefined {
+/** What keeps Berth from writing this child, other than a short wait for its turn. */
+function obstacleTo(writer: Writer, target: TargetState, now: number): Failure | undefined {
+  const { backoff, repair, waitingSince, cutOffSince = now } = target;
   const failing = [writer.state.readBackoff, backoff].find((one) => one !== undefined && isWorthReporting(one));
   const awaitsRepair = waitingSince !== undefined && repair !== undefined && repair.count > 1 && repair.notBefore > now;
-  return failing?.failure ?? (awaitsRepair ? repairConflictFailure(writer, repair) : undefined);
+  if (failing !== undefined) return failing.failure;
+  if (awaitsRepair) return repairConflictFailure(writer, repair);
+  return now - cutOffSince > MAX_CUT_OFF_SECONDS * 1000 ? OVERDUE : undefined;
 }

@@ -6,7 +6,7 @@ import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { ITSELF, withTarget } from "../state/writer-state.ts";
 import { type Batch, changingItems, chooseBatch, type ItemChoice, mayMisleadReads, planForAll } from "./batch.ts";
-import { planChildren, rememberChildren, takeTurn } from "./children.ts";
+import { planChildren, rememberChildren, renewTurns, takeTurn } from "./children.ts";
 import { mayBeCreatedLate } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";
 import { type Difference, type PlanOutcome, specOf, type WriteRequest } from "./plan.ts";
@@ -39,7 +39,8 @@ export function decide(observed: Writer, observation: Observation, moment: Momen
   if (changingItems(all).length === 0) writer = forgetFailures(writer, itself === undefined, batch);
   if (proposal === undefined) return { type: "rest", writer: summarise(writer, observation) };
   const { request, differences } = proposal;
-  return { type: "write", writer: summarise(recordWrite(writer, proposal), observation), request, differences };
+  writer = recordWrite(renewTurns(writer, proposal, children), proposal);
+  return { type: "write", writer: summarise(writer, observation), request, differences };
 }
 
 /** No Service needs a change, so the search for a culprit is over. If the resource needs none either, so is its backoff. */

@@ -23,11 +23,13 @@ import { hasNewWork, nextRunOf, scheduleRun } from "./schedule.ts";
 import { backOffReads, mayRead, showResourceErrors, type Writer } from "./writer.ts";
 
 const CONNECTIONS = 16;
+/** A wake is left to the next poll only if that is this near, since a pool may lose its last node meanwhile. */
+const NEAR_POLL_MS = 30_000;
 
 export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promise<number | undefined> {
   const { config, clock, name } = run;
   const pollAt = await runningUntil(kind, run);
-  if (pollAt > clock.now()) return pollAt;
+  if (pollAt > clock.now() && pollAt <= clock.now() + NEAR_POLL_MS) return pollAt;
   const state = await readState(run);
   if (state === undefined) return undefined;
 

@@ -42,7 +42,8 @@ export function scheduleRun(
     // Every wake reads the resource, which is how drift is found. Children are kept up even with no Service on it.
     const writer = open(name);
     const hasWork = writer.items.length > 0 || writer.state.status.type !== "idle" || kind.child !== undefined;
-    return { writers: [writer], due: hasWork && mayRead(writer, now) ? [writer] : [], hasMore: false, wave: {} };
+    const isDue = hasWork && mayRead(writer, now) && (pollTimeOf(writer.state) ?? now) <= now;
+    return { writers: [writer], due: isDue ? [writer] : [], hasMore: false, wave: {} };
   }
 
   const writers = [...new Set([...items.keys(), ...states.keys()])].map(open);

@@ -100,3 +100,43 @@ test("a Local Service is Ready with no endpoints, and not with endpoints only on
   await world.settle();
   expect(world.says("web")).toMatch(/^NoBackends: .*None of the Service's endpoints/);
 });
+
+test.each([
+  ["first", (names) => names],
+  ["last", (names) => names.toReversed()],
+])("a pool of 50 that cannot be read is cut off once all have gone, from the %s member on", async (_, inOrder) => {
+  const nodes = Array.from({ length: 50 }, (_, i) => ({
+    name: `old-${i + 10}`,
+    pool: "system",
+    ips: [`10.224.200.${i + 10}`],
+  }));
+  const world = new TestWorld({}, { nodes });
+  await world.apply(service("web"));
+  const fault = world.arm.inject({ when: () => true, refuse: { status: 403, code: "AuthorizationFailed" } });
+  addNode(world, 7);
+  const names = inOrder(nodes.map(({ name }) => name));
+  for (const name of names.slice(0, -1)) world.cluster.deleteNode(name);
+  await world.runFor(60);
+  expect(world.place("web")).toBe("kubernetes");
+
+  world.cluster.deleteNode(names.at(-1));
+  await world.runFor(60);
+  expect(world.says("web")).toMatch(/^NoBackends: .*Berth cannot update the pool\. Azure/);
+  fault.remove();
+  await world.runFor(320);
+  expect(world.place("web")).toBe("kubernetes");
+});
+
+test("when the nodes are replaced during an operation that does not end, the Service is not Ready until it does", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  const { latencyMs } = world.arm;
+  world.arm.latencyMs = 600_000;
+  await world.apply(service("other"));
+  world.arm.latencyMs = latencyMs;
+  replaceNodes(world);
+  await world.runFor(130);
+  expect(world.says("web")).toMatch(/^NoBackends: .*has waited/);
+  await world.runFor(600);
+  expect([world.place("web"), membersOfPool(world)]).toEqual(["kubernetes", ["node-7"]]);
+});

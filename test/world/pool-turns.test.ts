@@ -70,3 +70,27 @@ test("neither the load balancer's own writes nor a pool's starve when both never
   expect(counts.get("lb1")?.length).toBeGreaterThanOrEqual(4);
   expect(counts.get("default-busy")?.length).toBeGreaterThanOrEqual(4);
 });
+
+const ROUTINE = ["r0", "r1", "r2", "r3", "r4", "r5"];
+
+test("a pool whose only Pod moves during its own write waits for one other pool, not for all", async () => {
+  const world = await slowWorld("moving", ...ROUTINE);
+  const writes = await world.writesOf(async () => {
+    setEndpoints(world, "moving", ["node-2"]);
+    await world.runFor(5);
+    for (const name of [...ROUTINE, "moving"]) setEndpoints(world, name, ["node-0"]);
+    await world.runFor(200);
+  });
+  expect(targetsOf(writes).slice(0, 3)).toEqual(["default-moving", "default-r0", "default-moving"]);
+});
+
+test("two pools that keep losing their only member do not starve the rest", async () => {
+  const world = await slowWorld("one", "two", ...ROUTINE);
+  for (const name of ROUTINE) setEndpoints(world, name, ["node-0"]);
+  for (let i = 0; i < 45; i++) {
+    addNode(world, 10 + i, "user");
+    for (const name of ["one", "two"]) setEndpoints(world, name, [`node-${10 + i}`]);
+    await world.runFor(15);
+  }
+  expect(ROUTINE.map((name) => membersOfPool(world, "lb1", `default-${name}`))).toEqual(ROUTINE.map(() => ["node-0"]));
+});

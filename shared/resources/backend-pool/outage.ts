@@ -17,14 +17,19 @@ export function summarisePool(context: PoolContext, pool: ArmPool): PoolSummary 
   const down = addressesDown(pool);
   const usable = usableAddresses(context, pool.name);
   // Members that can serve come first, so a sample without one proves that the pool had none.
-  const sorted = [...up].sort((a, b) => Number(usable.has(b)) - Number(usable.has(a)));
+  const { serving = [], others = [] } = Object.groupBy(up, (address) => (usable.has(address) ? "serving" : "others"));
   return {
     up: up.size,
     down: down.length,
-    serving: sorted.filter((address) => usable.has(address)).length,
-    someUp: sorted.slice(0, MAX_STORED_MEMBERS),
+    someUp: [...sampleOf(serving), ...others].slice(0, MAX_STORED_MEMBERS),
     someDown: down.slice(0, MAX_STORED_MEMBERS),
   };
+}
+
+/** Spread evenly from the first to the last, so that replacing the nodes in order ends with one of the sample. */
+function sampleOf(addresses: readonly string[]): string[] {
+  const stride = Math.max(1, (addresses.length - 1) / (MAX_STORED_MEMBERS - 1));
+  return Array.from({ length: MAX_STORED_MEMBERS }, (_, i) => addresses[Math.round(i * stride)] ?? []).flat();
 }
 
 /** A shared pool serves through any eligible node that exists, and a Service's own through one with an endpoint. */
@@ -39,13 +44,10 @@ const nodeAddresses = memoize(
     new Set(Object.values(nodes).flatMap(({ IPv4, IPv6 }) => [IPv4, IPv6].filter((address) => address !== undefined))),
 );
 
-/** Whether a member that was up at the last read can still serve, or one may that is not among those stored. */
+/** Whether a member that was up at the last read can still serve. A large pool is judged by its sample. */
 export function mayStillServe(context: PoolContext, name: string, summary: PoolSummary): boolean {
   const usable = usableAddresses(context, name);
-  return (
-    summary.someUp.some((address) => usable.has(address)) ||
-    (usable.size > 0 && summary.serving > summary.someUp.length)
-  );
+  return summary.someUp.some((address) => usable.has(address));
 }
 
 /** `obstacle` is why the pool cannot be written. Without one, a pool that has nodes to take is only a write behind. */

@@ -48,7 +48,8 @@ const STORED = z.object({
     z.object({
       waitingSince: NUMBER.optional(),
       writtenAt: NUMBER.optional(),
-      summary: z.object({ up: NUMBER, down: NUMBER, serving: NUMBER, someUp: TEXTS, someDown: TEXTS }).optional(),
+      cutOffSince: NUMBER.optional(),
+      summary: z.object({ up: NUMBER, down: NUMBER, someUp: TEXTS, someDown: TEXTS }).optional(),
     }),
   ).optional(),
   childWentLast: FLAG,
@@ -134,9 +135,11 @@ function encodeWriter(state: WriterState): StoredWriter {
     repairs: mapIfAny(targets.map(([name, { repair }]) => [storedTarget(name), repair])),
     pools: mapIfAny(targets.map(([name, { matched }]) => [name, matched])),
     children: mapIfAny(
-      targets.map(([name, { waitingSince, writtenAt, summary }]) => [
+      targets.map(([name, { waitingSince, writtenAt, cutOffSince, summary }]) => [
         name,
-        (waitingSince ?? writtenAt ?? summary) === undefined ? undefined : { waitingSince, writtenAt, summary },
+        (waitingSince ?? writtenAt ?? cutOffSince ?? summary) === undefined
+          ? undefined
+          : { waitingSince, writtenAt, cutOffSince, summary },
       ]),
     ),
     childWentLast: state.childWentLast,
