@@ -132,9 +132,11 @@ test("when the nodes are replaced during an operation that does not end, the Ser
   await world.apply(service("web"));
   const { latencyMs } = world.arm;
   world.arm.latencyMs = 600_000;
-  await world.apply(service("other"));
+  world.cluster.deleteNode("node-2");
+  await world.settle();
   world.arm.latencyMs = latencyMs;
-  replaceNodes(world);
+  addNode(world, 7);
+  for (const name of ["node-0", "node-1"]) world.cluster.deleteNode(name);
   await world.runFor(130);
   expect(world.says("web")).toMatch(/^NoBackends: .*has waited/);
   await world.runFor(600);
