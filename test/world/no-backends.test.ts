@@ -137,7 +137,8 @@ test("when the nodes are replaced during an operation that does not end, the Ser
   world.arm.latencyMs = latencyMs;
   addNode(world, 7);
   for (const name of ["node-0", "node-1"]) world.cluster.deleteNode(name);
-  await world.runFor(130);
+  // Azure asks for no poll before the end, so the first resync after 90 s finds it.
+  await world.runFor(90 + 60);
   expect(world.says("web")).toMatch(/^NoBackends: .*has waited/);
   await world.runFor(600);
   expect([world.place("web"), membersOfPool(world)]).toEqual(["kubernetes", ["node-7"]]);
