@@ -2,7 +2,7 @@
 import type { ClusterConfig } from "../config/config.ts";
 import { backendsFingerprint, type DriftReport, type State } from "../state/documents.ts";
 import { task, type Task } from "../state/tasks.ts";
-import { backoffsOf, IDLE, pollTimeOf, type WaveState } from "../state/writer-state.ts";
+import { backoffsOf, IDLE, ITSELF, pollTimeOf, type WaveState, withTarget } from "../state/writer-state.ts";
 import { earliest, equal, sortedSet } from "../util/data.ts";
 import { batchItemsOf, isBehind, taskFor } from "./items.ts";
 import type { KindWriter } from "./kind.ts";
@@ -40,7 +40,7 @@ export function scheduleRun(
     openWriter(kind, { config, key, items: items.get(key) ?? [] }, states.get(key) ?? IDLE, now);
   if (kind.schedule.type === "each") {
     // Every wake reads the resource, which is how drift is found. Children are kept up even with no Service on it.
-    const writer = open(name);
+    const writer = withoutStaleBackoffs(open(name), now);
     const hasWork = writer.items.length > 0 || writer.state.status.type !== "idle" || kind.child !== undefined;
     const isDue = hasWork && mayRead(writer, now) && (pollTimeOf(writer.state) ?? now) <= now;
     return { writers: [writer], due: isDue ? [writer] : [], hasMore: false, wave: {} };
@@ -56,6 +56,16 @@ export function scheduleRun(
   const stillRunning = writers.filter(isPolling).length - polls.length;
   const room = Math.max(0, Math.min(kind.schedule.size - stillRunning, writesLeft(wave, now)));
   return { writers, due: [...polls, ...starts.slice(0, room)], hasMore: starts.length > room, wave };
+}
+
+/** Once no Service is on a resource, its failed write is never sent again, so no success would end the backoff. */
+function withoutStaleBackoffs(writer: Writer, now: number): Writer {
+  const { items, state, kind } = writer;
+  if (items.length > 0 || state.status.type !== "idle" || !mayRead(writer, now) || !mayWrite(writer, now))
+    return writer;
+  // A resource with children is still read, and that ends or continues its read backoff.
+  const readBackoff = kind.child && state.readBackoff;
+  return { ...writer, state: withTarget({ ...state, readBackoff }, ITSELF, { backoff: undefined }) };
 }
 
 export function hasUnseenDrift(wave: WaveState, report: DriftReport | undefined): report is DriftReport {
