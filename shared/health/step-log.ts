@@ -6,15 +6,25 @@ import { silenceMs, storageProblem } from "./platform.ts";
 import type { Problem } from "./problem.ts";
 import { finishProblem } from "./problems.ts";
 
-const MAX_LINES = 50;
+const MAX_LINES_PER_OWNER = 50;
 
-/** `log` adds the cluster. `problems` are in the order of `problemsOf`, so the least urgent are left out. */
+/** `log` adds the cluster. */
 export function logProblems(log: Log, problems: readonly Problem[], now: number): void {
-  for (const { kind, severity, owner, subject, since, message, fix } of problems.slice(0, MAX_LINES)) {
+  const chosen = chooseForLog(problems);
+  for (const { kind, severity, owner, subject, since, message, fix } of chosen) {
     const ageSeconds = Math.max(0, Math.round((now - Date.parse(since)) / 1000));
     log.warn({ kind, severity, owner, subject, since, ageSeconds, message, fix }, "problem");
   }
-  if (problems.length > MAX_LINES) log.warn({ count: problems.length - MAX_LINES }, "more problems left out");
+  if (problems.length > chosen.length) log.warn({ count: problems.length - chosen.length }, "more problems left out");
+}
+
+/** Old problems of single Services have had their alerts, so they give way to shared causes and to new problems. */
+function chooseForLog(problems: readonly Problem[]): Problem[] {
+  const isSingle = ({ subject }: Problem): number => Number(/^(Service|ServiceSet|public IP) /.test(subject));
+  const ranked = problems.toSorted((a, b) => isSingle(a) - isSingle(b) || Date.parse(b.since) - Date.parse(a.since));
+  const byOwner = Map.groupBy(ranked, ({ owner }) => owner);
+  const chosen = new Set([...byOwner.values()].flatMap((own) => own.slice(0, MAX_LINES_PER_OWNER)));
+  return problems.filter((problem) => chosen.has(problem));
 }
 
 /** Logs for a sweep that storage kept from starting or ending. Nothing can be stored then, so a host keeps the time. */
