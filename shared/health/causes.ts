@@ -1,6 +1,7 @@
 // What a stored failure means as a problem: whose it is, what mends it, and whether it is one with other failures.
 import { adviceForCode } from "../azure/errors.ts";
 import { type Failure, httpStatusOf, type Reason } from "../azure/failure.ts";
+import { NO_ROOM } from "../placement/capacity.ts";
 import { clip } from "../util/text.ts";
 import { platformProblem, type Problem, type ProblemDraft } from "./problem.ts";
 
@@ -26,7 +27,7 @@ const TENANT_FIXES: Partial<Record<Reason, string>> = {
   InvalidSpec: "Correct the field of the Service that the message names.",
   InvalidSource: "Write each source as a CIDR without host bits, or as a service tag's name.",
   PolicyViolation: "Change the Service so that the cluster's policy allows it, or ask for the policy to be changed.",
-  Unplaceable: "Change the Service's labels, annotations or pinned address so that a configuration is eligible.",
+  Unplaceable: "Change the Service's labels, annotations, ports or pinned address so that a configuration is eligible.",
   PortConflict: "Give the Service another port or address.",
   AddressNotFound: "Create the public IP, or correct the address, name or resource group that the Service gives.",
   AddressInUse: "Free the address where it is in use, or give the Service another.",
@@ -82,7 +83,7 @@ function clusterWideCause({ failure, scope }: Occurrence): ProblemDraft | undefi
     const fix = "Raise the quota, or free some of what the limit counts.";
     return { ...platformProblem("ResourceFailing", "warning", `Azure limit ${azure.code}`), message, fix };
   }
-  if (reason === "Unplaceable" && /no room|A flip holds both sides/.test(message))
+  if (reason === "Unplaceable" && message.includes(NO_ROOM))
     return { ...platformProblem("RuleCapacity", "warning", "placement"), message, fix: MORE_RULES };
   if (reason === "KubernetesRefused") {
     const fix = "Exempt Berth from the admission policy, mend the webhook, or grant the chart's ClusterRole.";

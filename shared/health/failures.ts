@@ -1,7 +1,7 @@
 // The problems that the records of Services, ServiceSets and Azure resources show.
 import type { Failure } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import { NO_ELIGIBLE_ENDPOINT } from "../resources/backend-pool/outage.ts";
+import { NO_ELIGIBLE_ENDPOINT, POOL_NOT_WRITABLE } from "../resources/backend-pool/outage.ts";
 import { WRITERS } from "../resources/index.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
 import { progressOf } from "../service/progress.ts";
@@ -101,7 +101,7 @@ function noBackends({ name, balancers }: ServiceRecord, outage: Failure): Proble
   }
   const balancer = Object.keys(balancers).find((key) => balancers[key]?.outage === outage);
   const problem = platformProblem("NoBackends", "critical", `load balancer ${balancer}`);
-  if (!message.endsWith("cannot update the pool.")) return { ...problem, message, fix };
+  if (!message.endsWith(POOL_NOT_WRITABLE)) return { ...problem, message, fix };
   const mend = "Mend what keeps Berth from writing the pool, as its AzureAccess or ResourceFailing problem says.";
   return { ...problem, message: outage.message, fix: mend };
 }

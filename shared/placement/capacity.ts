@@ -20,8 +20,17 @@ export interface Excess {
   limit: number;
 }
 
+/** In every refusal that more capacity would lift, which is how the list of problems knows it for the platform's. */
+export const NO_ROOM = "no room";
+
 /** Azure's limit. A higher `maxRules` says that it has been raised. */
 const RULES_PER_NODE = 300;
+
+/** Whether both sides of this Service's flip pass the limit, whatever else is on the nodes. */
+export function flipExceedsAlone({ record, intent }: Placeable, limit: number): boolean {
+  const oldSide = Object.entries(record.balancers).filter(([balancer]) => sideOf(balancer) !== intent.side);
+  return oldSide.reduce((rules, [, { spec }]) => rules + countRules(spec), countRules(intent.loadBalancer)) > limit;
+}
 
 type RuleCounts = Map<string, number>;
 

@@ -1,6 +1,5 @@
 // Assigns each Service to a configuration, and admits or refuses its claim there. Writers see only what is admitted.
 import { type Failure, refusal } from "../azure/failure.ts";
-import type { Side } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { splitName } from "../kubernetes/objects.ts";
 import type { Labels } from "../kubernetes/selector.ts";
@@ -12,7 +11,7 @@ import type { State } from "../state/documents.ts";
 import { type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { earliest, equal } from "../util/data.ts";
 import { forbiddenAdditional, withoutAdditional } from "./additional.ts";
-import { Capacity, type Excess, type Placeable } from "./capacity.ts";
+import { Capacity, type Excess, flipExceedsAlone, NO_ROOM, type Placeable } from "./capacity.ts";
 import { objections, type Objections } from "./eligibility.ts";
 import { blockingRejection, endMove, moveOrigin } from "./moves.ts";
 import { assignedKeys, byCreation, desiredKeys, ownersAmong, Sharing } from "./sharing.ts";
@@ -128,7 +127,7 @@ class Planner {
       const full = this.#overflow(preferred, [service]);
       if (full) return unplaceable([[preferred, full]]);
       const excess = this.#capacity.flipOverflow(preferred, [service]);
-      if (excess) return { kind: "refuse", failure: flipRefusal(intent.side, excess) };
+      if (excess) return { kind: "refuse", failure: flipRefusal(service, excess) };
       return { kind: "admit", configuration: preferred, why: "the address that it pins is there", group: [service] };
     }
     const whyNot = (name: string): string => reasons.get(name) ?? "it is being drained";
@@ -160,7 +159,7 @@ class Planner {
       }
     }
     const noRoomToFlip = (name: string): string | undefined =>
-      this.#capacity.flipOverflow(name, group) && "no room for both sides of the flip";
+      this.#capacity.flipOverflow(name, group) && `${NO_ROOM} for both sides of the flip`;
     for (const [name, reason] of reasons)
       reasons.set(name, reason ?? this.#overflow(name, group) ?? noRoomToFlip(name));
     const eligible = [...reasons].filter(([, reason]) => reason === undefined).map(([name]) => name);
@@ -185,7 +184,7 @@ class Planner {
 
   #overflow(configuration: string, group: readonly Placeable[]): string | undefined {
     const full = this.#capacity.overflow(configuration, group);
-    return full && `no room within maxRules${full === configuration ? "" : ` of ${full}`}`;
+    return full && `${NO_ROOM} within maxRules${full === configuration ? "" : ` of ${full}`}`;
   }
 
   #admit({ record, intent }: Placeable, { configuration, why }: Admission, verdict: Partial<Assignment>): void {
@@ -203,7 +202,7 @@ class Planner {
   #refuse(record: ServiceRecord, seen: string, failure: Failure | undefined): void {
     const last = assignmentOf(record)?.intent;
     const narrowed = last && narrowIntent(last, record.claim.intent?.access);
- const intent = narrowed && withoutAdditional(narrowed, this.#forbiddenAdditional({ record, intent: narrowed }));
+    const intent = narrowed && withoutAdditional(narrowed, this.#forbiddenAdditional({ record, intent: narrowed }));
     this.#update(record, { intent, seen, refusal: failure });
   }
 
@@ -230,10 +229,12 @@ function cannotJoin(sharers: readonly ServiceRecord[]): Failure | undefined {
   return refusal("AddressInUse", message);
 }
 
-function flipRefusal(side: Side, { configuration, rules, limit }: Excess): Failure {
+function flipRefusal(service: Placeable, { configuration, rules, limit }: Excess): Failure {
+  const { side } = service.intent;
+  const crowding = flipExceedsAlone(service, limit) ? "" : ` Other rules leave ${NO_ROOM} for it.`;
   return refusal(
     "Unplaceable",
-    `The flip to ${side} is refused, and the Service stays ${side === "internal" ? "public" : "internal"}. A flip holds both sides at once, so each node of ${configuration} would have ${rules} rules, and the limit is ${limit}. Remove ports until it is done, or delete the Service and create it again.`,
+    `The flip to ${side} is refused, and the Service stays ${side === "internal" ? "public" : "internal"}. A flip holds both sides at once, so each node of ${configuration} would have ${rules} rules, and the limit is ${limit}.${crowding} Remove ports until it is done, or delete the Service and create it again.`,
   );
 }
 

@@ -68,8 +68,10 @@ export function poolOutage(
   const start = `No node backs pool ${name} of load balancer ${balancer}`;
   const outage = (message: string): Failure => ({ kind: "unavailable", reason: "NoBackends", message });
   if (members.size === 0 || usable.size === 0) return outage(`${start}. ${adviceFor(context, name)}`);
-  return obstacle && outage(`${start}, and Berth cannot update the pool. ${obstacle.message}`);
+  return obstacle && outage(`${start}, and ${POOL_NOT_WRITABLE} ${obstacle.message}`);
 }
+
+export const POOL_NOT_WRITABLE = "Berth cannot update the pool.";
 
 export const NO_ELIGIBLE_ENDPOINT =
   "None of the Service's endpoints is on an eligible node with an address of this family.";
