@@ -17,6 +17,8 @@ export interface Occurrence {
 
 /** One server error or 429 is routine. From this many in a row, Berth is taken to be unable to act. */
 export const LASTING_ATTEMPTS = 3;
+/** Longer than the first backoffs, so that a routine error which a sweep happens to see raises no alert. */
+const ROUTINE_ERROR_MS = 20_000;
 
 /** Azure's codes for a value that a Service gave. Any other rejection is not known to be its owner's to mend. */
 const ABOUT_A_SERVICES_VALUE =
@@ -34,6 +36,7 @@ const TENANT_FIXES: Partial<Record<Reason, string>> = {
 };
 
 export const STOP_OTHER_WRITER = "Find the other writer in the resource's activity log, and stop it.";
+const MEND_AZURES_ANSWER = "Mend what Azure's answer names. The problem's message quotes it.";
 const RETRIES = "Berth keeps trying, and `berth retry` on a Service tries at once.";
 
 export function causeOf(occurrence: Occurrence): ProblemDraft {
@@ -53,6 +56,7 @@ function azureCause({ failure, attempts, subject }: Occurrence): ProblemDraft | 
     ...platformProblem("AzureAccess", severity, about),
     message: `Azure ${what} (${azure.code}), as for ${subject}.`,
     fix,
+    ...(severity === "warning" && { graceMs: ROUTINE_ERROR_MS }),
   });
   if (kind === "throttled") {
     const fix = "Find what else calls this subscription so often. Berth waits as long as Azure asks.";
@@ -105,7 +109,10 @@ function ownCause({ failure, subject, scope }: Occurrence): ProblemDraft {
   const tenantFix = scope === "shared" ? undefined : tenantFixFor(failure);
   if (tenantFix !== undefined) return { kind, severity: "warning", owner: "tenant", subject, message, fix: tenantFix };
   const severity = scope === "shared" ? "critical" : "warning";
-  return { ...platformProblem(kind, severity, subject), message, fix: platformFixFor(failure) };
+  const fix = platformFixFor(failure);
+  // `fix` is a dimension of the alerts, where each change of Azure's text would open a new one.
+  const answer = failure.azure && fix === MEND_AZURES_ANSWER ? ` Azure said: ${clip(failure.azure.text, 300)}` : "";
+  return { ...platformProblem(kind, severity, subject), message: message + answer, fix };
 }
 
 function tenantFixFor({ reason, azure }: Failure): string | undefined {
@@ -125,7 +132,7 @@ function platformFixFor({ kind, azure, message }: Failure): string {
   if (/Authorization/i.test(azure.code))
     return `Give the app's identity the role in infra/ on the subnet or address that the resource refers to. ${RETRIES}`;
   if (/Policy/i.test(azure.code)) return `Exempt the resource from the Azure policy, or meet it. ${RETRIES}`;
-  return `Mend what Azure's answer names: ${clip(azure.text, 300)}`;
+  return MEND_AZURES_ANSWER;
 }
 
 /** Berth's own refusals give the cause in their first sentence, and the fix in the rest. */

@@ -53,7 +53,6 @@ test.each([
   ],
   ["a missing role", azure(403, "AuthorizationFailed"), "AzureAccess critical platform Azure permissions"],
   ["a lock", azure(409, "ScopeLocked"), "AzureAccess critical platform Azure locks"],
-  ["throttling", azure(429, "TooManyRequests"), "AzureAccess warning platform Azure request limits"],
   ["a refused write", refusal("KubernetesRefused", "No."), "ClusterAccess warning platform writes to Services"],
 ])("a Service that fails for %s", (_, failure, expected) => {
   expect(problemsOf(factsWith(failingWith(failure))).map(brief)).toEqual([expected]);
@@ -75,11 +74,7 @@ test.each([
     writerWith("publicIps", "group/ip", azure(400, "Novel")),
     ["ResourceFailing warning platform public IP ip"],
   ],
-  [
-    "Azure fails once",
-    writerWith("balancers", "lb1", azure(500, "InternalServerError")),
-    ["AzureAccess warning platform Azure Resource Manager"],
-  ],
+  ["Azure fails once", writerWith("balancers", "lb1", azure(500, "InternalServerError")), []],
   [
     "Azure keeps failing",
     writerWith("balancers", "lb1", azure(500, "InternalServerError"), 3),
