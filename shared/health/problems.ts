@@ -67,7 +67,7 @@ function problemKey({ kind, subject }: ProblemDraft): string {
   return fingerprint([kind, subject]);
 }
 
-function firstSeenAt(draft: ProblemDraft, { state, now }: HealthFacts): number {
+export function firstSeenAt(draft: ProblemDraft, { state, now }: HealthFacts): number {
   return draft.startedAt ?? state.heartbeat?.firstSeen?.[problemKey(draft)] ?? now;
 }
 

@@ -90,7 +90,7 @@ async function compareWithCluster(run: Run, state: State): Promise<Omit<Heartbea
   const facts = { config, timing, state, now: run.clock.now() };
   return {
     at: facts.now,
-    ...countServices(state, config, facts.now),
+    ...countServices(facts),
     ...missedEvents(facts, services),
     sightings: clusterSightings(facts, services, sets),
   };

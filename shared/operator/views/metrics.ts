@@ -1,6 +1,7 @@
 // The gauges that Prometheus scrapes. No label names a Service, a node or a Service's own pool, so the number of series
 // follows the configuration and not the size of the cluster.
 import { sharedPoolKind } from "../../azure/names.ts";
+import { longestWaitSeconds } from "../../health/heartbeat.ts";
 import { PROBLEM_KINDS } from "../../health/problem.ts";
 import { addressLocksOf } from "../../rollout/address-locks.ts";
 import { type Phase, phaseOf } from "../../rollout/phase.ts";
@@ -69,6 +70,12 @@ export function metricFamilies(scrapes: readonly ClusterScrape[]): MetricFamily[
     gauge("berth_configuration_max_rules", "The configuration's maxRules.", ({ facts }) =>
       facts.config.configurations.map(({ name, maxRules }) => ({ labels: { configuration: name }, value: maxRules })),
     ),
+    gauge("berth_security_group_used", "What the security group held at the last drift pass.", (reading) =>
+      securityGroupSamples(reading, "used"),
+    ),
+    gauge("berth_security_group_limit", "What Azure allows in one security group.", (reading) =>
+      securityGroupSamples(reading, "limit"),
+    ),
     gauge("berth_pool_members", "Backend pool members at the last read, by admin state.", poolMemberCounts),
     gauge("berth_heartbeat_age_seconds", "Time since a sweep last finished, or +Inf if none has.", heartbeatAge),
     gauge(
@@ -119,11 +126,16 @@ function heartbeatAge({ facts: { state, now } }: ClusterReading): MetricSample[]
 }
 
 /** A failing Service is left out: a typo that nobody corrects would hide every later wait. */
-function oldestPendingAge({ view, facts: { now } }: ClusterReading): MetricSample[] {
-  const waits = view.services.flatMap(({ state, since }) =>
-    state === "pending" && since !== undefined ? [secondsSince(Date.parse(since), now)] : [],
+function oldestPendingAge({ view, facts }: ClusterReading): MetricSample[] {
+  const pending = view.services.flatMap(
+    ({ name, state }) => (state === "pending" && facts.state.services.get(name)) || [],
   );
-  return [{ labels: {}, value: Math.max(0, ...waits) }];
+  return [{ labels: {}, value: longestWaitSeconds(facts, pending) }];
+}
+
+function securityGroupSamples({ facts }: ClusterReading, field: "used" | "limit"): MetricSample[] {
+  const uses = facts.state.driftReport?.securityGroupUse ?? [];
+  return uses.map((use) => ({ labels: { resource: use.what }, value: use[field] }));
 }
 
 /** Never negative, though the time may come from a host whose clock is ahead. */
