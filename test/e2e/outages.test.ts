@@ -171,7 +171,7 @@ test("with slow writes, a Local Service whose Pod never stops moving does not ho
   );
   await stack.reconcile();
 
-  arm.latencyMs = 1500;
+  arm.latencyMs = 1000;
   const start = stack.armWrites().length;
   const written = () =>
     stack
