@@ -46,7 +46,8 @@ export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig)
   const trouble = blocker ?? writeTrouble(record, "status") ?? writeTrouble(record, "event");
 
   const phase = phaseOf(record, config, NO_LOCKS);
-  if (!("target" in phase)) return { waitingFor, trouble, blocker, outage: undefined, balancer: undefined, addresses: undefined };
+  if (!("target" in phase))
+    return { waitingFor, trouble, blocker, outage: undefined, balancer: undefined, addresses: undefined };
   const { balancer, intent } = phase.target;
   if (waitingFor.length === 0 && phase.name !== "serving") waitingFor.push(task("service", record.name));
   const securityRules = appliedSecurityRules(record);
@@ -56,7 +57,7 @@ export const progressOf = memoize((record: ServiceRecord, config: ClusterConfig)
   const getsThrough = isAtTarget(record, phase.target) && (areSecurityRulesApplied(record, config) || isPartlyOpen);
   const addresses = [...new Set([...addressesOf(record, balancer, intent.loadBalancer), ...intent.additional])];
   // During a flip or a move, traffic comes through the old load balancer until the new one has rules.
- const outage = [record.balancers[balancer], ...Object.values(record.balancers)].find(isServing)?.outage;
+  const outage = [record.balancers[balancer], ...Object.values(record.balancers)].find(isServing)?.outage;
   return { waitingFor, trouble, blocker, outage, balancer, addresses: getsThrough ? addresses : undefined };
 });
 

@@ -11,7 +11,9 @@ describe("a configuration with 200 rules leaves the file, beside another with 20
 
   async function drained(configurations: object[], loseTable = false) {
     const world = new TestWorld({ configurations: TWO });
-    await world.apply(...names.map((name, i) => service(name, { ports: ports(10), annotations: i % 2 ? INTERNAL : {} })));
+    await world.apply(
+      ...names.map((name, i) => service(name, { ports: ports(10), annotations: i % 2 ? INTERNAL : {} })),
+    );
     await world.until(() => names.every((name) => world.place(name)));
     const addresses = names.map((name) => world.address(name));
     world.stop();
@@ -51,7 +53,9 @@ describe("a flip", () => {
     await world.apply(service("web", { ports: ports(151) }));
     const flip = (count: number) => world.apply(service("web", { ports: ports(count), annotations: INTERNAL }));
     expect(await world.writesOf(() => flip(151))).toEqual([]);
-    expect(world.says("web")).toMatch(/^Unplaceable: The flip to internal is refused, and the Service stays public.* 302 /);
+    expect(world.says("web")).toMatch(
+      /^Unplaceable: The flip to internal is refused, and the Service stays public.* 302 /,
+    );
     await flip(149);
     expect(world.place("web")).toBe("kubernetes-internal");
   });
