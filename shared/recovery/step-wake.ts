@@ -5,7 +5,7 @@ import { readRecord, type WakeDue } from "../runner/records.ts";
 import { stateFrom } from "../state/codec/state.ts";
 import type { State } from "../state/documents.ts";
 import { STATE_ROWS } from "../state/rows.ts";
-import { tasksAfterChange } from "./wakes.ts";
+import { hasLeftBalancer, tasksAfterChange } from "./wakes.ts";
 
 /** Above this many changed Services, one list is cheaper than a read of each. */
 const FEW = 8;
@@ -25,7 +25,9 @@ async function readAgain(run: Run, before: State, changed: readonly string[]): P
       if (record === undefined) services.delete(changed[i]!);
       else services.set(record.name, record);
     }
-    if (!concernsOthers(before.services, services, changed)) return { ...before, services };
+    // Whether a configuration is still in use, and so which nodes back it, depends on every Service's record.
+    const hasLeft = changed.some((name) => hasLeftBalancer(before.services.get(name), services.get(name)));
+    if (!hasLeft && !concernsOthers(before.services, services, changed)) return { ...before, services };
   }
   return stateFrom(await run.list(STATE_ROWS));
 }

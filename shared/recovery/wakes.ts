@@ -6,7 +6,7 @@ import { awaitsPlacement } from "../placement/placement.ts";
 import { WRITERS } from "../resources/index.ts";
 import { progressFingerprint } from "../service/status.ts";
 import type { State } from "../state/documents.ts";
-import { assignmentOf, type ServiceRecord } from "../state/records.ts";
+import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
 import { MAX_SKEW_MS, task, type Task } from "../state/tasks.ts";
 import { pollTimeOf } from "../state/writer-state.ts";
 import { batchItemsOf, taskFor } from "../writer/items.ts";
@@ -53,6 +53,12 @@ export function tasksAfterChange(
     ...dueTasks(after, config, now).filter((next) => !willRunAnyway(next)),
     ...changed.filter(hasStatusChange).map((name) => task("service", name)),
   ];
+}
+
+export function hasLeftBalancer(was: ServiceRecord | undefined, is: ServiceRecord | undefined): boolean {
+  return Object.entries(was?.balancers ?? {}).some(
+    ([name, applied]) => occupies(applied) && !occupies(is?.balancers[name]),
+  );
 }
 
 /** Every resource that has a task of its own, for the drift pass to read. */

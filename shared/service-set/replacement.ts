@@ -22,15 +22,15 @@ export function nodePortOutOfRange({ spec }: Manifest, services: readonly Servic
   return nodePortsOf(spec).find((port) => (port < FIRST_NODE_PORT || port > LAST_NODE_PORT) && !isBetween(port));
 }
 
-/** The Service as the API server would complete it, with stand-ins for the node ports that it would allocate. */
-export function asCreated(live: Service, { metadata, spec }: Manifest): Service {
+/** The Service as Berth would read it: with its finalizer, and stand-ins for the node ports that would be allocated. */
+export function asCreated(live: Service, { metadata, spec }: Manifest, { finalizer }: ClusterConfig): Service {
   const allocates = spec.allocateLoadBalancerNodePorts !== false;
   const family = spec.clusterIP?.includes(":") ? "IPv6" : (live.spec.ipFamilies?.[0] ?? "IPv4");
   const first = spec.ipFamilies?.[0] ?? family;
   const second = first === "IPv4" ? "IPv6" : "IPv4";
   const dual = spec.ipFamilyPolicy === "RequireDualStack" || spec.ipFamilies?.length === 2;
   return {
-    metadata: { ...metadata, uid: live.metadata.uid, resourceVersion: "" },
+    metadata: { ...metadata, uid: live.metadata.uid, resourceVersion: "", finalizers: [finalizer] },
     spec: {
       externalTrafficPolicy: "Cluster",
       sessionAffinity: "None",

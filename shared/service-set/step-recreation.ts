@@ -40,7 +40,7 @@ export async function checkReplacement(session: SetSession, { live, manifest }: 
     return `nodePort ${port} may be outside the cluster's range. Use one from 30000 to 32767, or none.`;
   if (isServed(manifest, run.config)) {
     const record = await readRecord(run, session.keyOf(live.metadata.name));
-    const problem = await checkServable(run, asCreated(live, manifest), record);
+    const problem = await checkServable(run, asCreated(live, manifest, run.config), record);
     if (problem !== undefined) return problem;
   }
   await run.cluster.sets.dryRun(withoutAllocated(live, manifest));

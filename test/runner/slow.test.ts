@@ -1,7 +1,6 @@
 // Slow reads, dead and frozen workers, and hosts whose clocks differ, on the virtual clock.
 import { describe, expect, test, vi } from "vitest";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";
-import { Host } from "../../sandbox/memory/host.ts";
 import { MemoryStore } from "../../shared/adapters/memory-store.ts";
 import { handleMessage, HostState } from "../../shared/runner/runner.ts";
 import { parseMessage, task } from "../../shared/state/tasks.ts";
@@ -219,19 +218,7 @@ describe("hosts whose clocks differ", () => {
     async function secondsToCreate(seed, skew) {
       const world = new TestWorld({}, { seed, hosts: 2 });
       world.arm.latencyMs = 8000;
-      world.stop();
-      const hosts = [skew, 0].map((ms) => {
-        const clock = {
-          now: () => world.clock.now() + ms,
-          sleep: world.clock.sleep,
-          after: (...args) => world.clock.after(...args),
-        };
-        return new Host(new Proxy(world, { get: (_, key) => (key === "clock" ? clock : world[key]) })).controller;
-      });
-      const handlers = { message: "onMessage", clusterEvent: "onClusterEvent", azureEvent: "onAzureEvent" };
-      world.deliver = (channel, body, delayMs = 0) =>
-        world.clock.after(delayMs + 50, () => world.rng.pick(hosts)[handlers[channel]](body));
-      void hosts[0].onTimer();
+      world.clockSkewsMs = [skew, 0];
       await world.runFor(5);
       world.put(service("web"));
       return world.until(() => world.place("web"), 60);
