@@ -1,3 +1,14 @@
+export interface ErrorDetail {
+  code: string;
+  message: string;
+}
+
+export interface ErrorExtras {
+  /** In seconds. */
+  retryAfter?: number;
+  details?: ErrorDetail[];
+}
+
 /**
  * An ARM error. `ArmSimulator.handle` turns it into a response, while helpers such as `put` throw it to their caller.
  */
@@ -5,14 +16,21 @@ export class ArmError extends Error {
   readonly status: number;
   readonly code: string;
   readonly retryAfter: number | undefined;
+  readonly details: ErrorDetail[];
 
-  constructor(status: number, code: string, message: string, retryAfter?: number) {
+  constructor(status: number, code: string, message: string, { retryAfter, details = [] }: ErrorExtras = {}) {
     super(message);
     this.name = "ArmError";
     this.status = status;
     this.code = code;
     this.retryAfter = retryAfter;
+    this.details = details;
   }
+}
+
+/** Microsoft.Network wraps several causes in this one code, and only the detail tells them apart. */
+export function retryable(detail: ErrorDetail, retryAfter?: number): ArmError {
+  return new ArmError(429, "RetryableError", "A retryable error occurred.", { retryAfter, details: [detail] });
 }
 
 export function refuse(code: string, message: string): never {

@@ -1,4 +1,4 @@
-import { ArmError } from "./errors.ts";
+import { ArmError, type ErrorDetail } from "./errors.ts";
 import type { OperationError } from "./operations.ts";
 import type { LoggedRequest } from "./request-log.ts";
 
@@ -12,7 +12,7 @@ export interface Fault {
   /** How often it fires. Default: until removed. */
   times?: number;
   /** Answer with this error and change nothing. `retryAfter` is in seconds. */
-  refuse?: FaultText & { status: number; retryAfter?: number };
+  refuse?: FaultText & { status: number; retryAfter?: number; details?: ErrorDetail[] };
   /** Accept a valid write, and fail its operation when that ends. */
   fail?: FaultText;
   /** Carry out a valid request, and lose the reply. */
@@ -63,7 +63,7 @@ export class Faults {
     const refusal = this.#fire("refuse", request);
     if (!refusal) return undefined;
     const { code, message } = describe(refusal, request, DEFAULT_CODES[refusal.status]);
-    return new ArmError(refusal.status, code, message, refusal.retryAfter);
+    return new ArmError(refusal.status, code, message, { retryAfter: refusal.retryAfter, details: refusal.details });
   }
 
   failure(request: LoggedRequest): OperationError | undefined {

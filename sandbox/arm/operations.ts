@@ -1,5 +1,5 @@
 import { ArmError } from "./errors.ts";
-import { fullId, type ResourceTarget } from "./ids.ts";
+import { fullId, type ResourceTarget, type ResourceType } from "./ids.ts";
 import { children, same, withProperties, type StoredResource } from "./json.ts";
 import { attachPublicIps, detachPublicIps } from "./resources/frontends.ts";
 import { stamp, type ProvisioningState } from "./resources/index.ts";
@@ -69,6 +69,10 @@ export class Operations {
     return operation;
   }
 
+  countRunning(subscription: string, type: ResourceType): number {
+    return this.#queue.filter(({ target }) => target.type === type && same(target.subscription, subscription)).length;
+  }
+
   nextDue(): number | undefined {
     return this.#queue[0]?.due;
   }
@@ -83,9 +87,9 @@ export class Operations {
     if (running) this.#finish(running);
   }
 
-  status(id: string): { due: number } | { failure: OperationError | null } | undefined {
+  status(id: string): { running: AsyncOperation } | { failure: OperationError | null } | undefined {
     const running = this.#byId.get(id);
-    if (running) return { due: running.due };
+    if (running) return { running };
     const failure = this.#finished.get(id);
     return failure === undefined ? undefined : { failure };
   }

@@ -2,8 +2,11 @@ import { ArmError, refuse } from "./errors.ts";
 import { Faults } from "./faults.ts";
 import { fullType, parsePath, type ListTarget, type PathTarget } from "./ids.ts";
 import { clone } from "./json.ts";
+import type { ReadLag } from "./lag.ts";
+import { NetworkThrottle, type NetworkCall } from "./network-throttle.ts";
 import type { Operations, AcceptedWrite } from "./operations.ts";
-import { computeProvider, listPage, lookUp, notFound, requireGroup } from "./reads.ts";
+import { durationMs, retryAfterSeconds, type PaceSettings } from "./pace.ts";
+import { computeProvider, listPage, lookUp, notFound, requireGroup, resourceNotFound } from "./reads.ts";
 import { RequestLog, type LoggedRequest } from "./request-log.ts";
 import type { ResourceStore } from "./store.ts";
 import { RateLimiter } from "./throttle.ts";
@@ -22,18 +25,22 @@ export interface SimulatorResponse {
   body?: unknown;
   /** The request was carried out, but its caller must see a broken connection. */
   lost?: true;
+  /** How long the operation that the request started will run, for whoever drives the simulator's clock. */
+  operationMs?: number;
 }
 
-export interface ProtocolSettings {
-  latencyMs: number;
+export interface ProtocolSettings extends PaceSettings {
   pageSize: number;
   tokenBuckets: boolean;
+  networkLimits: boolean;
 }
 
 interface ProtocolOptions {
   store: ResourceStore;
   operations: Operations;
   settings: ProtocolSettings;
+  lag: ReadLag;
+  random: () => number;
   baseUrl: string | undefined;
   onRefusedWrite: (write: AcceptedWrite) => void;
 }
@@ -45,7 +52,7 @@ interface Exchange {
   headers: Record<string, string>;
 }
 
-type Answer = Pick<SimulatorResponse, "status" | "body">;
+type Answer = Pick<SimulatorResponse, "status" | "body" | "operationMs">;
 
 function describe(target: PathTarget | undefined): { type: string; name: string } {
   switch (target?.kind) {
@@ -91,8 +98,8 @@ function toLoggedRequest(sent: SimulatorRequest, url: URL, target: PathTarget | 
   };
 }
 
-function setRetryAfter(headers: Record<string, string>, ms: number): void {
-  if (ms > 0) headers["retry-after"] = String(Math.ceil(ms / 1000));
+function setRetryAfter(headers: Record<string, string>, seconds: number): void {
+  if (seconds > 0) headers["retry-after"] = String(seconds);
 }
 
 /** ARM's REST protocol: from a request to a reply. */
@@ -100,10 +107,12 @@ export class Protocol {
   readonly log = new RequestLog();
   readonly faults = new Faults();
   readonly throttle = new RateLimiter();
+  readonly networkThrottle: NetworkThrottle;
   readonly #options: ProtocolOptions;
 
   constructor(options: ProtocolOptions) {
     this.#options = options;
+    this.networkThrottle = new NetworkThrottle(options.store.limits);
   }
 
   /** Returns the request without logging it, so that listeners can see its body before the log may drop it. */
@@ -114,8 +123,8 @@ export class Protocol {
     const headers: Record<string, string> = { "x-ms-request-id": this.#options.store.guid() };
     let response: SimulatorResponse;
     try {
-      const { status, body } = this.#answer({ url, request, headers }, target);
-      response = { status, headers, body: clone(body) };
+      const { status, body, operationMs } = this.#answer({ url, request, headers }, target);
+      response = { status, headers, body: clone(body), operationMs };
       request.status = status;
       if (this.faults.losesReply(request)) response.lost = request.lost = true;
     } catch (error) {
@@ -124,17 +133,19 @@ export class Protocol {
       response = {
         status: error.status,
         headers,
-        body: { error: { code: error.code, message: error.message, details: [] } },
+        body: { error: { code: error.code, message: error.message, details: error.details } },
       };
       request.status = error.status;
       request.code = error.code;
+      request.detail = error.details[0]?.code;
+      request.retryAfter = error.retryAfter;
     }
     if (response.body !== undefined) headers["content-type"] = "application/json; charset=utf-8";
     return { response, request };
   }
 
   #answer(exchange: Exchange, target: PathTarget | undefined): Answer {
-    const { url, request, headers } = exchange;
+    const { url, request } = exchange;
     const { method, caller } = request;
     if (!caller)
       throw new ArmError(
@@ -149,7 +160,7 @@ export class Protocol {
       );
     }
     if (!target) refuse("InvalidResourceType", `The simulator does not serve the path '${request.path}'.`);
-    if (this.#options.settings.tokenBuckets) this.throttle.admit(target.subscription, request, headers);
+    this.#admit(exchange, target);
     if (method === "GET") {
       this.#checkReachable(request, target);
       return this.#read(exchange, target);
@@ -169,6 +180,19 @@ export class Protocol {
     }
   }
 
+  #admit({ request, headers }: Exchange, target: PathTarget): void {
+    const { settings, operations } = this.#options;
+    const { subscription } = target;
+    if (settings.tokenBuckets) this.throttle.admit(subscription, request, headers);
+    if (!/\/providers\/microsoft\.network\//i.test(request.path)) return;
+    const call: NetworkCall = { subscription, kind: request.kind === "write" ? "writes" : "reads", at: request.at };
+    this.networkThrottle.checkImposed(call);
+    if (!settings.tokenBuckets && !settings.networkLimits) return;
+    this.networkThrottle.admit(call);
+    if (request.kind === "write" && request.type === "publicIPAddresses")
+      this.networkThrottle.admitPublicIpOperation(call, operations.countRunning(subscription, "publicIPAddresses"));
+  }
+
   #checkReachable(request: LoggedRequest, target: PathTarget): void {
     const refusal = this.faults.refusal(request);
     if (refusal) throw refusal;
@@ -176,9 +200,11 @@ export class Protocol {
   }
 
   #read(exchange: Exchange, target: PathTarget): Answer {
-    const { store } = this.#options;
+    const { store, lag } = this.#options;
     switch (target.kind) {
       case "resource": {
+        const parent = store.get(target.id);
+        if (parent && lag.visible([parent], "get", exchange.request.at).length === 0) throw resourceNotFound(target);
         const found = lookUp(store, target);
         if (!found) throw notFound(store, target);
         if (found.etag) exchange.headers.etag = found.etag;
@@ -199,19 +225,19 @@ export class Protocol {
     }
   }
 
-  #list({ url }: Exchange, target: ListTarget): Answer {
+  #list({ url, request }: Exchange, target: ListTarget): Answer {
     const after = Buffer.from(url.searchParams.get("$skiptoken") ?? "", "base64url").toString();
     const { value, next } = listPage(this.#options.store, target, after, this.#options.settings.pageSize);
     const nextLink = next && `${this.#link(url, url.pathname)}&$skiptoken=${Buffer.from(next).toString("base64url")}`;
-    return { status: 200, body: { value, nextLink } };
+    return { status: 200, body: { value: this.#options.lag.visible(value, "list", request.at), nextLink } };
   }
 
   /** `Azure-AsyncOperation` tells the state in its body, and `Location` in its status code. */
-  #poll({ request, headers }: Exchange, id: string, inBody: boolean): Answer {
+  #poll({ headers }: Exchange, id: string, inBody: boolean): Answer {
     const state = this.#options.operations.status(id);
     if (!state) throw new ArmError(404, "NotFound", `Operation ${id} not found.`);
-    if ("due" in state) {
-      setRetryAfter(headers, state.due - request.at);
+    if ("running" in state) {
+      setRetryAfter(headers, retryAfterSeconds(this.#options.settings, state.running, "poll"));
       return inBody ? { status: 200, body: { status: "InProgress" } } : { status: 202 };
     }
     if (!state.failure) return inBody ? { status: 200, body: { status: "Succeeded" } } : { status: 204 };
@@ -219,7 +245,7 @@ export class Protocol {
   }
 
   #write({ url, request, headers }: Exchange, write: AcceptedWrite): Answer {
-    const { store, operations, settings } = this.#options;
+    const { store, operations, settings, lag, random } = this.#options;
     const { method, target } = write;
     checkPreconditions(store, target, request.ifMatch, request.ifNoneMatch);
     operations.checkIdle(target);
@@ -227,14 +253,16 @@ export class Protocol {
     const content = method === "PUT" ? planPut(store, target, request.body) : planDelete(store, target);
     if (!content) return { status: 204 };
 
-    const { id } = operations.start(write, content, request.at + settings.latencyMs, this.faults.failure(request));
+    const operationMs = durationMs(settings, target, random);
+    const { id, due } = operations.start(write, content, request.at + operationMs, this.faults.failure(request));
+    if (!existed && !target.child) lag.noteCreation(target.id, due);
     const region = `/subscriptions/${target.subscription}/providers/Microsoft.Network/locations/${content.location}`;
     headers["x-ms-request-id"] = id;
     headers["azure-asyncoperation"] = this.#link(url, `${region}/operations/${id}`);
-    setRetryAfter(headers, settings.latencyMs);
-    if (method === "PUT") return { status: existed ? 200 : 201, body: lookUp(store, target) };
+    setRetryAfter(headers, retryAfterSeconds(settings, write, "reply"));
+    if (method === "PUT") return { status: existed ? 200 : 201, body: lookUp(store, target), operationMs };
     headers.location = this.#link(url, `${region}/operationResults/${id}`);
-    return { status: 202 };
+    return { status: 202, operationMs };
   }
 
   #link(from: URL, path: string): string {

@@ -17,6 +17,10 @@ export function lookUp(store: ResourceStore, target: ResourceTarget): StoredChil
 
 export function notFound(store: ResourceStore, target: ResourceTarget): ArmError {
   if (store.get(target.id)) return new ArmError(404, "NotFound", `Resource ${fullId(target)} not found.`);
+  return resourceNotFound(target);
+}
+
+export function resourceNotFound(target: ResourceTarget): ArmError {
   const message = `The Resource 'Microsoft.Network/${target.type}/${target.name}' under resource group '${target.group}' was not found.`;
   return new ArmError(404, "ResourceNotFound", message);
 }

@@ -11,12 +11,22 @@ export interface LoggedRequest {
   /** 0 until the request is answered. */
   status: number;
   code?: string;
+  /** The code of the error's first detail. */
+  detail?: string;
+  /** The Retry-After of a refusal, in seconds. */
+  retryAfter?: number;
   caller: string;
   ifMatch?: string;
   ifNoneMatch?: string;
   body?: unknown;
   /** The caller never got the reply. */
   lost?: true;
+}
+
+/** The request's name in a role definition, such as "Microsoft.Network/loadBalancers/write". */
+export function actionOf({ method, type }: LoggedRequest): string {
+  const verbs: Record<string, string> = { GET: "read", DELETE: "delete" };
+  return `Microsoft.Network/${type}/${verbs[method] ?? "write"}`;
 }
 
 export class RequestLog {

@@ -8,7 +8,7 @@ import { ArmSimulator, type SimulatorOptions, type SimulatorSnapshot } from "./s
 
 export interface ArmServerOptions extends Pick<
   SimulatorOptions,
-  "latencyMs" | "pageSize" | "tokenBuckets" | "onEvent"
+  "pace" | "latencyMs" | "pageSize" | "tokenBuckets" | "onEvent"
 > {
   /** Read at the start if it exists, and rewritten soon after each change and on close. */
   stateFile?: string;

@@ -11,7 +11,10 @@ import {
   type StoredChild,
   type StoredResource,
 } from "./json.ts";
+import { ReadLag } from "./lag.ts";
+import type { CallKind } from "./network-throttle.ts";
 import { Operations, type OperationError, type OperationsSnapshot, type AcceptedWrite } from "./operations.ts";
+import type { Pace } from "./pace.ts";
 import { Protocol, type SimulatorRequest, type SimulatorResponse } from "./protocol.ts";
 import { lookUp, notFound, requireGroup } from "./reads.ts";
 import type { LoggedRequest, RequestLog } from "./request-log.ts";
@@ -44,9 +47,14 @@ export interface SimulatorOptions {
   random: () => number;
   /** The origin of operation and page links. Default: that of the request. */
   baseUrl?: string;
+  pace?: Pace;
+  /** How long an operation takes at the fixed pace. */
   latencyMs?: number;
   pageSize?: number;
+  /** ARM's token buckets, and with them `networkLimits`. */
   tokenBuckets?: boolean;
+  /** Microsoft.Network throttles a subscription that exceeds the call limits in `limits`. */
+  networkLimits?: boolean;
   onEvent?: (event: ResourceEvent) => void;
   /** Called after any call that changed what `snapshot` gives. */
   onChange?: () => void;
@@ -62,9 +70,12 @@ export interface SimulatorSnapshot {
 
 /** Azure Resource Manager for load balancers: synchronous, with no I/O, timer or clock of its own. */
 export class ArmSimulator {
+  pace: Pace;
   latencyMs: number;
   pageSize: number;
   tokenBuckets: boolean;
+  networkLimits: boolean;
+  readonly lag: ReadLag;
   readonly #options: SimulatorOptions;
   readonly #store: ResourceStore;
   readonly #operations: Operations;
@@ -74,9 +85,12 @@ export class ArmSimulator {
   #announced = 0;
 
   constructor(options: SimulatorOptions) {
+    this.pace = options.pace ?? "fixed";
     this.latencyMs = options.latencyMs ?? 0;
     this.pageSize = options.pageSize ?? 100;
     this.tokenBuckets = options.tokenBuckets ?? false;
+    this.networkLimits = options.networkLimits ?? false;
+    this.lag = new ReadLag(options.random);
     this.#options = options;
     this.#store = new ResourceStore(options.random);
     this.#operations = new Operations(this.#store, (operation) => this.#queueEvent(operation, !operation.failure));
@@ -84,6 +98,8 @@ export class ArmSimulator {
       store: this.#store,
       operations: this.#operations,
       settings: this,
+      lag: this.lag,
+      random: options.random,
       baseUrl: options.baseUrl,
       onRefusedWrite: (write) => this.#queueEvent(write, false),
     });
@@ -136,6 +152,12 @@ export class ArmSimulator {
     return this.#protocol.faults.add(fault);
   }
 
+  /** Starts Microsoft.Network's throttle, whatever has been counted. Zero seconds ends one that was started so. */
+  throttleNetwork(seconds: number, kind: CallKind = "writes"): void {
+    this.#protocol.networkThrottle.impose(kind, this.#options.now() + seconds * 1000);
+  }
+
+  /** Removes what `inject` added. */
   clearFaults(): void {
     this.#protocol.faults.clear();
   }
@@ -208,6 +230,8 @@ export class ArmSimulator {
     Object.assign(this.#store.limits, DEFAULT_LIMITS);
     this.#operations.restore({ running: [], finished: [] });
     this.#protocol.throttle.clear();
+    this.#protocol.networkThrottle.clear();
+    this.lag.clear();
     this.clearFaults();
     this.log.clear();
     this.#announce();

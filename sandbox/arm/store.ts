@@ -10,6 +10,10 @@ export interface ArmLimits {
   securityAddresses: number;
   /** The quota of public IPs per subscription and region. */
   publicIps: number;
+  /** Microsoft.Network's throttle: calls per subscription in five minutes, and public IP operations at once. */
+  networkReads: number;
+  networkWrites: number;
+  publicIpOperations: number;
 }
 
 export const DEFAULT_LIMITS: Readonly<ArmLimits> = {
@@ -20,6 +24,9 @@ export const DEFAULT_LIMITS: Readonly<ArmLimits> = {
   securityRules: 1000,
   securityAddresses: 4000,
   publicIps: Infinity,
+  networkReads: 10_000,
+  networkWrites: 1000,
+  publicIpOperations: 50,
 };
 
 export interface Group {

@@ -153,7 +153,7 @@ export class Host {
       body: clone(body),
       headers: { ...headers, authorization: `Bearer ${CALLER}` },
     });
-    if (request.method !== "GET") clock.after(arm.latencyMs, () => arm.advance());
+    if (request.method !== "GET") clock.after(response.operationMs ?? arm.latencyMs, () => arm.advance());
     if (response.lost) throw new Error("socket hang up");
     return response;
   }

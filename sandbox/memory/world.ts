@@ -9,6 +9,7 @@ import { stateFrom } from "../../shared/state/codec/state.ts";
 import type { State } from "../../shared/state/documents.ts";
 import { STATE_ROWS } from "../../shared/state/rows.ts";
 import { clone } from "../arm/json.ts";
+import type { Pace } from "../arm/pace.ts";
 import { seedNetwork } from "../arm/seed.ts";
 import { ArmSimulator } from "../arm/simulator.ts";
 import { defaultNodes, nodeManifest, type NodeSpec } from "../stack/nodes.ts";
@@ -28,6 +29,8 @@ export interface WorldOptions {
   steps?: typeof STEPS;
   /** False lets Berth's own Azure events through, as when its client id is not set. */
   filtersEchoes?: boolean;
+  /** How long Azure's operations take. Default: "fixed", at one second each. */
+  pace?: Pace;
 }
 
 export type Channel = "message" | "clusterEvent" | "azureEvent";
@@ -67,7 +70,7 @@ export class World implements HostEnvironment {
     send: async (message, delaySeconds = 0) => this.deliver("message", clone(message), delaySeconds * 1000),
   };
 
-  constructor({ config, seed = 1, hosts = 1, nodes, steps = STEPS, filtersEchoes = true }: WorldOptions) {
+  constructor({ config, seed = 1, hosts = 1, nodes, steps = STEPS, filtersEchoes = true, pace }: WorldOptions) {
     this.config = parseConfig(JSON.stringify(config));
     this.rng = new SeededRandom(seed);
     this.steps = steps;
@@ -77,6 +80,7 @@ export class World implements HostEnvironment {
     this.arm = new ArmSimulator({
       now: clock.now,
       random: rng.random,
+      pace,
       latencyMs: 1000,
       onEvent: (event) => this.deliver("azureEvent", event),
     });

@@ -105,7 +105,7 @@ describe("writes", () => {
     const { sim, send, wait, events } = createAzure({ latencyMs: 1500 });
     const { headers, body } = send("PUT", IP, publicIp());
     const poll = () => send("GET", headers["azure-asyncoperation"]).body.status;
-    expect([headers["retry-after"], sim.nextDue(), body.properties.ipAddress]).toEqual(["2", 1500, undefined]);
+    expect([headers["retry-after"], sim.nextDue(), body.properties.ipAddress]).toEqual(["1", 1500, undefined]);
     wait(1499);
     expect([poll(), state(sim, IP), events.length]).toEqual(["InProgress", "Updating", 0]);
     expect(outcome(send("DELETE", IP))).toEqual([409, "AnotherOperationInProgress"]);
