@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { TokenCredential } from "@azure/identity";
-import { sdkTransport } from "./adapters/arm-transport.ts";
+import { type ArmTransport, sdkTransport } from "./adapters/arm-transport.ts";
 import { armCloud } from "./adapters/cloud.ts";
 import { fixedToken, managedIdentity } from "./adapters/credentials.ts";
 import { kubeTransport } from "./adapters/kube-transport.ts";
@@ -10,14 +10,16 @@ import { clusterAdmin } from "./adapters/kubernetes-admin.ts";
 import { kubernetesCluster } from "./adapters/kubernetes.ts";
 import { createLog } from "./adapters/log.ts";
 import { MemoryStore } from "./adapters/memory-store.ts";
+import { armResourceGroups } from "./adapters/resource-groups.ts";
 import { queueClient, type Settings, storageAccess, storageAdmin, storageQueue } from "./adapters/storage.ts";
 import { tableClient, tableStore } from "./adapters/table.ts";
-import { type ClusterConfig, type Config, parseConfig } from "./config/config.ts";
+import { type AzureConfig, type ClusterConfig, type Config, parseConfig } from "./config/config.ts";
 import { decodeText } from "./config/document.ts";
 import { type Controller, createController } from "./controller/controller.ts";
 import { STEPS } from "./controller/steps.ts";
 import { answerStatus, type StatusRequest, type StatusResponse } from "./operator/commands/inspect.ts";
 import type { Operator, OperatorClients, Storage } from "./operator/commands/operator.ts";
+import type { VerifyClients } from "./operator/commands/verify/verify.ts";
 import type { Clock } from "./ports.ts";
 
 export { invocations } from "./adapters/log.ts";
@@ -37,14 +39,17 @@ export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Sett
 
 type Credential = () => TokenCredential;
 
+function armTransport(azure: AzureConfig, settings: Settings, credential: Credential): ArmTransport {
+  return sdkTransport(azure, settings.BERTH_ARM_TOKEN ? fixedToken(settings.BERTH_ARM_TOKEN) : credential());
+}
+
 function connectCluster(config: ClusterConfig, settings: Settings, credential: Credential): OperatorClients {
-  const armCredential = settings.BERTH_ARM_TOKEN ? fixedToken(settings.BERTH_ARM_TOKEN) : credential();
   const transport = kubeTransport(config, settings, credential);
   return {
     config,
     cluster: kubernetesCluster(transport, systemClock),
     admin: clusterAdmin(transport),
-    cloud: armCloud(sdkTransport(config.azure, armCredential), config.azure, systemClock),
+    cloud: armCloud(armTransport(config.azure, settings, credential), config.azure, systemClock),
   };
 }
 
@@ -62,6 +67,16 @@ export function createOperator(
 ): Operator {
   const clients = clusters.map((cluster) => connectCluster(cluster, settings, credential));
   return { timing, clusters: clients, storage, clock: systemClock, scratch: () => new MemoryStore() };
+}
+
+export function connectVerify(azure: AzureConfig, settings: Settings, credential: Credential): VerifyClients {
+  const transport = armTransport(azure, settings, credential);
+  return {
+    cloud: armCloud(transport, azure, systemClock),
+    groups: armResourceGroups(transport, azure, systemClock),
+    clock: systemClock,
+    scratch: () => new MemoryStore(),
+  };
 }
 
 export interface App extends Controller {

@@ -1,6 +1,8 @@
 // The operator's commands and their flags. What they do is loaded late, so that `--help` does not wait for the SDKs.
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { readDuration } from "../../shared/util/values.ts";
+import { CLOUDS } from "../../shared/config/schema.ts";
+import { sameName } from "../../shared/util/text.ts";
+import { isSafeEndpoint, readDuration, readPairs } from "../../shared/util/values.ts";
 import { notEmpty } from "../arguments.ts";
 import { endWithThePipe } from "./terminal.ts";
 
@@ -67,18 +69,44 @@ export function registerOperator(program: Command): void {
       .addOption(new Option("--gone", "the cluster is gone, though that cannot be seen from here").conflicts("orphans"))
       .option("-y, --yes", "do not ask for confirmation"),
   ).action(async (flags) => (await import("./leave.ts")).purge(flags));
+
+  withOutput(
+    command(
+      "verify",
+      "try Berth's assumptions about Azure on a subscription, in a resource group of its own",
+      "0 all hold, 2 some could not be tried, 1 one does not hold, not confirmed, interrupted or error.",
+    ),
+  )
+    .option("--tags <key=value,...>", "more tags for all that it makes, such as those that a policy requires", tags)
+    .option("-y, --yes", "do not ask for confirmation")
+    .optionsGroup("Where to verify:")
+    .option("--subscription <id>", "the subscription (default: the configuration's)", subscription)
+    .option("--location <region>", "the region (default: the configuration's)", location)
+    .option(
+      "--cloud <name or URL>",
+      "the cloud, or its ARM endpoint (default: the configuration's, or the public one)",
+      cloud,
+    )
+    .option("--config <file>", "the configuration (default: BERTH_CONFIG or BERTH_CONFIG_FILE)", notEmpty)
+    .option("--cluster <name>", "one of the configuration's clusters", notEmpty)
+    .addOption(localStack().conflicts(["config", "cloud"]))
+    .action(async (flags) => (await import("./verify.ts")).verify(flags));
+}
+
+function withOutput(command: Command): Command {
+  return command
+    .hook("preAction", endWithThePipe)
+    .addOption(new Option("-o, --output <format>", "the output format").choices(["text", "json"]).default("text"));
+}
+
+function localStack(): Option {
+  return new Option("--dir <dir>", "the local stack that runs with this --dir").argParser(notEmpty);
 }
 
 function withConnection(command: Command): Command {
-  return command
-    .hook("preAction", endWithThePipe)
-    .addOption(new Option("-o, --output <format>", "the output format").choices(["text", "json"]).default("text"))
+  return withOutput(command)
     .optionsGroup("Where Berth is:")
-    .addOption(
-      new Option("--dir <dir>", "the local stack that runs with this --dir")
-        .argParser(notEmpty)
-        .conflicts(["config", "storage"]),
-    )
+    .addOption(localStack().conflicts(["config", "storage"]))
     .option("--config <file>", "the configuration (default: BERTH_CONFIG or BERTH_CONFIG_FILE)", notEmpty)
     .option("--storage <account>", "the storage account (default: the AzureWebJobsStorage settings)", account)
     .option("--cluster <name>", "one of the configuration's clusters", notEmpty)
@@ -92,6 +120,29 @@ function collect(text: string, earlier: string[] = []): string[] {
 function account(text: string): string {
   if (/^[a-z\d]{3,24}$/.test(text)) return text;
   throw new InvalidArgumentError("It must be an account's name: 3 to 24 lower-case letters and digits.");
+}
+
+function subscription(text: string): string {
+  if (/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(text)) return text.toLowerCase();
+  throw new InvalidArgumentError("It must be a subscription's id, which is a GUID, and not its name.");
+}
+
+function location(text: string): string {
+  if (/^[a-z][a-z\d ]*$/i.test(text)) return text.replaceAll(" ", "").toLowerCase();
+  throw new InvalidArgumentError("It must be an Azure region, such as eastus.");
+}
+
+/** Gives ARM's endpoint. */
+function cloud(text: string): string {
+  const endpoint = Object.entries(CLOUDS).find(([name]) => sameName(name, text))?.[1] ?? text;
+  if (isSafeEndpoint(endpoint)) return endpoint;
+  throw new InvalidArgumentError(`It must be one of ${Object.keys(CLOUDS).join(", ")}, or an https URL.`);
+}
+
+function tags(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const { pairs, dropped } = readPairs(notEmpty(text));
+  if (dropped.length === 0) return { ...earlier, ...pairs };
+  throw new InvalidArgumentError("It must be key=value pairs, separated by commas.");
 }
 
 function seconds(text: string): number {

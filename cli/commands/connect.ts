@@ -4,13 +4,16 @@ import { join, resolve } from "node:path";
 import { AzureCliCredential, type TokenCredential } from "@azure/identity";
 import * as z from "zod";
 import { STORAGE_CONNECTION } from "../../shared/adapters/storage.ts";
-import { connectStorage, createOperator, loadConfig } from "../../shared/app.ts";
-import type { ClusterConfig } from "../../shared/config/config.ts";
+import { connectStorage, connectVerify, createOperator, loadConfig } from "../../shared/app.ts";
+import type { AzureConfig, ClusterConfig } from "../../shared/config/config.ts";
+import { CLOUDS } from "../../shared/config/schema.ts";
 import type { Operator, OperatorClients } from "../../shared/operator/commands/operator.ts";
+import type { VerifyClients } from "../../shared/operator/commands/verify/verify.ts";
+import type { VerifyTarget } from "../../shared/operator/verify/samples.ts";
 import { isTask } from "../../shared/state/tasks.ts";
 import { own } from "../../shared/util/data.ts";
 import { messageOf, quote } from "../../shared/util/text.ts";
-import type { Flags, ServiceFlags } from "./flags.ts";
+import type { Flags, ServiceFlags, VerifyFlags } from "./flags.ts";
 
 type AppSettings = Record<string, string | undefined>;
 
@@ -86,6 +89,41 @@ export function connect(flags: Flags, asApp = false): Operator {
   const hasStorage = Object.entries(settings).some(([name, value]) => isStorage(name) && value);
   const storage = hasStorage ? connectStorage(settings, credential) : undefined;
   return createOperator({ ...config, clusters }, settings, credential, storage);
+}
+
+/** `verify` needs no cluster and no storage, and with a subscription and a location no configuration either. */
+export function connectForVerify(flags: VerifyFlags): {
+  target: VerifyTarget;
+  connect: (azure: AzureConfig) => VerifyClients;
+} {
+  const sandbox = flags.dir === undefined ? undefined : readSandbox(flags.dir);
+  const base = configuredAzure(flags, sandbox?.settings);
+  const subscriptionId = flags.subscription ?? base?.subscriptionId;
+  const location = flags.location ?? base?.location;
+  if (subscriptionId === undefined || location === undefined)
+    throw new Error("Say where to verify: with --subscription and --location, --config FILE, or --dir DIR.");
+  const target = {
+    subscriptionId,
+    location,
+    resourceManagerEndpoint: flags.cloud ?? base?.resourceManagerEndpoint ?? CLOUDS.AzurePublicCloud,
+    // The configured zones are those of the configured location.
+    zones: location === base?.location ? base.zones : undefined,
+    extendedLocation: location === base?.location ? base.extendedLocation : undefined,
+    tags: { ...base?.tags, ...flags.tags },
+  };
+  const credential = sandbox ? noCredential : azureCli();
+  return { target, connect: (azure) => connectVerify(azure, sandbox?.settings ?? process.env, credential) };
+}
+
+function configuredAzure(flags: VerifyFlags, local: AppSettings | undefined): AzureConfig | undefined {
+  const { subscription, location, config, cluster } = flags;
+  const needsDefault = subscription === undefined || location === undefined;
+  const hasDefault = Boolean(process.env.BERTH_CONFIG || process.env.BERTH_CONFIG_FILE);
+  const isNamed = local !== undefined || config !== undefined || cluster !== undefined;
+  if (!isNamed && !(needsDefault && hasDefault)) return undefined;
+  const clusters = choose(readConfig(local ?? settingsFrom(flags)).clusters, flags);
+  if (clusters.length > 1) throw new Error(listing(clusters));
+  return clusters[0]!.azure;
 }
 
 function readConfig(settings: AppSettings): ReturnType<typeof loadConfig> {

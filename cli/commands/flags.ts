@@ -10,3 +10,12 @@ export interface Flags {
 }
 
 export type ServiceFlags = Flags & { namespace: string };
+
+export interface VerifyFlags extends Pick<Flags, "dir" | "config" | "cluster" | "output"> {
+  subscription?: string;
+  location?: string;
+  /** ARM's endpoint. */
+  cloud?: string;
+  tags?: Record<string, string>;
+  yes?: true;
+}

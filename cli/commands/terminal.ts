@@ -60,13 +60,13 @@ export function section(title: Span, lines: readonly OutputLine[]): OutputLine[]
   return lines.length === 0 ? [] : ["", heading, ...lines.map((line) => ["  ", line].flat())];
 }
 
-export async function confirm(cluster: string, yes: boolean | undefined): Promise<void> {
+export async function confirm(word: string, yes: boolean | undefined, what = "the cluster's name"): Promise<void> {
   if (yes) return;
   if (!process.stdin.isTTY) throw new Error("Nothing was changed. To go ahead, run this again with --yes.");
   const prompt = createInterface({ input: process.stdin, output: process.stderr });
-  const answer = await prompt.question(`\nType the cluster's name, ${cluster}, to go ahead: `).catch(() => "");
+  const answer = await prompt.question(`\nType ${what}, ${word}, to go ahead: `).catch(() => "");
   prompt.close();
-  if (answer.trim() !== cluster) throw new Error("Nothing was changed.");
+  if (answer.trim() !== word) throw new Error("Nothing was changed.");
 }
 
 /** Exits quietly when the reader closes the pipe, as in `berth status | head`. */

@@ -35,6 +35,7 @@ export type PathTarget =
   | ResourceTarget
   | ListTarget
   | { kind: "group"; subscription: string; group: string }
+  | { kind: "groupDeletion"; subscription: string; name: string }
   | { kind: "compute"; subscription: string }
   | { kind: "operations" | "operationResults"; subscription: string; name: string };
 
@@ -71,6 +72,8 @@ export function parsePath(path: string): PathTarget | undefined {
 
   const group = lower[2] === "resourcegroups" ? parts[3] : undefined;
   if (group && parts.length === 4) return { kind: "group", subscription, group };
+  if (lower[2] === "operationresults" && parts.length === 4)
+    return { kind: "groupDeletion", subscription, name: parts[3]! };
   const start = group ? 4 : 2;
   if (lower[start] !== "providers") return undefined;
   if (!group && lower[3] === "microsoft.compute" && parts.length === 4) return { kind: "compute", subscription };

@@ -8,6 +8,7 @@ import type { Operations, AcceptedWrite } from "./operations.ts";
 import { durationMs, retryAfterSeconds, type PaceSettings } from "./pace.ts";
 import { computeProvider, listPage, lookUp, notFound, requireGroup, resourceNotFound } from "./reads.ts";
 import { RequestLog, type LoggedRequest } from "./request-log.ts";
+import { deleteGroup, groupBody, isGroupDeleted, putGroup } from "./resource-groups.ts";
 import type { ResourceStore } from "./store.ts";
 import { RateLimiter } from "./throttle.ts";
 import { checkPreconditions, planDelete, planPut } from "./writes.ts";
@@ -64,6 +65,7 @@ function describe(target: PathTarget | undefined): { type: string; name: string 
       return { type: "resourceGroups", name: target.group };
     case "compute":
       return { type: "providers", name: "Microsoft.Compute" };
+    case "groupDeletion":
     case "operations":
     case "operationResults":
       return { type: "operations", name: target.name };
@@ -165,6 +167,7 @@ export class Protocol {
       this.#checkReachable(request, target);
       return this.#read(exchange, target);
     }
+    if (target.kind === "group" && (method === "PUT" || method === "DELETE")) return this.#writeGroup(exchange, target);
     if (target.kind !== "resource" || (method !== "PUT" && method !== "DELETE")) {
       throw new ArmError(405, "MethodNotAllowed", `The simulator does not serve ${method} of '${request.path}'.`);
     }
@@ -212,11 +215,10 @@ export class Protocol {
       }
       case "list":
         return this.#list(exchange, target);
-      case "group": {
-        const group = requireGroup(store, target.subscription, target.group);
-        const properties = { provisioningState: "Succeeded" };
-        return { status: 200, body: { ...group, type: "Microsoft.Resources/resourceGroups", properties } };
-      }
+      case "group":
+        return { status: 200, body: groupBody(requireGroup(store, target.subscription, target.group)) };
+      case "groupDeletion":
+        return { status: isGroupDeleted(target.name, exchange.request.at) ? 200 : 202 };
       case "compute":
         return { status: 200, body: computeProvider(target.subscription) };
       case "operations":
@@ -263,6 +265,16 @@ export class Protocol {
     if (method === "PUT") return { status: existed ? 200 : 201, body: lookUp(store, target), operationMs };
     headers.location = this.#link(url, `${region}/operationResults/${id}`);
     return { status: 202, operationMs };
+  }
+
+  #writeGroup({ url, request, headers }: Exchange, target: PathTarget & { kind: "group" }): Answer {
+    const { store, operations, settings } = this.#options;
+    const refusal = this.faults.refusal(request);
+    if (refusal) throw refusal;
+    if (request.method === "PUT") return putGroup(store, target, request.body);
+    const operation = deleteGroup(store, operations, target, request.at + settings.latencyMs);
+    headers.location = this.#link(url, `/subscriptions/${target.subscription}/operationresults/${operation}`);
+    return { status: 202 };
   }
 
   #link(from: URL, path: string): string {

@@ -33,6 +33,7 @@ export interface Group {
   id: string;
   name: string;
   location: string;
+  tags?: Record<string, unknown>;
 }
 
 /** Keys under which the store finds resources without a scan. */

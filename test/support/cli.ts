@@ -11,7 +11,11 @@ export function startBerth(args: string[], { input = "", env = {} } = {}) {
   child.stderr.on("data", (data) => (seen.stderr += data));
   child.stdin.end(input);
   const done = new Promise<number | null>((resolve) => child.on("close", resolve));
-  return { seen, stop: () => child.kill(), result: done.then((code) => ({ code, ...seen })) };
+  return {
+    seen,
+    stop: (signal?: NodeJS.Signals) => child.kill(signal),
+    result: done.then((code) => ({ code, ...seen })),
+  };
 }
 
 export function berth(args: string[], options?: Parameters<typeof startBerth>[1]) {

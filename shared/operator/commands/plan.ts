@@ -47,14 +47,14 @@ export async function plan(
 }
 
 /** Runs one step at a time, on a clock that jumps. */
-class Rehearsal {
+export class Rehearsal {
   #now: number;
   readonly #clients: ClusterClients;
   readonly #store: Store;
   readonly #timing: Timing;
   readonly #due = new Map<string, { task: Task; at: number }>();
 
-  constructor(clients: ClusterClients, operator: Operator) {
+  constructor(clients: ClusterClients, operator: Pick<Operator, "clock" | "scratch" | "timing">) {
     this.#now = operator.clock.now();
     this.#clients = clients;
     this.#store = operator.scratch();
