@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
+import { PACES, type Pace } from "../sandbox/arm/pace.ts";
 import { isLoopback } from "../shared/util/values.ts";
 import { notEmpty, wholeNumber } from "./arguments.ts";
 
@@ -9,12 +10,15 @@ interface DevFlags {
   kubeconfig?: string;
   arm?: string;
   armLatency: number;
+  pace: Pace;
   dir?: string;
   host: "stand-in" | "func";
   hosts: number;
   relay: boolean;
-  timeout: number;
+  timeout?: number;
 }
+
+const ONCE_TIMEOUT_SECONDS: Record<Pace, number> = { fixed: 120, recorded: 900 };
 
 export function registerDev(program: Command): void {
   program
@@ -31,15 +35,25 @@ export function registerDev(program: Command): void {
         .default(200)
         .conflicts("arm"),
     )
+    .addOption(
+      new Option("--pace <pace>", "recorded: the simulator's writes take as long as Azure's, 2 to 60 seconds")
+        .choices(PACES)
+        .default("fixed")
+        .conflicts(["arm", "armLatency"]),
+    )
     .option("--dir <dir>", "keep state here, across restarts (default: a temporary folder)", notEmpty)
     .addOption(new Option("--host <kind>", "the Functions host").choices(["stand-in", "func"]).default("stand-in"))
     .option("--hosts <n>", "how many host processes to run", wholeNumber(1, 32), 1)
     .option("--no-relay", "run no relay, so that only resync finds changes")
-    .option("--timeout <seconds>", "how long --once waits for the examples", wholeNumber(1, 86_400), 120)
+    .option(
+      "--timeout <seconds>",
+      "how long --once waits for the examples (default: 120, or 900 at the recorded pace)",
+      wholeNumber(1, 86_400),
+    )
     .action(dev);
 }
 
-async function dev({ once, config, arm, armLatency, timeout, ...flags }: DevFlags): Promise<void> {
+async function dev({ once, config, arm, armLatency, pace, timeout, ...flags }: DevFlags): Promise<void> {
   // Loaded late, so that the other commands do not wait for it.
   const { runSession } = await import("../sandbox/stack/session.ts");
   await runSession({
@@ -48,7 +62,8 @@ async function dev({ once, config, arm, armLatency, timeout, ...flags }: DevFlag
     configFile: config,
     armUrl: arm,
     armLatencyMs: armLatency,
-    timeoutSeconds: timeout,
+    armPace: pace,
+    timeoutSeconds: timeout ?? ONCE_TIMEOUT_SECONDS[pace],
   });
 }
 

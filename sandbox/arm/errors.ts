@@ -29,8 +29,42 @@ export class ArmError extends Error {
 }
 
 /** Microsoft.Network wraps several causes in this one code, and only the detail tells them apart. */
-export function retryable(detail: ErrorDetail, retryAfter?: number): ArmError {
-  return new ArmError(429, "RetryableError", "A retryable error occurred.", { retryAfter, details: [detail] });
+export function retryable(detail: ErrorDetail, retryAfter?: number, code = "RetryableError"): ArmError {
+  return new ArmError(429, code, "A retryable error occurred.", { retryAfter, details: [detail] });
+}
+
+/** False for a 429 that is about a resource in mid-operation. */
+export function isThrottle({ status, details }: ArmError): boolean {
+  return status === 429 && !details.some(({ code }) => /AnotherOperation|NotProvisioned/.test(code));
+}
+
+/** What ARM answers itself, without asking Microsoft.Network. */
+const GATEWAY_CODES = new Set([
+  "AuthenticationFailed",
+  "AuthorizationFailed",
+  "DenyAssignmentAuthorizationFailed",
+  "LinkedAuthorizationFailed",
+  "MissingApiVersionParameter",
+  "RequestContentTooLarge",
+  "ResourceGroupNotFound",
+  "ResourceNotFound",
+  "ScopeLocked",
+  "SubscriptionRequestsThrottled",
+]);
+
+/** Microsoft.Network's errors always have `details`, if only an empty list. The gateway's have none. */
+export function replyTo({ code, message, details, retryAfter }: ArmError): {
+  headers: Record<string, string>;
+  body: unknown;
+} {
+  const isFromGateway = GATEWAY_CODES.has(code) && details.length === 0;
+  return {
+    headers: {
+      ...(retryAfter !== undefined && { "retry-after": String(retryAfter) }),
+      ...(isFromGateway && { "x-ms-failure-cause": "gateway" }),
+    },
+    body: { error: isFromGateway ? { code, message } : { code, message, details } },
+  };
 }
 
 export function refuse(code: string, message: string): never {

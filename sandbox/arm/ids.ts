@@ -58,6 +58,13 @@ export function parentId(childId: string): string {
   return childId.slice(0, childId.lastIndexOf("/", childId.lastIndexOf("/") - 1));
 }
 
+/** How a resource names another that uses it. Azure may give the names in such an id in upper case. */
+export function backReference(id: string): { id: string } {
+  const isName = (position: number): boolean => position === 4 || (position >= 8 && position % 2 === 0);
+  const parts = id.split("/").map((part, position) => (isName(position) ? part.toUpperCase() : part));
+  return { id: parts.join("/") };
+}
+
 export function lastSegment(id: string): string {
   return id.slice(id.lastIndexOf("/") + 1);
 }

@@ -53,6 +53,10 @@ export function withProperties<T extends StoredChild>(target: T, properties: Jso
   return { ...target, properties: { ...target.properties, ...properties } };
 }
 
+export function jsonBytes(body: unknown): number {
+  return Buffer.byteLength(JSON.stringify(body) ?? "");
+}
+
 /** A deep copy without undefined fields, as if sent over the wire. */
 export function clone<T>(value: T): T {
   if (typeof value !== "object" || value === null) return value;

@@ -1,5 +1,4 @@
-import { ArmError } from "./errors.ts";
-import { fullId, type ResourceTarget, type ResourceType } from "./ids.ts";
+import { type ResourceTarget, type ResourceType } from "./ids.ts";
 import { children, same, withProperties, type StoredResource } from "./json.ts";
 import { attachPublicIps, detachPublicIps } from "./resources/frontends.ts";
 import { stamp, type ProvisioningState } from "./resources/index.ts";
@@ -29,6 +28,8 @@ export interface AsyncOperation extends AcceptedWrite {
 export interface OperationsSnapshot {
   running: AsyncOperation[];
   finished: [string, OperationError | null][];
+  /** Operations whose links have no signature. A snapshot without this list has only such operations. */
+  unsigned?: string[];
 }
 
 const REMEMBERED = 10_000;
@@ -42,17 +43,15 @@ export class Operations {
   readonly #byId = new Map<string, AsyncOperation>();
   readonly #byResource = new Map<string, AsyncOperation>();
   #finished = new Map<string, OperationError | null>();
+  #unsigned = new Set<string>();
 
   constructor(store: ResourceStore, onFinish: (operation: AsyncOperation) => void) {
     this.#store = store;
     this.#onFinish = onFinish;
   }
 
-  checkIdle(target: ResourceTarget): void {
-    const running = this.#byResource.get(target.id.toLowerCase());
-    if (!running) return;
-    const message = `Another operation on this or dependent resource is in progress. Operation ${running.id} is updating resource ${fullId(running.target)}.`;
-    throw new ArmError(409, "AnotherOperationInProgress", message);
+  runningOn(resourceId: string): AsyncOperation | undefined {
+    return this.#byResource.get(resourceId.toLowerCase());
   }
 
   start(write: AcceptedWrite, content: StoredResource, due: number, failure?: OperationError): AsyncOperation {
@@ -83,7 +82,7 @@ export class Operations {
 
   /** Ends the operation that runs on a resource, if any, ahead of its time. */
   finishOn(resourceId: string): void {
-    const running = this.#byResource.get(resourceId.toLowerCase());
+    const running = this.runningOn(resourceId);
     if (running) this.#finish(running);
   }
 
@@ -94,15 +93,20 @@ export class Operations {
     return failure === undefined ? undefined : { failure };
   }
 
-  snapshot(): OperationsSnapshot {
-    return { running: this.#queue, finished: [...this.#finished] };
+  hasSignedLink(id: string): boolean {
+    return !this.#unsigned.has(id);
   }
 
-  restore({ running, finished }: OperationsSnapshot): void {
+  snapshot(): OperationsSnapshot {
+    return { running: this.#queue, finished: [...this.#finished], unsigned: [...this.#unsigned] };
+  }
+
+  restore({ running, finished, unsigned }: OperationsSnapshot): void {
     this.#queue = [];
     this.#byId.clear();
     this.#byResource.clear();
     this.#finished = new Map(finished);
+    this.#unsigned = new Set(unsigned ?? [...running.map(({ id }) => id), ...this.#finished.keys()]);
     for (const operation of running) {
       this.#track(operation);
       const resource = this.#store.get(operation.target.id);

@@ -9,6 +9,7 @@ export type Pace = (typeof PACES)[number];
 
 export interface PaceSettings {
   pace: Pace;
+  /** How long an operation takes at the fixed pace. */
   latencyMs: number;
 }
 

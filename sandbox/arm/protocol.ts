@@ -1,23 +1,18 @@
-import { ArmError, refuse } from "./errors.ts";
+import { Admission, type AdmissionSettings } from "./admission.ts";
+import { ArmError, isThrottle, refuse, replyTo } from "./errors.ts";
 import { Faults } from "./faults.ts";
-import { fullType, parsePath, type ListTarget, type PathTarget } from "./ids.ts";
+import { parsePath, type ListTarget, type PathTarget } from "./ids.ts";
 import { clone } from "./json.ts";
 import type { ReadLag } from "./lag.ts";
-import { NetworkThrottle, type NetworkCall } from "./network-throttle.ts";
+import { checkSignature, signLink } from "./links.ts";
 import type { Operations, AcceptedWrite } from "./operations.ts";
 import { durationMs, retryAfterSeconds, type PaceSettings } from "./pace.ts";
 import { computeProvider, listPage, lookUp, notFound, requireGroup, resourceNotFound } from "./reads.ts";
 import { RequestLog, type LoggedRequest } from "./request-log.ts";
+import { toLoggedRequest, type SimulatorRequest } from "./requests.ts";
+import { checkNoFilledPoolLeftOut } from "./resources/pools.ts";
 import type { ResourceStore } from "./store.ts";
-import { RateLimiter } from "./throttle.ts";
-import { checkPreconditions, planDelete, planPut } from "./writes.ts";
-
-export interface SimulatorRequest {
-  method: string;
-  url: string;
-  headers?: Record<string, string | string[] | undefined>;
-  body?: unknown;
-}
+import { busyError, checkPreconditions, endsAtOnce, planDelete, planPut, type BusyStatus } from "./writes.ts";
 
 export interface SimulatorResponse {
   status: number;
@@ -29,10 +24,12 @@ export interface SimulatorResponse {
   operationMs?: number;
 }
 
-export interface ProtocolSettings extends PaceSettings {
+export interface ProtocolSettings extends PaceSettings, AdmissionSettings {
   pageSize: number;
-  tokenBuckets: boolean;
-  networkLimits: boolean;
+  /** The answer to a write of a resource that has an operation running. */
+  busyStatus: BusyStatus;
+  /** Refuses a load balancer PUT that leaves out a pool with IP members. Such a pool then needs its own DELETE. */
+  poolsNeedDelete: boolean;
 }
 
 interface ProtocolOptions {
@@ -54,50 +51,6 @@ interface Exchange {
 
 type Answer = Pick<SimulatorResponse, "status" | "body" | "operationMs">;
 
-function describe(target: PathTarget | undefined): { type: string; name: string } {
-  switch (target?.kind) {
-    case "resource":
-      return { type: fullType(target), name: target.child ? `${target.name}/${target.child.name}` : target.name };
-    case "list":
-      return { type: target.type, name: "" };
-    case "group":
-      return { type: "resourceGroups", name: target.group };
-    case "compute":
-      return { type: "providers", name: "Microsoft.Compute" };
-    case "operations":
-    case "operationResults":
-      return { type: "operations", name: target.name };
-    default:
-      return { type: "", name: "" };
-  }
-}
-
-function kindOf(method: string, type: string): LoggedRequest["kind"] {
-  if (method !== "GET") return "write";
-  return type === "operations" ? "poll" : "read";
-}
-
-function toLoggedRequest(sent: SimulatorRequest, url: URL, target: PathTarget | undefined, at: number): LoggedRequest {
-  const headers = new Map(
-    Object.entries(sent.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value?.toString()]),
-  );
-  const method = sent.method.toUpperCase();
-  const { type, name } = describe(target);
-  return {
-    at,
-    method,
-    path: url.pathname,
-    type,
-    name,
-    kind: kindOf(method, type),
-    status: 0,
-    caller: /^Bearer (\S.*)$/i.exec(headers.get("authorization") ?? "")?.[1] ?? "",
-    ifMatch: headers.get("if-match"),
-    ifNoneMatch: headers.get("if-none-match"),
-    body: method === "GET" ? undefined : sent.body,
-  };
-}
-
 function setRetryAfter(headers: Record<string, string>, seconds: number): void {
   if (seconds > 0) headers["retry-after"] = String(seconds);
 }
@@ -106,13 +59,12 @@ function setRetryAfter(headers: Record<string, string>, seconds: number): void {
 export class Protocol {
   readonly log = new RequestLog();
   readonly faults = new Faults();
-  readonly throttle = new RateLimiter();
-  readonly networkThrottle: NetworkThrottle;
+  readonly admission: Admission;
   readonly #options: ProtocolOptions;
 
   constructor(options: ProtocolOptions) {
     this.#options = options;
-    this.networkThrottle = new NetworkThrottle(options.store.limits);
+    this.admission = new Admission(options.settings, options.store.limits, options.operations);
   }
 
   /** Returns the request without logging it, so that listeners can see its body before the log may drop it. */
@@ -129,12 +81,8 @@ export class Protocol {
       if (this.faults.losesReply(request)) response.lost = request.lost = true;
     } catch (error) {
       if (!(error instanceof ArmError)) throw error;
-      if (error.retryAfter !== undefined) headers["retry-after"] = String(error.retryAfter);
-      response = {
-        status: error.status,
-        headers,
-        body: { error: { code: error.code, message: error.message, details: error.details } },
-      };
+      const reply = replyTo(error);
+      response = { status: error.status, headers: Object.assign(headers, reply.headers), body: reply.body };
       request.status = error.status;
       request.code = error.code;
       request.detail = error.details[0]?.code;
@@ -145,7 +93,7 @@ export class Protocol {
   }
 
   #answer(exchange: Exchange, target: PathTarget | undefined): Answer {
-    const { url, request } = exchange;
+    const { url, request, headers } = exchange;
     const { method, caller } = request;
     if (!caller)
       throw new ArmError(
@@ -160,10 +108,12 @@ export class Protocol {
       );
     }
     if (!target) refuse("InvalidResourceType", `The simulator does not serve the path '${request.path}'.`);
-    this.#admit(exchange, target);
+    this.admission.admit(target.subscription, request, headers);
     if (method === "GET") {
       this.#checkReachable(request, target);
-      return this.#read(exchange, target);
+      const answer = this.#read(exchange, target);
+      this.admission.countRead(target.subscription, request, answer.body);
+      return answer;
     }
     if (target.kind !== "resource" || (method !== "PUT" && method !== "DELETE")) {
       throw new ArmError(405, "MethodNotAllowed", `The simulator does not serve ${method} of '${request.path}'.`);
@@ -173,24 +123,11 @@ export class Protocol {
       return this.#write(exchange, { method, target, caller });
     } catch (error) {
       // Azure publishes no Event Grid event for a throttled write, or for one to a resource group that does not exist.
-      if (error instanceof ArmError && error.status !== 429 && error.code !== "ResourceGroupNotFound") {
+      if (error instanceof ArmError && !isThrottle(error) && error.code !== "ResourceGroupNotFound") {
         this.#options.onRefusedWrite({ method, target, caller });
       }
       throw error;
     }
-  }
-
-  #admit({ request, headers }: Exchange, target: PathTarget): void {
-    const { settings, operations } = this.#options;
-    const { subscription } = target;
-    if (settings.tokenBuckets) this.throttle.admit(subscription, request, headers);
-    if (!/\/providers\/microsoft\.network\//i.test(request.path)) return;
-    const call: NetworkCall = { subscription, kind: request.kind === "write" ? "writes" : "reads", at: request.at };
-    this.networkThrottle.checkImposed(call);
-    if (!settings.tokenBuckets && !settings.networkLimits) return;
-    this.networkThrottle.admit(call);
-    if (request.kind === "write" && request.type === "publicIPAddresses")
-      this.networkThrottle.admitPublicIpOperation(call, operations.countRunning(subscription, "publicIPAddresses"));
   }
 
   #checkReachable(request: LoggedRequest, target: PathTarget): void {
@@ -233,9 +170,10 @@ export class Protocol {
   }
 
   /** `Azure-AsyncOperation` tells the state in its body, and `Location` in its status code. */
-  #poll({ headers }: Exchange, id: string, inBody: boolean): Answer {
+  #poll({ url, headers }: Exchange, id: string, inBody: boolean): Answer {
     const state = this.#options.operations.status(id);
     if (!state) throw new ArmError(404, "NotFound", `Operation ${id} not found.`);
+    if (this.#options.operations.hasSignedLink(id)) checkSignature(id, url.searchParams);
     if ("running" in state) {
       setRetryAfter(headers, retryAfterSeconds(this.#options.settings, state.running, "poll"));
       return inBody ? { status: 200, body: { status: "InProgress" } } : { status: 202 };
@@ -248,20 +186,27 @@ export class Protocol {
     const { store, operations, settings, lag, random } = this.#options;
     const { method, target } = write;
     checkPreconditions(store, target, request.ifMatch, request.ifNoneMatch);
-    operations.checkIdle(target);
+    const running = operations.runningOn(target.id);
+    if (running) throw busyError(running, settings.busyStatus, retryAfterSeconds(settings, running, "poll"));
+    const before = store.get(target.id);
     const existed = lookUp(store, target) !== undefined;
     const content = method === "PUT" ? planPut(store, target, request.body) : planDelete(store, target);
     if (!content) return { status: 204 };
+    if (settings.poolsNeedDelete) checkNoFilledPoolLeftOut(before, content);
 
-    const operationMs = durationMs(settings, target, random);
-    const { id, due } = operations.start(write, content, request.at + operationMs, this.faults.failure(request));
+    const failure = this.faults.failure(request);
+    const isInstant = method === "PUT" && !failure && endsAtOnce(before, content);
+    const operationMs = isInstant ? 0 : durationMs(settings, target, random);
+    const { id, due } = operations.start(write, content, request.at + operationMs, failure);
+    if (isInstant) operations.finishOn(target.id);
+    else setRetryAfter(headers, retryAfterSeconds(settings, write, "reply"));
     if (!existed && !target.child) lag.noteCreation(target.id, due);
     const region = `/subscriptions/${target.subscription}/providers/Microsoft.Network/locations/${content.location}`;
+    const signature = signLink(id, request.at);
     headers["x-ms-request-id"] = id;
-    headers["azure-asyncoperation"] = this.#link(url, `${region}/operations/${id}`);
-    setRetryAfter(headers, retryAfterSeconds(settings, write, "reply"));
+    headers["azure-asyncoperation"] = this.#link(url, `${region}/operations/${id}`) + signature;
     if (method === "PUT") return { status: existed ? 200 : 201, body: lookUp(store, target), operationMs };
-    headers.location = this.#link(url, `${region}/operationResults/${id}`);
+    headers.location = this.#link(url, `${region}/operationResults/${id}`) + signature;
     return { status: 202, operationMs };
   }
 

@@ -19,6 +19,8 @@ export interface LoggedRequest {
   ifMatch?: string;
   ifNoneMatch?: string;
   body?: unknown;
+  /** The size of the body. */
+  bytes: number;
   /** The caller never got the reply. */
   lost?: true;
 }

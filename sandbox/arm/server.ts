@@ -4,6 +4,7 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import type { AddressInfo } from "node:net";
 import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
+import { controlFaults, FAULTS_PATH } from "./control.ts";
 import { ArmSimulator, type SimulatorOptions, type SimulatorSnapshot } from "./simulator.ts";
 
 export interface ArmServerOptions extends Pick<
@@ -81,12 +82,8 @@ async function serve(
   response: ServerResponse,
 ): Promise<void> {
   const body = parseBody(await text(request));
-  const answer = simulator.handle({
-    method: request.method ?? "GET",
-    url: origin + request.url,
-    headers: request.headers,
-    body,
-  });
+  const sent = { method: request.method ?? "GET", url: origin + request.url, headers: request.headers, body };
+  const answer = request.url === FAULTS_PATH ? controlFaults(simulator, sent) : simulator.handle(sent);
   if (answer.lost) response.destroy();
   else reply(response, answer.status, answer.headers, answer.body);
 }

@@ -1,6 +1,6 @@
 import { resourceEvent, type ResourceEvent } from "./events.ts";
 import type { Fault, InjectedFault } from "./faults.ts";
-import { groupId, parentId, parseResourceId, type ResourceTarget, type ResourceType } from "./ids.ts";
+import { backReference, groupId, parentId, parseResourceId, type ResourceTarget, type ResourceType } from "./ids.ts";
 import {
   children,
   clone,
@@ -12,19 +12,20 @@ import {
   type StoredResource,
 } from "./json.ts";
 import { ReadLag } from "./lag.ts";
-import type { CallKind } from "./network-throttle.ts";
+import type { CallKind, ThrottleCode } from "./network-throttle.ts";
 import { Operations, type OperationError, type OperationsSnapshot, type AcceptedWrite } from "./operations.ts";
 import type { Pace } from "./pace.ts";
-import { Protocol, type SimulatorRequest, type SimulatorResponse } from "./protocol.ts";
+import { Protocol, type ProtocolSettings, type SimulatorResponse } from "./protocol.ts";
 import { lookUp, notFound, requireGroup } from "./reads.ts";
 import type { LoggedRequest, RequestLog } from "./request-log.ts";
+import type { SimulatorRequest } from "./requests.ts";
 import { normalLocation } from "./resources/checks.ts";
 import { FRONTENDS } from "./resources/frontends.ts";
 import { stamp, type ProvisioningState } from "./resources/index.ts";
-import { checkOneKindOfMember, NIC_MEMBERS, POOLS } from "./resources/pools.ts";
+import { POOLS, withNicMembers } from "./resources/pools.ts";
 import { withChosenAddress } from "./resources/public-ip.ts";
 import { DEFAULT_LIMITS, ResourceStore, type Group, type ArmLimits } from "./store.ts";
-import { planDelete, planPut } from "./writes.ts";
+import { planDelete, planPut, type BusyStatus } from "./writes.ts";
 
 export { ArmError } from "./errors.ts";
 export type {
@@ -42,19 +43,11 @@ export type {
 /** The caller that the out-of-band helpers act as. */
 const OTHER_CALLER = "someone-else";
 
-export interface SimulatorOptions {
+export interface SimulatorOptions extends Partial<ProtocolSettings> {
   now: () => number;
   random: () => number;
   /** The origin of operation and page links. Default: that of the request. */
   baseUrl?: string;
-  pace?: Pace;
-  /** How long an operation takes at the fixed pace. */
-  latencyMs?: number;
-  pageSize?: number;
-  /** ARM's token buckets, and with them `networkLimits`. */
-  tokenBuckets?: boolean;
-  /** Microsoft.Network throttles a subscription that exceeds the call limits in `limits`. */
-  networkLimits?: boolean;
   onEvent?: (event: ResourceEvent) => void;
   /** Called after any call that changed what `snapshot` gives. */
   onChange?: () => void;
@@ -69,12 +62,14 @@ export interface SimulatorSnapshot {
 }
 
 /** Azure Resource Manager for load balancers: synchronous, with no I/O, timer or clock of its own. */
-export class ArmSimulator {
+export class ArmSimulator implements ProtocolSettings {
   pace: Pace;
   latencyMs: number;
   pageSize: number;
   tokenBuckets: boolean;
   networkLimits: boolean;
+  busyStatus: BusyStatus;
+  poolsNeedDelete: boolean;
   readonly lag: ReadLag;
   readonly #options: SimulatorOptions;
   readonly #store: ResourceStore;
@@ -90,6 +85,8 @@ export class ArmSimulator {
     this.pageSize = options.pageSize ?? 100;
     this.tokenBuckets = options.tokenBuckets ?? false;
     this.networkLimits = options.networkLimits ?? false;
+    this.busyStatus = options.busyStatus ?? 429;
+    this.poolsNeedDelete = options.poolsNeedDelete ?? false;
     this.lag = new ReadLag(options.random);
     this.#options = options;
     this.#store = new ResourceStore(options.random);
@@ -153,8 +150,8 @@ export class ArmSimulator {
   }
 
   /** Starts Microsoft.Network's throttle, whatever has been counted. Zero seconds ends one that was started so. */
-  throttleNetwork(seconds: number, kind: CallKind = "writes"): void {
-    this.#protocol.networkThrottle.impose(kind, this.#options.now() + seconds * 1000);
+  throttleNetwork(seconds: number, kind: CallKind = "writes", code: ThrottleCode = "RetryableError"): void {
+    this.#protocol.admission.network.impose(kind, this.#options.now() + seconds * 1000, code);
   }
 
   /** Removes what `inject` added. */
@@ -210,18 +207,19 @@ export class ArmSimulator {
 
   /** Sets the NIC members of a pool, which in Azure come from writes to the network interfaces. */
   setNicMembers(poolId: string, ipConfigurationIds: string[]): void {
-    this.#setBackReferences(poolId, POOLS, NIC_MEMBERS, ipConfigurationIds);
+    this.#amendChild(poolId, POOLS, (pool, balancer) => withNicMembers(balancer, pool, ipConfigurationIds));
   }
 
   attachPrivateLinkService(frontendId: string, serviceId: string): void {
-    this.#setBackReferences(frontendId, FRONTENDS, "privateLinkServices", [serviceId]);
+    const privateLinkServices = [backReference(serviceId)];
+    this.#amendChild(frontendId, FRONTENDS, (frontend) => withProperties(frontend, { privateLinkServices }));
     const { location } = this.#store.get(parseResourceId(parentId(frontendId)).id)!;
     this.put(serviceId, { location, properties: { loadBalancerFrontendIpConfigurations: [{ id: frontendId }] } });
   }
 
   detachPrivateLinkService(frontendId: string): void {
     for (const { id } of children(this.#store.getChild(frontendId, FRONTENDS), "privateLinkServices")) this.remove(id);
-    this.#setBackReferences(frontendId, FRONTENDS, "privateLinkServices", []);
+    this.#amendChild(frontendId, FRONTENDS, (frontend) => withProperties(frontend, { privateLinkServices: undefined }));
   }
 
   /** Forgets groups, resources, operations, faults, requests and changed limits. Old addresses and ETags do not return. */
@@ -229,8 +227,7 @@ export class ArmSimulator {
     this.#store.clear();
     Object.assign(this.#store.limits, DEFAULT_LIMITS);
     this.#operations.restore({ running: [], finished: [] });
-    this.#protocol.throttle.clear();
-    this.#protocol.networkThrottle.clear();
+    this.#protocol.admission.clear();
     this.lag.clear();
     this.clearFaults();
     this.log.clear();
@@ -273,13 +270,16 @@ export class ArmSimulator {
     this.#announce();
   }
 
-  #setBackReferences(childId: string, list: string, field: string, ids: string[]): void {
+  #amendChild(
+    childId: string,
+    list: string,
+    amend: (child: StoredChild, balancer: StoredResource) => StoredChild,
+  ): void {
     const target = this.#takeTurn(parentId(childId));
     const balancer = this.#store.get(target.id);
     const before = this.#store.getChild(childId, list);
     if (!balancer || !before) throw new Error(`There is no entry ${childId} in ${list}.`);
-    const after = withProperties(before, { [field]: ids.length > 0 ? ids.map((id) => ({ id })) : undefined });
-    checkOneKindOfMember(after);
+    const after = amend(before, balancer);
     const entries = children(balancer, list).map((child) => (same(child.id, childId) ? after : child));
     const state = balancer.properties.provisioningState as ProvisioningState;
     this.#store.set(stamp(target.type, withProperties(balancer, { [list]: entries }), this.#store.etag(), state));

@@ -10,8 +10,12 @@ export interface ArmLimits {
   securityAddresses: number;
   /** The quota of public IPs per subscription and region. */
   publicIps: number;
-  /** Microsoft.Network's throttle: calls per subscription in five minutes, and public IP operations at once. */
+  /** The same for those with a static address. */
+  staticPublicIps: number;
+  requestBytes: number;
+  /** Microsoft.Network's throttle: calls and bytes read in five minutes, and public IP operations at once. */
   networkReads: number;
+  networkReadBytes: number;
   networkWrites: number;
   publicIpOperations: number;
 }
@@ -24,7 +28,10 @@ export const DEFAULT_LIMITS: Readonly<ArmLimits> = {
   securityRules: 1000,
   securityAddresses: 4000,
   publicIps: Infinity,
+  staticPublicIps: Infinity,
+  requestBytes: 4 * 1024 * 1024,
   networkReads: 10_000,
+  networkReadBytes: Infinity,
   networkWrites: 1000,
   publicIpOperations: 50,
 };

@@ -1,8 +1,10 @@
-import { ArmError, refuse } from "./errors.ts";
+import { ArmError, refuse, retryable } from "./errors.ts";
 import { fullId, fullType, type ResourceTarget } from "./ids.ts";
-import { clone, isObject, type StoredResource } from "./json.ts";
+import { children, clone, isObject, type StoredResource } from "./json.ts";
+import type { AsyncOperation } from "./operations.ts";
 import { lookUp, notFound } from "./reads.ts";
 import { readResource } from "./resources/checks.ts";
+import { FRONTENDS } from "./resources/frontends.ts";
 import { HANDLERS } from "./resources/index.ts";
 import { withPool } from "./resources/load-balancer.ts";
 import { checkPoolDeletable, POOLS } from "./resources/pools.ts";
@@ -19,12 +21,42 @@ export function checkPreconditions(
   const exists = lookUp(store, target) !== undefined;
   const matches = (header: string): boolean => (header === "*" ? exists : header === etag);
   if (ifMatch !== undefined && !matches(ifMatch)) {
-    const message = `Precondition failed: etag ${ifMatch} does not match that of resource ${fullId(target)}.`;
-    throw new ArmError(412, "PreconditionFailed", message);
+    const message = `Etag ${ifMatch} in the If-Match header does not match etag ${etag ?? "(none)"} of resource ${fullId(target)}.`;
+    const details = [{ code: "PreconditionFailedEtagMismatch", message }];
+    throw new ArmError(412, "PreconditionFailed", "Precondition failed.", { details });
   }
   if (ifNoneMatch !== undefined && matches(ifNoneMatch)) {
     throw new ArmError(412, "PreconditionFailed", `Precondition failed: resource ${fullId(target)} already exists.`);
   }
+}
+
+/** Azure documents the 429 for a resource that is busy, and is known to give the 409 too. */
+export type BusyStatus = 409 | 429;
+
+export function busyError(running: AsyncOperation, status: BusyStatus, retryAfter: number): ArmError {
+  const message = `Another operation on this or dependent resource is in progress. Operation ${running.id} is updating resource ${fullId(running.target)}.`;
+  if (status === 409) return new ArmError(409, "AnotherOperationInProgress", message);
+  return retryable({ code: "RetryableErrorDueToAnotherOperation", message }, retryAfter || undefined);
+}
+
+/** Whether Azure has finished a PUT by the time it replies: one that changes nothing, or nothing that carries traffic. */
+export function endsAtOnce(before: StoredResource | undefined, after: StoredResource): boolean {
+  if (before && before.properties.provisioningState !== "Succeeded") return false;
+  if (before && isSameContent(before, after)) return true;
+  const isBare = (balancer: StoredResource | undefined): boolean =>
+    children(balancer, POOLS).length === 0 &&
+    children(balancer, FRONTENDS).every(({ properties }) => !properties.subnet);
+  return after.type === "Microsoft.Network/loadBalancers" && isBare(before) && isBare(after);
+}
+
+function isSameContent(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a) && Array.isArray(b))
+    return a.length === b.length && a.every((one, i) => isSameContent(one, b[i]));
+  if (!isObject(a) || !isObject(b)) return false;
+  return Object.keys({ ...a, ...b }).every(
+    (key) => key === "etag" || key === "provisioningState" || isSameContent(a[key], b[key]),
+  );
 }
 
 function checkWritable(target: ResourceTarget): void {

@@ -2,6 +2,7 @@
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { findProgram, findTools } from "../../scripts/setup/index.mjs";
+import { FAULTS_PATH } from "../arm/control.ts";
 import { applyExamples, progressOf, readExamples, type ExamplesStatus } from "./examples.ts";
 import { KubeClient, type RawObject } from "./kube-client.ts";
 import { warningPrinter } from "./log-lines.ts";
@@ -100,6 +101,7 @@ function howToUse(stack: Stack, kept: boolean): string {
     "",
     ...others.map(([name, file]) => `Cluster ${name}: ${file}`),
     `Status: ${status}`,
+    ...(stack.simulator ? [`Faults: ${stack.armUrl}${FAULTS_PATH} (see docs/simulator.md)`] : []),
     `Logs:   ${join(stack.dir, "logs")}`,
     `State:  ${stack.dir}${kept ? "" : " (removed on exit; --dir keeps it)"}`,
     "",

@@ -4,6 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import { ensureTools, type ClusterTools } from "../../scripts/setup/index.mjs";
 import { parseConfig } from "../../shared/config/config.ts";
 import { seedNetwork } from "../arm/seed.ts";
+import type { Pace } from "../arm/pace.ts";
 import { startArmServer, type ArmServer } from "../arm/server.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
 import { startEventGrid, type EventGrid } from "../event-grid/server.ts";
@@ -26,6 +27,7 @@ export interface StackOptions {
   kubeconfig?: string | undefined;
   armUrl?: string | undefined;
   armLatencyMs?: number;
+  armPace?: Pace;
   /** Switches on ARM's rate limits in the simulator. */
   armTokenBuckets?: boolean;
   /** Keeps the state. Without it, a folder under `tempParent` is used and removed. */
@@ -243,7 +245,7 @@ export class Stack {
   }
 
   async #startAzure(): Promise<void> {
-    const { armUrl, armLatencyMs = 0, armTokenBuckets = false } = this.#options;
+    const { armUrl, armPace, armLatencyMs = 0, armTokenBuckets = false } = this.#options;
     this.eventGrid = await startEventGrid({
       endpoints: () => this.hosts.endpoints,
       webhookKey: this.hosts.eventGridKey,
@@ -251,6 +253,7 @@ export class Stack {
     });
     if (armUrl !== undefined) return;
     this.#armServer = await startArmServer({
+      pace: armPace,
       latencyMs: armLatencyMs,
       tokenBuckets: armTokenBuckets,
       ...(this.#state.temporary ? {} : { stateFile: join(this.dir, "arm.json") }),

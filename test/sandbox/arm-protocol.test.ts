@@ -38,7 +38,7 @@ describe("requests", () => {
     const { resourceTypes } = send("GET", "/subscriptions/sub/providers/Microsoft.Compute").body;
     expect(resourceTypes.find((type) => type.resourceType === "virtualMachines").zoneMappings).toContainEqual({
       location: "East US",
-      zones: ["1", "2", "3"],
+      zones: ["3", "1", "2"],
     });
   });
 
@@ -108,7 +108,7 @@ describe("writes", () => {
     expect([headers["retry-after"], sim.nextDue(), body.properties.ipAddress]).toEqual(["1", 1500, undefined]);
     wait(1499);
     expect([poll(), state(sim, IP), events.length]).toEqual(["InProgress", "Updating", 0]);
-    expect(outcome(send("DELETE", IP))).toEqual([409, "AnotherOperationInProgress"]);
+    expect(outcome(send("DELETE", IP))).toEqual([429, "RetryableError"]);
     wait(1);
     expect([poll(), state(sim, IP), sim.nextDue()]).toEqual(["Succeeded", "Succeeded", undefined]);
     expect(send("DELETE", IP).status).toBe(202);
@@ -139,7 +139,7 @@ describe("writes", () => {
     const { headers } = send("PUT", LB, balancer());
     const next = createAzure();
     next.sim.restore(JSON.parse(JSON.stringify(sim.snapshot())));
-    expect(verdict(() => next.sim.put(`${LB}2`, body))).toBe("PrivateIPAddressInUse");
+    expect(verdict(() => next.sim.put(`${LB}2`, body))).toBe("PrivateIPAddressIsAllocated");
     next.wait(1000);
     expect(next.send("GET", headers["azure-asyncoperation"]).body.status).toBe("Succeeded");
     expect(verdict(() => next.sim.put(`${LB}2`, body))).toBe("accepted");
@@ -196,7 +196,13 @@ describe("token buckets", () => {
     const { send, wait } = createAzure({ tokenBuckets: true });
     const put = () => send("PUT", IP, publicIp());
     expect(times(200, put)[0].headers["x-ms-ratelimit-remaining-subscription-writes"]).toBe("199");
-    expect(put()).toMatchObject({ status: 429, headers: { "retry-after": "1" } });
+    expect(put()).toMatchObject({
+      status: 429,
+      headers: { "retry-after": "1" },
+      body: {
+        error: { code: "SubscriptionRequestsThrottled", message: expect.stringContaining("publicIPAddresses/write") },
+      },
+    });
     expect(send("GET", IP).status).toBe(200);
     wait(1000);
     expect(times(11, put).filter(({ status }) => status === 200)).toHaveLength(10);
@@ -209,7 +215,11 @@ describe("token buckets", () => {
       return send("PUT", IP, publicIp());
     };
     expect(times(1000, put).filter(({ status }) => status === 429)).toEqual([]);
-    expect(put()).toMatchObject({ status: 429, headers: { "retry-after": "200" } });
+    expect(put()).toMatchObject({
+      status: 429,
+      headers: { "retry-after": "200" },
+      body: { error: { code: "RetryableError", details: [{ code: "RetryableErrorDueToTooManyCalls" }] } },
+    });
     wait(200_000);
     expect(put().status).toBe(200);
   });

@@ -95,7 +95,11 @@ describe("a load balancer", () => {
     ["no path on an HTTP probe", "ProbeRequestPathIsNotValid", { probes: [probe({ protocol: "Http" })] }],
     ["an address outside the subnet", "PrivateIPAddressNotInSubnet", frontends(pinned("a", "10.225.0.9"))],
     ["a reserved address", "PrivateIPAddressInReservedRange", frontends(pinned("a", "10.224.0.3"))],
-    ["one address twice", "PrivateIPAddressInUse", frontends(pinned("a", "10.224.0.9"), pinned("b", "10.224.0.9"))],
+    [
+      "one address twice",
+      "MultipleIpConfigsRequestSamePrivateIpAddress",
+      frontends(pinned("a", "10.224.0.9"), pinned("b", "10.224.0.9")),
+    ],
     ["600 frontends", "accepted", frontends(...times(600, (n) => privateFrontend(`f${n}`)))],
     [
       "601 frontends",
@@ -117,7 +121,9 @@ describe("a load balancer", () => {
     const free = sim.put(IP, publicIp());
     send("PUT", LB, body);
     const attached = sim.get(IP);
-    expect(attached.properties.ipConfiguration).toEqual({ id: `${LB}/frontendIPConfigurations/front` });
+    expect(attached.properties.ipConfiguration).toEqual({
+      id: id("loadBalancers/LB/frontendIPConfigurations/FRONT").replace("/rg/", "/RG/"),
+    });
     wait(1000);
     send("DELETE", LB);
     expect(verdict(() => sim.put(LB2, body))).toBe("PublicIPReferencedByMultipleIPConfigs");
@@ -144,7 +150,7 @@ describe("a load balancer", () => {
     const put = (lb, ...list) => addresses(sim.put(lb, balancer(frontends(...list))));
     expect(put(LB, privateFrontend("a"), pinned("b", "10.224.0.4"))).toEqual(["10.224.0.5", "10.224.0.4"]);
     expect(put(LB, privateFrontend("c"), privateFrontend("A"))).toEqual(["10.224.0.6", "10.224.0.5"]);
-    expect(verdict(() => put(LB2, pinned("x", "10.224.0.5")))).toBe("PrivateIPAddressInUse");
+    expect(verdict(() => put(LB2, pinned("x", "10.224.0.5")))).toBe("PrivateIPAddressIsAllocated");
     expect(put(LB2, privateFrontend("x"), privateFrontend("y", { privateIPAddressVersion: "IPv6" }))).toEqual([
       "10.224.0.4",
       "fd00:224::4",
@@ -234,7 +240,7 @@ describe("a pool", () => {
     expect(verdict(() => sim.remove(POOL))).toBe("LoadBalancerBackendAddressPoolInUse");
     sim.put(LB, balancer());
     sim.setNicMembers(POOL, [id("networkInterfaces/nic/ipConfigurations/one")]);
-    expect(verdict(() => sim.put(POOL, pool("10.224.1.1")))).toBe("BackendAddressPoolCannotMixNicAndIpMembers");
+    expect(verdict(() => sim.put(POOL, pool("10.224.1.1")))).toBe("ModificationOfNICIpConfigBackendPoolNotSupported");
     expect(verdict(() => sim.put(LB, balancer({ backendAddressPools: [] })))).toBe(
       "LoadBalancerBackendAddressPoolInUse",
     );
@@ -334,7 +340,7 @@ describe("a security group", () => {
     ["4,000 sources", "accepted", [from(...hosts(4000))]],
     [
       "4,001 sources in all",
-      "SecurityRuleAddressPrefixCountLimitReached",
+      "SecurityRuleAddressesOrPortsPerSecurityGroupLimitReached",
       [from(...hosts(4000)), securityRule({ priority: 501 }, "b")],
     ],
     ["1,001 rules", "SecurityRuleCountLimitReached", times(1001, (n) => securityRule({ priority: 100 + n }, `r${n}`))],

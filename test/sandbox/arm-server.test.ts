@@ -2,10 +2,12 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { NetworkManagementClient } from "@azure/arm-network";
-import { expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { seedNetwork } from "../../sandbox/arm/seed.ts";
 import { startArmServer } from "../../sandbox/arm/server.ts";
-import { IP, LB, publicIp, SEED, VNET } from "./arm-fixture.ts";
+import { balancer, IP, LB, publicIp, SEED, VNET } from "./arm-fixture.ts";
+
+const AUTHORIZED = { authorization: "Bearer berth" };
 
 async function start(options = {}) {
   const server = await startArmServer(options);
@@ -14,7 +16,7 @@ async function start(options = {}) {
   const put = (path, body) =>
     fetch(`${server.url}${path}?api-version=1`, {
       method: "PUT",
-      headers: { authorization: "Bearer berth" },
+      headers: AUTHORIZED,
       body: JSON.stringify(body),
     });
   return { ...server, put };
@@ -115,4 +117,61 @@ test("a damaged state file is refused by name", async () => {
   const file = stateFile();
   writeFileSync(file, "{");
   await expect(startArmServer({ stateFile: file })).rejects.toThrow(file);
+});
+
+test("the size of a request is that of the bytes sent", async () => {
+  const { url } = await start();
+  const body = JSON.stringify(publicIp()).padEnd(4_194_305);
+  const response = await fetch(`${url}${IP}?api-version=1`, { method: "PUT", headers: AUTHORIZED, body });
+  expect([response.status, (await response.json()).error.code]).toEqual([413, "RequestContentTooLarge"]);
+});
+
+describe("faults over HTTP", () => {
+  const order = (url, body, method = "POST", headers = AUTHORIZED) =>
+    fetch(`${url}/simulator/faults`, { method, headers, body: JSON.stringify(body) });
+
+  test.each([
+    [{ fault: "throttle", seconds: 240 }, "RetryableError"],
+    [{ fault: "lock", scope: "/subscriptions/sub" }, "ScopeLocked"],
+    [{ fault: "denyAssignment", scope: LB }, "DenyAssignmentAuthorizationFailed"],
+    [{ fault: "missingJoinPermission", scope: VNET }, "LinkedAuthorizationFailed"],
+    [{ fault: "refuse", status: 400, code: "Mine", type: "loadBalancers", name: "LB" }, "Mine"],
+  ])("%j refuses a write until the faults are removed", async (fault, code) => {
+    const { url, put } = await start();
+    expect((await order(url, fault)).status).toBe(204);
+    expect((await (await put(LB, balancer())).json()).error.code).toBe(code);
+    expect((await order(url, undefined, "DELETE")).status).toBe(204);
+    expect((await put(LB, balancer())).status).toBe(201);
+  });
+
+  test("fail an operation, lose a reply and make reads lag", async () => {
+    const { url, put, simulator } = await start();
+    await order(url, { fault: "fail", type: "loadBalancers", times: 1 });
+    await order(url, { fault: "loseReply", name: "ip", times: 1 });
+    await order(url, { fault: "lag", chance: 1, seconds: 3600 });
+    await expect(put(IP, publicIp())).rejects.toThrow("fetch failed");
+    await put(LB, balancer());
+    expect([IP, LB].map((path) => simulator.get(path).properties.provisioningState)).toEqual(["Succeeded", "Failed"]);
+    const read = async () => (await fetch(`${url}${IP}?api-version=1`, { headers: AUTHORIZED })).status;
+    expect(await read()).toBe(404);
+    await order(url, undefined, "DELETE");
+    expect(await read()).toBe(200);
+  });
+
+  test.each([
+    [{ fault: "flood" }, /^fault: .*throttle/],
+    [{ fault: "throttle" }, /^seconds: /],
+    [{ fault: "lock", scope: "rg" }, /^scope: must be an id/],
+    [{ fault: "fail", time: 1 }, /"time"/],
+    ["text", /^The JSON body: .*object/],
+  ])("%j is refused with its cause", async (fault, cause) => {
+    const response = await order((await start()).url, fault);
+    expect([response.status, (await response.json()).error.message]).toEqual([400, expect.stringMatching(cause)]);
+  });
+
+  test("need an Authorization header", async () => {
+    const { url, put } = await start();
+    expect((await order(url, { fault: "throttle", seconds: 60 }, "POST", {})).status).toBe(401);
+    expect((await put(IP, publicIp())).status).toBe(201);
+  });
 });

@@ -85,6 +85,27 @@ describe("Microsoft.Network's throttle", () => {
     expect(send("PUT", IP, publicIp()).status).toBe(201);
   });
 
+  test("can come under the other outer code that is reported for it", () => {
+    const { sim, send } = createAzure();
+    sim.throttleNetwork(5, "writes", "TooManyRequests");
+    const { error } = send("DELETE", IP).body;
+    expect(error).toMatchObject({ code: "TooManyRequests", details: [{ code: "RetryableErrorDueToTooManyCalls" }] });
+  });
+
+  test("also limits the bytes read in five minutes, once given a number", () => {
+    const { sim, send, wait } = createAzure({ networkLimits: true });
+    sim.limits.networkReadBytes = 1.5 * JSON.stringify(sim.get(NSG)).length;
+    expect(times(2, () => send("GET", NSG).status)).toEqual([200, 200]);
+    wait(100_000);
+    expect(send("GET", NSG)).toMatchObject({
+      status: 429,
+      headers: { "retry-after": "200" },
+      body: { error: { code: "RetryableError", details: [{ code: "RetryableErrorDueTooHighReadDataSize" }] } },
+    });
+    wait(200_000);
+    expect(send("GET", NSG).status).toBe(200);
+  });
+
   test("of reads refuses polls too, but not what other providers serve", () => {
     const { sim, send } = createAzure();
     sim.throttleNetwork(30, "reads");

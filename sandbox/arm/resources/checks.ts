@@ -1,9 +1,10 @@
-import { ArmError, refuse, refuseFormat } from "../errors.ts";
+import { ArmError, refuse, refuseFormat, retryable } from "../errors.ts";
 import type { ResourceTarget } from "../ids.ts";
 import { isObject, items, same, text, type StoredChild, type Json, type StoredResource } from "../json.ts";
 import type { ResourceStore } from "../store.ts";
 
-export const ZONES: readonly string[] = ["1", "2", "3"];
+/** In the order that Azure gives them. */
+export const ZONES: readonly string[] = ["3", "1", "2"];
 
 export function normalLocation(location: string): string {
   return location.replaceAll(" ", "").toLowerCase();
@@ -82,7 +83,8 @@ export function readChildren(parent: StoredChild, list: string): StoredChild[] {
   });
 }
 
-export function checkZones(desired: StoredChild, existing: StoredChild | undefined): void {
+/** Checks the zones, and gives them back in Azure's order. */
+export function readZones(desired: StoredChild, existing: StoredChild | undefined): string[] | undefined {
   const zones = array(desired.zones, "zones", desired.id);
   if (!zones.every((zone) => ZONES.includes(text(zone)))) {
     refuse("InvalidAvailabilityZone", `Resource ${desired.id} has invalid zones ${JSON.stringify(zones)}.`);
@@ -94,6 +96,7 @@ export function checkZones(desired: StoredChild, existing: StoredChild | undefin
       `Resource ${desired.id} has an existing availability zone constraint '${before}' and the request has '${after}', which do not match. Zones cannot be added, updated or removed once the resource is created.`,
     );
   }
+  return desired.zones ? ZONES.filter((zone) => zones.includes(zone)) : undefined;
 }
 
 function checkTags(value: unknown, id: string): void {
@@ -148,8 +151,8 @@ export function readSku(desired: StoredResource, existing: StoredResource | unde
 export function checkProvisioned(referenced: StoredResource, from: string): void {
   const state = text(referenced.properties.provisioningState);
   if (state === "Succeeded") return;
-  refuse(
-    "ReferencedResourceNotProvisioned",
-    `Cannot proceed with operation because resource ${referenced.id} used by resource ${from} is not in Succeeded state. Resource is in ${state} state.`,
-  );
+  const code = "ReferencedResourceNotProvisioned";
+  const message = `Cannot proceed with operation because resource ${referenced.id} used by resource ${from} is not in Succeeded state. Resource is in ${state} state.`;
+  if (state === "Failed") refuse(code, message);
+  throw retryable({ code, message });
 }

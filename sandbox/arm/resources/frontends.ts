@@ -1,6 +1,6 @@
 import { FAMILIES, type IpVersion } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
-import { parentId } from "../ids.ts";
+import { backReference, parentId } from "../ids.ts";
 import {
   byId,
   children,
@@ -13,7 +13,7 @@ import {
   type StoredResource,
 } from "../json.ts";
 import type { ResourceStore } from "../store.ts";
-import { checkLimit, checkProvisioned, checkZones, choice, readChildren } from "./checks.ts";
+import { checkLimit, checkProvisioned, choice, readChildren, readZones } from "./checks.ts";
 import { PrivateAddresses } from "./private-addresses.ts";
 
 export const FRONTENDS = "frontendIPConfigurations";
@@ -71,12 +71,17 @@ function withDefaults(frontend: StoredChild, before: StoredChild | undefined): S
       `Frontend ${frontend.id} references a public IP address, so it cannot have zones of its own.`,
     );
   }
-  checkZones(frontend, before);
-  return withProperties(frontend, {
-    privateIPAllocationMethod: choice(frontend, "privateIPAllocationMethod", ["Dynamic", "Static"], "Dynamic"),
-    privateIPAddressVersion: subnet ? choice(frontend, "privateIPAddressVersion", FAMILIES, "IPv4") : undefined,
-    privateLinkServices: before?.properties.privateLinkServices,
-  });
+  return withProperties(
+    { ...frontend, zones: readZones(frontend, before) },
+    {
+      // Of a whole resource sent in place of a reference, Azure keeps only the id.
+      subnet: subnet ? { id: refId(subnet) } : undefined,
+      publicIPAddress: publicIPAddress ? { id: refId(publicIPAddress) } : undefined,
+      privateIPAllocationMethod: choice(frontend, "privateIPAllocationMethod", ["Dynamic", "Static"], "Dynamic"),
+      privateIPAddressVersion: subnet ? choice(frontend, "privateIPAddressVersion", FAMILIES, "IPv4") : undefined,
+      privateLinkServices: before?.properties.privateLinkServices,
+    },
+  );
 }
 
 function checkPublicIps(store: ResourceStore, balancer: StoredResource, frontends: StoredChild[]): void {
@@ -121,7 +126,7 @@ export function familyOf(store: ResourceStore, { properties }: StoredChild): IpV
 function setUser(store: ResourceStore, publicIpId: string, frontendId: string): void {
   const publicIp = store.get(publicIpId);
   if (!publicIp || same(refId(publicIp.properties.ipConfiguration), frontendId)) return;
-  const ipConfiguration = frontendId ? { id: frontendId } : undefined;
+  const ipConfiguration = frontendId ? backReference(frontendId) : undefined;
   store.amend(withProperties({ ...publicIp, etag: store.etag() }, { ipConfiguration }));
 }
 

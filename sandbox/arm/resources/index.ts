@@ -3,6 +3,8 @@ import { children, type StoredChild, type Json, type StoredResource } from "../j
 import type { ResourceStore } from "../store.ts";
 import { BALANCER_LISTS, buildLoadBalancer, checkBalancerDeletable } from "./load-balancer.ts";
 import { buildNetwork } from "./network.ts";
+import { MEMBERS, POOLS } from "./pools.ts";
+import { buildPrivateLinkService } from "./private-link.ts";
 import { buildPrefix, buildPublicIp, checkPrefixDeletable, checkPublicIpDeletable } from "./public-ip.ts";
 import { buildSecurityGroup } from "./security-group.ts";
 
@@ -28,7 +30,7 @@ export const HANDLERS: Record<ResourceType, ResourceHandler> = {
   },
   publicIPPrefixes: { build: buildPrefix, checkDeletable: checkPrefixDeletable, childLists: [] },
   networkSecurityGroups: { build: buildSecurityGroup, childLists: ["securityRules", "defaultSecurityRules"] },
-  privateLinkServices: { build: (_, desired) => desired, childLists: [] },
+  privateLinkServices: { build: (_, desired) => buildPrivateLinkService(desired), childLists: ["ipConfigurations"] },
   virtualNetworks: { build: (_, desired) => buildNetwork(desired), childLists: ["subnets"] },
 };
 
@@ -47,5 +49,6 @@ export function stamp(
   const stamped = mark(resource);
   const properties: Json = stamped.properties;
   for (const list of HANDLERS[type].childLists) properties[list] = children(resource, list).map(mark);
+  for (const pool of children(stamped, POOLS)) pool.properties[MEMBERS] = children(pool, MEMBERS).map(mark);
   return stamped;
 }

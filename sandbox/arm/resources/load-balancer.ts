@@ -16,7 +16,7 @@ import {
 import type { ResourceStore } from "../store.ts";
 import { checkLimit, checkName, object, readChildren, readSku } from "./checks.ts";
 import { buildFrontends, checkFrontendRemovable, familyOf, FRONTENDS } from "./frontends.ts";
-import { buildInlinePool, buildPool, checkPoolRemovable, checkRulesPerBackend, MEMBERS, POOLS } from "./pools.ts";
+import { buildInlinePool, buildPool, checkPoolRemovable, checkRulesPerBackend, ipMembers, POOLS } from "./pools.ts";
 import {
   buildNatRule,
   buildOutboundRule,
@@ -176,9 +176,7 @@ function checkRuleSuitsFrontend(rule: StoredChild, frontend: StoredChild, family
 }
 
 function checkOneFamily(pool: StoredChild, rules: StoredChild[], families: Map<StoredChild, IpVersion>): void {
-  const used = new Set(
-    children(pool, MEMBERS).map(({ properties }) => parseAddress(text(properties.ipAddress))?.family),
-  );
+  const used = new Set(ipMembers(pool).map(({ properties }) => parseAddress(text(properties.ipAddress))?.family));
   for (const rule of rules) {
     if (used.add(families.get(rule)).size === 1) continue;
     refuse(

@@ -1,12 +1,23 @@
 import { canonical, parseAddress } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
-import { children, refId, refKey, same, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
+import { backReference } from "../ids.ts";
+import {
+  byId,
+  children,
+  refId,
+  refKey,
+  same,
+  text,
+  withProperties,
+  type StoredChild,
+  type StoredResource,
+} from "../json.ts";
 import type { ResourceStore } from "../store.ts";
 import { checkLimit, readChildren } from "./checks.ts";
 
 export const POOLS = "backendAddressPools";
 export const MEMBERS = "loadBalancerBackendAddresses";
-export const NIC_MEMBERS = "backendIPConfigurations";
+const NIC_MEMBERS = "backendIPConfigurations";
 const ADMIN_STATES = ["None", "Up", "Down"];
 const RULE_LISTS = ["loadBalancingRules", "inboundNatRules", "outboundRules"] as const;
 
@@ -29,7 +40,11 @@ export function buildPool(
   before: StoredChild | undefined,
 ): StoredChild {
   checkNetwork(store, pool, pool.id);
-  const members = readChildren(pool, MEMBERS);
+  const sent = readChildren(pool, MEMBERS);
+  checkNicMembersUnchanged(pool, sent, before);
+  const members = sent
+    .filter((member) => !nicOf(member))
+    .map((member) => withProperties(member, { inboundNatRulesPortMapping: [] }));
   checkLimit(members.length, store.limits.poolMembers, "BackendAddressPoolSizeLimitReached", "members", pool.id);
   if (members.length > 0 && balancer.sku?.name !== "Standard") {
     refuse(
@@ -45,15 +60,61 @@ export function buildPool(
       refuse("DuplicateBackendAddressInPool", `Pool ${pool.id} has IP address ${address} twice.`);
     addresses.add(address);
   }
-  const built = withProperties(pool, { [MEMBERS]: members, [NIC_MEMBERS]: before?.properties[NIC_MEMBERS] });
+  const built = withProperties(pool, {
+    [MEMBERS]: [...children(before, MEMBERS).filter(nicOf), ...members],
+    [NIC_MEMBERS]: before?.properties[NIC_MEMBERS],
+  });
   checkOneKindOfMember(built);
   return built;
 }
 
-export function checkOneKindOfMember(pool: StoredChild): void {
-  if (children(pool, MEMBERS).length === 0 || children(pool, NIC_MEMBERS).length === 0) return;
+function nicOf({ properties }: StoredChild): string {
+  return refKey(properties.networkInterfaceIPConfiguration);
+}
+
+/** The members that are given by IP address, and not by network interface. */
+export function ipMembers(pool: StoredChild | undefined): StoredChild[] {
+  return children(pool, MEMBERS).filter((member) => !nicOf(member));
+}
+
+/** A Standard load balancer also lists each network interface as a member, without an address. */
+export function withNicMembers(balancer: StoredResource, pool: StoredChild, ipConfigurationIds: string[]): StoredChild {
+  const references = ipConfigurationIds.map(backReference);
+  const listed = balancer.sku?.name === "Standard" ? references : [];
+  const members = listed.map((networkInterfaceIPConfiguration, position) => ({
+    name: `nic-${position}`,
+    properties: { networkInterfaceIPConfiguration },
+  }));
+  const built = withProperties(pool, {
+    [MEMBERS]: [...ipMembers(pool), ...readChildren(withProperties(pool, { [MEMBERS]: members }), MEMBERS)],
+    [NIC_MEMBERS]: references.length > 0 ? references : undefined,
+  });
+  checkOneKindOfMember(built);
+  return built;
+}
+
+function checkNicMembersUnchanged(pool: StoredChild, sent: StoredChild[], before: StoredChild | undefined): void {
+  const nics = (members: StoredChild[]): string => members.map(nicOf).filter(Boolean).sort().join();
+  if (nics(sent) === nics(children(before, MEMBERS))) return;
   refuse(
-    "BackendAddressPoolCannotMixNicAndIpMembers",
+    "ModificationOfNICIpConfigBackendPoolNotSupported",
+    `The write of pool ${pool.id} adds, changes or removes members that are network interfaces. Write those interfaces instead.`,
+  );
+}
+
+export function checkNoFilledPoolLeftOut(before: StoredResource | undefined, after: StoredResource): void {
+  const kept = byId(children(after, POOLS));
+  const leftOut = children(before, POOLS).filter(({ id }) => !kept.has(id.toLowerCase()));
+  for (const pool of leftOut) {
+    const [member] = ipMembers(pool);
+    if (member) refuseInUse(pool, member);
+  }
+}
+
+function checkOneKindOfMember(pool: StoredChild): void {
+  if (ipMembers(pool).length === 0 || children(pool, NIC_MEMBERS).length === 0) return;
+  refuse(
+    "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool",
     `Pool ${pool.id} cannot hold both network interfaces and IP addresses.`,
   );
 }
@@ -111,7 +172,7 @@ function loadOf(balancer: StoredResource): Map<string, number> {
   for (const pool of children(balancer, POOLS)) {
     const rules = RULE_LISTS.reduce((sum, list) => sum + children(pool, list).length, 0);
     const poolNetwork = refKey(pool.properties.virtualNetwork);
-    for (const { properties } of children(pool, MEMBERS)) {
+    for (const { properties } of ipMembers(pool)) {
       const network =
         poolNetwork || refKey(properties.virtualNetwork) || refKey(properties.subnet).replace(/\/subnets\/.*/, "");
       const key = `${network}|${canonical(text(properties.ipAddress))}`;

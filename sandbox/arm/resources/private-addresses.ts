@@ -1,7 +1,7 @@
 import { canonical, formatAddress, parseAddress, type IpVersion } from "../addresses.ts";
 import { refuse, refuseReference } from "../errors.ts";
 import { parentId } from "../ids.ts";
-import { refId, refKey, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
+import { children, refId, refKey, text, withProperties, type StoredChild, type StoredResource } from "../json.ts";
 import { index, type ResourceStore } from "../store.ts";
 import { subnetRanges } from "./network.ts";
 import { isPoolMember } from "./pools.ts";
@@ -43,10 +43,17 @@ export class PrivateAddresses {
     if (address !== kept) checkInSubnet(frontend, subnet, address);
 
     const key = index.privateAddress(subnet.id, address);
-    const user = address === kept ? this.#taken.get(key) : this.#user(subnet, address);
+    const sibling = this.#taken.get(key);
+    if (sibling) {
+      refuse(
+        "MultipleIpConfigsRequestSamePrivateIpAddress",
+        `IP configurations ${sibling} and ${frontend.id} both request the private IP address ${address}.`,
+      );
+    }
+    const user = address === kept ? undefined : this.#user(subnet, address);
     if (user) {
       refuse(
-        "PrivateIPAddressInUse",
+        "PrivateIPAddressIsAllocated",
         `IP configuration ${frontend.id} is using the private IP address ${address} which is already allocated to resource ${user}.`,
       );
     }
@@ -79,7 +86,12 @@ export class PrivateAddresses {
 
   #user(subnet: StoredChild, address: string): string | undefined {
     const key = index.privateAddress(subnet.id, address);
-    const user = this.#taken.get(key) ?? this.#store.find(key).find((other) => other.id !== this.#balancer.id)?.id;
+    const other = this.#store.find(key).find(({ id }) => id !== this.#balancer.id);
+    // A load balancer that is giving the address up no longer has the frontend.
+    const frontend = children(other, "frontendIPConfigurations").find(
+      ({ properties }) => properties.privateIPAddress === address,
+    );
+    const user = this.#taken.get(key) ?? frontend?.id ?? other?.id;
     return user ?? (isPoolMember(this.#store, parentId(subnet.id), address) ? "of type networkInterfaces" : undefined);
   }
 

@@ -2,7 +2,7 @@ import { canonical, FAMILIES, formatAddress, parseAddress, parseRange, type IpVe
 import { refuse, refuseFormat, refuseReference } from "../errors.ts";
 import { refId, refKey, text, withProperties, type Json, type StoredResource } from "../json.ts";
 import { index, type ResourceStore } from "../store.ts";
-import { array, checkProvisioned, checkZones, choice, integer, object, readSku } from "./checks.ts";
+import { array, checkProvisioned, choice, integer, object, readSku, readZones } from "./checks.ts";
 
 // 198.18.0.0/16 and 2001:db8::/32. Single addresses come first, then blocks for prefixes.
 const BASE: Record<IpVersion, bigint> = { IPv4: 0xc6120000n, IPv6: 0x20010db8n << 96n };
@@ -23,9 +23,8 @@ export function buildPublicIp(
       `Standard sku public IP ${desired.id} must have allocation method Static.`,
     );
   }
-  checkZones(desired, existing);
   const built = withProperties(
-    { ...desired, sku },
+    { ...desired, sku, zones: readZones(desired, existing) },
     {
       publicIPAddressVersion: version,
       publicIPAllocationMethod: method,
@@ -65,7 +64,19 @@ function checkUnchanged(desired: StoredResource, existing: StoredResource): void
   }
 }
 
+function checkStaticQuota(store: ResourceStore, desired: StoredResource): void {
+  const quota = store.limits.staticPublicIps;
+  const isStatic = ({ properties }: StoredResource): boolean => properties.publicIPAllocationMethod === "Static";
+  if (quota === Infinity || !isStatic(desired) || store.find(index.region(desired)).filter(isStatic).length < quota)
+    return;
+  refuse(
+    "StaticPublicIPCountLimitReached",
+    `Cannot create more than ${quota} public IP addresses with static allocation for this subscription in this region.`,
+  );
+}
+
 function checkRoom(store: ResourceStore, desired: StoredResource): void {
+  checkStaticQuota(store, desired);
   if (store.count(index.region(desired)) >= store.limits.publicIps) {
     refuse(
       "PublicIPCountLimitReached",
@@ -164,12 +175,12 @@ export function buildPrefix(
     family === "IPv4" ? [28, 31] : [124, 127],
     "PublicIpPrefixLengthIsOutOfRange",
   );
-  checkZones(desired, existing);
+  const zones = readZones(desired, existing);
   if (existing && existing.properties.prefixLength !== length) {
     refuse("PublicIpPrefixLengthCannotBeChanged", `The length of prefix ${desired.id} cannot be changed.`);
   }
   const ipPrefix = existing?.properties.ipPrefix ?? `${freeBlock(store, family)}/${length}`;
-  return withProperties(desired, { publicIPAddressVersion: family, ipPrefix });
+  return withProperties({ ...desired, zones }, { publicIPAddressVersion: family, ipPrefix });
 }
 
 function freeBlock(store: ResourceStore, family: IpVersion): string {

@@ -42,6 +42,7 @@ export function buildRule(rule: StoredChild): StoredChild {
     enableTcpReset: flag(rule, "enableTcpReset"),
     disableOutboundSnat: flag(rule, "disableOutboundSnat"),
     allowBackendPortConflict: flag(rule, "allowBackendPortConflict"),
+    enableDestinationServiceEndpoint: flag(rule, "enableDestinationServiceEndpoint"),
     backendAddressPool: pools[0],
     backendAddressPools: pools.length > 0 ? pools : undefined,
   });

@@ -35,7 +35,7 @@ export function buildSecurityGroup(store: ResourceStore, desired: StoredResource
     checkLimit(
       count,
       store.limits.securityAddresses,
-      "SecurityRuleAddressPrefixCountLimitReached",
+      "SecurityRuleAddressesOrPortsPerSecurityGroupLimitReached",
       `${ruleEnd} addresses`,
       desired.id,
     );
@@ -50,6 +50,7 @@ function defaultRules(group: StoredResource): StoredChild[] {
     id: `${group.id}/defaultSecurityRules/${name}`,
     type: `${group.type}/defaultSecurityRules`,
     properties: {
+      description: `${access} ${direction.toLowerCase()} traffic from ${sourceAddressPrefix} to ${destinationAddressPrefix}`,
       priority,
       direction,
       access,
