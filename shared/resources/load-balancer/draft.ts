@@ -4,6 +4,7 @@ import type { ArmFrontend, ArmPool, ArmProbe, ArmRule, LoadBalancer } from "../.
 import type { LoadBalancerSpec } from "../../state/specs.ts";
 import { sameName } from "../../util/text.ts";
 import type { Difference, PlanItem, PlanOutcome } from "../../writer/plan.ts";
+import { withBareMembers } from "../backend-pool/bare-members.ts";
 import type { PoolContext } from "../backend-pool/members.ts";
 import { frontendsOf, keyOfFrontend, otherRules } from "./live.ts";
 
@@ -81,7 +82,7 @@ export class LoadBalancerDraft {
   parts(): LoadBalancer["properties"] {
     return {
       frontendIPConfigurations: [...this.frontends.values()],
-      backendAddressPools: [...this.pools.values()],
+      backendAddressPools: [...this.pools.values()].map(withBareMembers),
       loadBalancingRules: [...this.rules.values()],
       probes: [...this.probes.values()],
     };
