@@ -62,7 +62,7 @@ test("with only a subscription and a location, it names what fails, and how to r
     }),
   ];
   const subscription = "11111111-2222-3333-4444-555555555555";
-  const where = ["--subscription", subscription, "--location", "West Europe", "--cloud", stack.sandbox().armUrl];
+  const where = ["--subscription", subscription, "--location", "West Europe", "--cloud", stack.sandbox().arm];
   const { code, stdout, stderr } = await berth(["verify", ...where, "--tags", "owner=me", "--yes"], {
     env: { BERTH_ARM_TOKEN: "operator" },
   });
