@@ -2,7 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { CLOUDS } from "../../shared/config/schema.ts";
 import { sameName } from "../../shared/util/text.ts";
-import { isSafeEndpoint, readDuration, readPairs } from "../../shared/util/values.ts";
+import { isSafeEndpoint, readDuration, readPairs, splitList } from "../../shared/util/values.ts";
 import { notEmpty } from "../arguments.ts";
 import { endWithThePipe } from "./terminal.ts";
 
@@ -77,6 +77,7 @@ export function registerOperator(program: Command): void {
       "0 all hold, 2 some could not be tried, 1 one does not hold, not confirmed, interrupted or error.",
     ),
   )
+    .option("--only <id,...>", "try only these assumptions", (text) => splitList(notEmpty(text)))
     .option("--tags <key=value,...>", "more tags for all that it makes, such as those that a policy requires", tags)
     .option("-y, --yes", "do not ask for confirmation")
     .optionsGroup("Where to verify:")

@@ -17,5 +17,6 @@ export interface VerifyFlags extends Pick<Flags, "dir" | "config" | "cluster" | 
   /** ARM's endpoint. */
   cloud?: string;
   tags?: Record<string, string>;
+  only?: string[];
   yes?: true;
 }

@@ -19,7 +19,6 @@ const VERDICTS = {
 } as const;
 
 const GROUP_STATES = {
-  notMade: "was not made",
   removed: "was removed",
   deleting: "is being deleted",
   left: "may still exist",
@@ -28,6 +27,7 @@ const GROUP_STATES = {
 export async function verify(flags: VerifyFlags): Promise<void> {
   const { target, connect } = connectForVerify(flags);
   const verification = new Verification(target, randomBytes(8).toString("hex"), connect, tell);
+  if (flags.only !== undefined) verification.select(flags.only);
   const { name } = verification.group;
   const deleteByHand = `az group delete --subscription ${target.subscriptionId} --name ${name}`;
 
@@ -68,6 +68,7 @@ function onSignals(verification: Verification, deleteByHand: string): () => void
 }
 
 function describeReport({ assumptions, operations, group, seconds }: VerifyReport): OutputLine[] {
+  if (group.state === "notMade") return [`Nothing was tried. ${assumptions[0]?.detail}`];
   const timings = operations.map(({ method, resource, outcome, status, seconds: took }) => [
     `${took.toFixed(1)}s`.padStart(7),
     method,

@@ -63,16 +63,24 @@ test("with only a subscription and a location, it names what fails, and how to r
   ];
   const subscription = "11111111-2222-3333-4444-555555555555";
   const where = ["--subscription", subscription, "--location", "West Europe", "--cloud", stack.sandbox().arm];
-  const { code, stdout, stderr } = await berth(["verify", ...where, "--tags", "owner=me", "--yes"], {
-    env: { BERTH_ARM_TOKEN: "operator" },
-  });
+  const { code, stdout, stderr } = await berth(
+    ["verify", ...where, "--tags", "owner=me", "--only", "admin-state,pool-delete", "--yes"],
+    {
+      env: { BERTH_ARM_TOKEN: "operator" },
+    },
+  );
   for (const fault of faults) fault.remove();
 
   const group = arm.snapshot().groups.find(({ id }) => id.includes(subscription))!;
   expect(group).toMatchObject({ location: "westeurope", tags: { owner: "me", "berth-verify": expect.any(String) } });
-  expect(stdout).toContain("Does not hold: pool-if-match, pool-delete\n");
+  expect(stdout).toContain("Does not hold: pool-delete\n");
   expect(stderr).toContain(`az group delete --subscription ${subscription} --name ${group.name}\n`);
   expect(code).toBe(1);
+});
+
+test("an assumption that is misspelt is refused before anything is made", async () => {
+  const { code, stderr } = await berth(verify("--only", "admin-sate", "--yes"));
+  expect([code, stderr]).toEqual([1, 'error: There is no assumption "admin-sate". The nearest is admin-state.\n']);
 });
 
 test.each([

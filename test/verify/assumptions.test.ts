@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { exitCodeOf } from "../../shared/operator/verify/report.ts";
-import { notHolding, type Reply, Rig, type Sent, type Twist, withVerdict } from "./fixture.ts";
+import { notHolding, OF_SERVICES, type Reply, Rig, type Sent, type Twist, withVerdict } from "./fixture.ts";
 
 const IP = /^publicIPAddresses\/[^/]+$/;
 const BALANCER = /^loadBalancers\/[^/]+$/;
@@ -55,12 +55,16 @@ const acceptsRules =
   };
 const acceptsSource = (source: string) => acceptsRules((rules) => JSON.stringify(rules).includes(`"${source}"`));
 
-const skipsWriteThatChangesNothing =
-  (path: RegExp): Twist =>
-  (sent, pass, rig) => {
-    const isSame = sent.method === "PUT" && JSON.stringify(sent.body) === JSON.stringify(stored(rig, sent));
-    return path.test(sent.path) && isSame ? { status: 200, headers: {}, body: sent.body } : pass();
+function skipsWriteThatChangesNothing(path: RegExp): Twist {
+  const lastRead = new Map<string, string>();
+  return (sent, pass) => {
+    const isSame = sent.method === "PUT" && JSON.stringify(sent.body) === lastRead.get(sent.path);
+    if (isSame && path.test(sent.path)) return { status: 200, headers: {}, body: sent.body };
+    const reply = pass();
+    lastRead.set(sent.path, sent.method === "GET" ? JSON.stringify(reply.body) : "");
+    return reply;
   };
+}
 
 /** After each PUT of the load balancer, its pools' members are rewritten. */
 const parentPutRewrites =
@@ -213,7 +217,7 @@ const TWISTS: [assumption: string, twist: Twist][] = [
   [
     "services-edited",
     (sent, pass) =>
-      sent.path.startsWith("loadBalancers/services/") && JSON.stringify(sent.body ?? "").includes('"Down"')
+      sent.path.startsWith("loadBalancers/services") && JSON.stringify(sent.body ?? "").includes('"Down"')
         ? error(400, "AdminStateNotSupported")
         : pass(),
   ],
@@ -234,9 +238,16 @@ test("every assumption holds on the simulator, is documented, and has a way to f
   expect(ids.filter((id) => !page.includes(`\`${id}\``))).toEqual([]);
 });
 
+test.each(TWISTS.map(([id]) => id))("%s holds when it is tried alone", async (id) => {
+  expect((await new Rig().run([id])).assumptions).toMatchObject([{ id, verdict: "holds" }]);
+});
+
 test.each(TWISTS)("%s fails, and no other does, when Azure behaves otherwise", async (id, twist) => {
   const rig = new Rig(twist);
-  const report = await rig.run();
+  const alike = TWISTS.map(([other]) => other).filter(
+    (other) => OF_SERVICES.includes(other) === OF_SERVICES.includes(id),
+  );
+  const report = await rig.run(alike);
   expect(withVerdict(report, "fails"), notHolding(report).join("\n")).toEqual([id]);
   expect(exitCodeOf(report)).toBe(1);
   expect(rig.groups()).toEqual([]);
@@ -256,7 +267,7 @@ test.each([
 ])(
   "when Azure rewrites a field of %s, Berth's writes are cut short and the field is named",
   async (path, field, edit) => {
-    const report = await new Rig(reads(new RegExp(`^${path}$`), edit)).run();
+    const report = await new Rig(reads(new RegExp(`^${path}$`), edit)).run(["services-served"]);
     expect(report.assumptions.find(({ id }) => id === "services-served")).toMatchObject({
       verdict: "fails",
       detail: expect.stringContaining(field),

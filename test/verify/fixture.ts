@@ -10,6 +10,8 @@ import { Verification } from "../../shared/operator/commands/verify/verify.ts";
 import type { Verdict, VerifyReport } from "../../shared/operator/verify/report.ts";
 
 export const SUBSCRIPTION = "12345678-aaaa-bbbb-cccc-1234567890ab";
+/** Those that run Berth's steps, which takes most of the CPU time. */
+export const OF_SERVICES = ["services-served", "second-pass", "adoption", "services-edited", "services-deleted"];
 export const GROUP = "berth-verify-run1";
 const TARGET = {
   subscriptionId: SUBSCRIPTION,
@@ -71,7 +73,9 @@ export class Rig {
     return this.arm.snapshot().groups;
   }
 
-  async run() {
+  /** Tries these assumptions, or else all. */
+  async run(only?: string[]) {
+    if (only) this.verification.select(only);
     let report: VerifyReport | undefined;
     const running = this.verification.run().then((result) => (report = result));
     if (!(await this.clock.run(24 * 3_600_000, () => report !== undefined))) throw new Error("It never ends.");

@@ -25,7 +25,8 @@ describe("at Azure's pace", () => {
     expect(writesOf(rig)[0]!.body).toEqual({ location: "eastus", tags: { team: "network", "berth-verify": "run1" } });
     expect(report.operations).toHaveLength(writesOf(rig).length);
     const balancers = report.operations.filter(
-      (one) => one.resource.startsWith("loadB") && one.outcome === "Succeeded",
+      (one) =>
+        one.resource.startsWith("loadB") && one.outcome === "Succeeded" && one.assumption !== "load-balancer-etag",
     );
     expect(balancers.filter(({ seconds }) => seconds < 10 || seconds > 71)).toEqual([]);
     // What the command lists before it asks.
@@ -99,14 +100,18 @@ describe("what cannot be tried is not said to fail", () => {
       pass();
       throw new Error("socket hang up");
     });
-    expect(notHolding(await rig.run())).toEqual(["public-ip-if-none-match: A request failed with NoAnswer."]);
+    expect(notHolding(await rig.run(["public-ip-etag", "public-ip-if-none-match"]))).toEqual([
+      "public-ip-if-none-match: A request failed with NoAnswer.",
+    ]);
   });
 
   test("a second pass that cannot read Azure is not taken for a quiet one", async () => {
     const rig: Rig = new Rig();
     const isSecondPass = () => rig.hasFinished("services-served") && !rig.hasFinished("second-pass");
     rig.arm.inject({ when: ({ name }) => name === "services" && isSecondPass(), refuse: { status: 403 } });
-    expect(notHolding(await rig.run())).toEqual(["second-pass: Berth's steps could not read Azure."]);
+    expect(notHolding(await rig.run(["services-served", "second-pass"]))).toEqual([
+      "second-pass: Berth's steps could not read Azure.",
+    ]);
   });
 });
 
@@ -139,7 +144,7 @@ describe("the scratch group", () => {
   test("if the answer to its PUT is lost, its tag shows whose it is", async () => {
     const rig = new Rig();
     rig.arm.inject({ when: isGroupWrite("PUT"), loseReply: true });
-    expect([exitCodeOf(await rig.run()), rig.groups()]).toEqual([0, []]);
+    expect([exitCodeOf(await rig.run(["not-found"])), rig.groups()]).toEqual([0, []]);
 
     const other = new Rig((sent, pass, { arm }) => {
       if (sent.method !== "PUT") return pass();

@@ -5,7 +5,10 @@ import { listSome } from "../../util/text.ts";
 export function describeWrite(live: object | undefined, body: object | undefined): string {
   if (body === undefined) return "to delete it";
   if (live === undefined) return "to create it";
-  return listSome(differingFields(live, body, []), 3) || "with no change";
+  const fields = differingFields(live, body, []);
+  // Berth leaves read-only fields out of some bodies, so what it omits is the less likely reason for a write.
+  const stated = fields.filter((field) => !field.endsWith(" to absent"));
+  return listSome(stated.length > 0 ? stated : fields, 3) || "with no change";
 }
 
 function differingFields(live: unknown, sent: unknown, path: readonly string[]): string[] {

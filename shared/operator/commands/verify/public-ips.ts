@@ -1,6 +1,7 @@
 // The assumptions about public IPs, and about the load balancers that refer to them.
 import { ANNOTATIONS } from "../../../annotations/table.ts";
 import { isBrokenReference, failureOf } from "../../../azure/errors.ts";
+import type { AzureFault } from "../../../azure/failure.ts";
 import { balancerId, lastName, publicIpId, publicIpsId } from "../../../azure/ids.ts";
 import type { LoadBalancer, PublicIp } from "../../../azure/resources.ts";
 import type { ClusterConfig } from "../../../config/config.ts";
@@ -15,6 +16,7 @@ import {
   checkMeaning,
   checkNames,
   planningFacts,
+  type Prerequisite,
   prerequisite,
   refusalOf,
   refusalToCreate,
@@ -26,7 +28,7 @@ import type { ScratchCloud } from "./scratch-cloud.ts";
 const FIRST = "public-1";
 const SECOND = "public-2";
 
-export function publicIpAssumptions(config: ClusterConfig): Assumption[] {
+export function publicIpAssumptions(config: ClusterConfig, givenNetwork: Prerequisite<unknown>): Assumption[] {
   // The group's name is random, so nobody else has this label.
   const label = { [ANNOTATIONS.dnsLabel.key]: `${config.azure.resourceGroup}-ip` };
   const [owner, rival] = [sampleService("owner", label), sampleService("rival", label)];
@@ -39,13 +41,16 @@ export function publicIpAssumptions(config: ClusterConfig): Assumption[] {
     return (await azure.get<PublicIp>(id)) ?? azure.put<PublicIp>(id, (live) => publicIpBody(facts, live, owner));
   });
   const givenAttached = prerequisite("attach the public IP to a load balancer", async (azure) => {
+    // Even a public load balancer's pool names the virtual network.
+    await givenNetwork(azure);
     await givenIp(azure);
     const facts = await planningFacts(azure);
     if ((await azure.get(firstId)) === undefined)
       await azure.put<LoadBalancer>(firstId, (live) => balancerBody(facts, FIRST, live, owner));
     return givenIp(azure);
   });
-  const refusalOfSecond = async (azure: ScratchCloud, what: string, service: Service): ReturnType<typeof refusalOf> => {
+  const refusalOfSecond = async (azure: ScratchCloud, what: string, service: Service): Promise<AzureFault> => {
+    await givenNetwork(azure);
     const body = balancerBody(await planningFacts(azure), SECOND, undefined, service);
     return refusalToCreate(azure, what, { id: balancerId(config.azure, SECOND), body });
   };

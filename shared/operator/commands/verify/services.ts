@@ -10,7 +10,7 @@ import { isManaged } from "../../../resources/security-group/rules.ts";
 import { equal } from "../../../util/data.ts";
 import { sampleNode, sampleService, securityGroupBody, tcpPort } from "../../verify/samples.ts";
 import { count } from "../../views/words.ts";
-import { type Assumption, check, type Prerequisite, prerequisite, Untried } from "./assumption.ts";
+import { type Assumption, check, type Prerequisite, prerequisite } from "./assumption.ts";
 import { SampleCluster, type SampleClusterParts } from "./sample-cluster.ts";
 import type { ScratchCloud } from "./scratch-cloud.ts";
 
@@ -62,10 +62,16 @@ export function serviceAssumptions(
     azure.put(groupId, () => securityGroupBody(config.azure)),
   );
   const notReady = (): string[] => [...services.values()].flatMap(whyNotReady);
-  let wereServed = false;
-  function requireServed(): void {
-    if (!wereServed) throw new Untried("The Services were not served.");
+  async function create(azure: ScratchCloud): Promise<number> {
+    await givenNetwork(azure);
+    await givenSecurityGroup(azure);
+    cluster.nodes = [sampleNode(1), sampleNode(2)];
+    for (const service of Object.values(samples)) services.set(nameOf(service), service);
+    return cluster.converge(azure, notReady);
   }
+  let served: Promise<number> | undefined;
+  const serve = (azure: ScratchCloud): Promise<number> => (served ??= create(azure));
+  const givenServed = prerequisite("serve the Services", serve);
   function edit(sample: Service, spec: Partial<Service["spec"]>): void {
     const live = services.get(nameOf(sample))!;
     // Without its condition, it is Ready again only once the new spec is served.
@@ -88,20 +94,14 @@ export function serviceAssumptions(
       id: "services-served",
       statement: "Azure accepts what Berth writes for a public, an internal and a dual-stack Service",
       async test(azure) {
-        await givenNetwork(azure);
-        await givenSecurityGroup(azure);
-        cluster.nodes = [sampleNode(1), sampleNode(2)];
-        for (const service of Object.values(samples)) services.set(nameOf(service), service);
-        const writes = await cluster.converge(azure, notReady);
-        wereServed = true;
-        return `All were Ready after ${count(writes, "write")}.`;
+        return `All were Ready after ${count(await serve(azure), "write")}.`;
       },
     },
     {
       id: "second-pass",
       statement: "A second pass of Berth's planners over Azure's answers writes nothing",
       async test(azure) {
-        requireServed();
+        await givenServed(azure);
         await cluster.checkQuiet(azure, "kept");
         return "Nothing to write.";
       },
@@ -110,7 +110,7 @@ export function serviceAssumptions(
       id: "adoption",
       statement: "Without its records, Berth recognises what it made and writes nothing",
       async test(azure) {
-        requireServed();
+        await givenServed(azure);
         await cluster.checkQuiet(azure, "lost");
         return "Nothing to write.";
       },
@@ -119,7 +119,7 @@ export function serviceAssumptions(
       id: "services-edited",
       statement: "Azure accepts new ports, a change of pool and a draining node, and the addresses stay",
       async test(azure) {
-        requireServed();
+        await givenServed(azure);
         const addresses = (): string[][] => [...services.values()].map(ingressOf);
         const before = addresses();
         edit(samples.web, { ports: [tcpPort(80), tcpPort(8)] });
@@ -135,7 +135,7 @@ export function serviceAssumptions(
       id: "services-deleted",
       statement: "Deleting the Services leaves none of their resources or rules",
       async test(azure) {
-        requireServed();
+        await givenServed(azure);
         const deletionTimestamp = new Date(parts.clock.now()).toISOString();
         for (const [name, live] of services)
           services.set(name, { ...live, metadata: { ...live.metadata, deletionTimestamp } });

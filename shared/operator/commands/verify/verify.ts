@@ -1,10 +1,11 @@
 // `berth verify`: makes a resource group, tries each of Berth's assumptions about ARM in it, and removes it.
+import { closest } from "fastest-levenshtein";
 import { CloudError } from "../../../azure/failure.ts";
 import { vnetId } from "../../../azure/ids.ts";
 import type { AzureConfig, ClusterConfig } from "../../../config/config.ts";
 import { CLOUDS } from "../../../config/schema.ts";
 import type { Clock, Cloud, Store } from "../../../ports.ts";
-import { messageOf } from "../../../util/text.ts";
+import { messageOf, quote } from "../../../util/text.ts";
 import {
   type AssumptionResult,
   describeFault,
@@ -46,7 +47,7 @@ export interface VerifyClients {
 export class Verification {
   readonly group: ScratchGroup;
   /** The assumptions of one series share resources, and are tried in order. The series run side by side. */
-  readonly #series: Assumption[][];
+  #series: Assumption[][];
   readonly #config: ClusterConfig;
   readonly #clients: VerifyClients;
   readonly #progress: VerifyProgress;
@@ -78,7 +79,7 @@ export class Verification {
       (azure) => (network ??= azure.put(vnetId(config.azure), () => networkBody(config.azure))),
     );
     this.#series = [
-      publicIpAssumptions(config),
+      publicIpAssumptions(config, givenNetwork),
       poolAssumptions(config, givenNetwork),
       privateAddressAssumptions(config, givenNetwork),
       securityRuleAssumptions(config),
@@ -88,6 +89,15 @@ export class Verification {
 
   get assumptions(): Assumption[] {
     return this.#series.flat();
+  }
+
+  /** Leaves out every other assumption. Each makes what it needs, so any of them can be tried alone. */
+  select(ids: readonly string[]): void {
+    const known = this.assumptions.map(({ id }) => id);
+    const unknown = ids.find((id) => !known.includes(id));
+    if (unknown !== undefined)
+      throw new Error(`There is no assumption ${quote(unknown)}. The nearest is ${closest(unknown, known)}.`);
+    this.#series = this.#series.map((series) => series.filter(({ id }) => ids.includes(id)));
   }
 
   /** Ends the trials. The group is still removed. */
