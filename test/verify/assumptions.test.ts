@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { exitCodeOf } from "../../shared/operator/verify/report.ts";
+import { equal } from "../../shared/util/data.ts";
 import { notHolding, OF_SERVICES, type Reply, Rig, type Sent, type Twist, withVerdict } from "./fixture.ts";
 
 const IP = /^publicIPAddresses\/[^/]+$/;
@@ -56,12 +57,12 @@ const acceptsRules =
 const acceptsSource = (source: string) => acceptsRules((rules) => JSON.stringify(rules).includes(`"${source}"`));
 
 function skipsWriteThatChangesNothing(path: RegExp): Twist {
-  const lastRead = new Map<string, string>();
+  const lastRead = new Map<string, unknown>();
   return (sent, pass) => {
-    const isSame = sent.method === "PUT" && JSON.stringify(sent.body) === lastRead.get(sent.path);
+    const isSame = sent.method === "PUT" && equal(sent.body, lastRead.get(sent.path));
     if (isSame && path.test(sent.path)) return { status: 200, headers: {}, body: sent.body };
     const reply = pass();
-    lastRead.set(sent.path, sent.method === "GET" ? JSON.stringify(reply.body) : "");
+    lastRead.set(sent.path, sent.method === "GET" ? reply.body : undefined);
     return reply;
   };
 }

@@ -15,7 +15,7 @@ export type OperationLabel = Pick<TimedOperation, "assumption" | "method" | "res
 /** What all the requests of one run share. */
 export interface VerifyProgress {
   operations: TimedOperation[];
-  /** A throttle is the subscription's, so it holds back every request and not only the one that met it. */
+  /** A 429 may be about the whole subscription, so it holds back every request and not only the one that met it. */
   throttledUntil: number;
   tell: (text: string) => void;
 }
@@ -67,7 +67,8 @@ export class ArmSession {
         if (httpStatusOf(fault) === 412) throw unanswered ?? error;
         if (isOutage(fault)) unanswered = error;
         const retryAt = fault.retryAt ?? this.clock.now() + 1000 * 2 ** (tries - 1);
-        if (isThrottle(fault)) this.#progress.throttledUntil = Math.max(this.#progress.throttledUntil, retryAt);
+        if (httpStatusOf(fault) === 429)
+          this.#progress.throttledUntil = Math.max(this.#progress.throttledUntil, retryAt);
         const isLast = tries >= (isOutage(fault) ? TRIES_IN_OUTAGE : TRIES_WHILE_BUSY);
         if (fault.type === "operationFailed" || !mayRepeat(fault) || isLast) throw error;
         this.#progress.tell(`${codeOf(fault)}: trying again in ${secondsOf(retryAt - this.clock.now())}s`);
