@@ -29,6 +29,7 @@ import {
   attachmentOf,
   ipsTaggedFor,
   managedFor,
+  pathOfAttachment,
   prefixOfIp,
   PUBLIC_IP_TYPE,
   publicIpsIn,
@@ -188,7 +189,7 @@ export function planIpRemoval({ config, inventory, spared }: RemovalScope, earli
     if (attachment === undefined || (holder && !remaining.some((frontend) => keyOfFrontend(frontend) === key))) {
       removal.revisions.push({ id: ip.id ?? publicIpId(config.azure, key), before: ip, after: undefined });
       removal.addresses.push(address);
-    } else removal.left.push(`public IP ${ip.name}: it is attached to ${attachment.split("/").slice(7).join("/")}`);
+    } else removal.left.push(`public IP ${ip.name}: it is attached to ${pathOfAttachment(attachment).join("/")}`);
   }
   return removal;
 }

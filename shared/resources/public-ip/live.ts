@@ -54,3 +54,11 @@ export function managedFor(ip: PublicIp, config: ClusterConfig): string[] {
 export function attachmentOf(ip: PublicIp | undefined): string | undefined {
   return (ip?.properties.ipConfiguration ?? ip?.properties.natGateway)?.id;
 }
+
+/** An attachment's types and names, without its group. Names are in lower case, since Azure's case for them varies. */
+export function pathOfAttachment(id: string): string[] {
+  return id
+    .split("/")
+    .slice(7)
+    .map((part, position) => (position % 2 === 1 ? part.toLowerCase() : part));
+}

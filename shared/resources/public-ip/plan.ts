@@ -11,7 +11,7 @@ import { equal, memoize, sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
 import type { Observation } from "../../writer/kind.ts";
 import type { Difference, Plan, PlanItem, PlanOutcome } from "../../writer/plan.ts";
-import { addressOfIp, attachmentOf, managedFor } from "./live.ts";
+import { addressOfIp, attachmentOf, managedFor, pathOfAttachment } from "./live.ts";
 
 type IpPlanItem = PlanItem<PublicIpSpec>;
 
@@ -210,7 +210,9 @@ function refusalFor(
   if (!sameName(ip.properties.publicIPAddressVersion ?? "IPv4", family))
     return refusal("ResourceConflict", `${name} is not ${family}. Name one that is.`);
   if (isAttachedElsewhere(observation, ip)) {
-    const holder = attachmentOf(ip)?.split("/").slice(7, 9).join("/");
+    const holder = pathOfAttachment(attachmentOf(ip) ?? "")
+      .slice(0, 2)
+      .join("/");
     return refusal("AddressInUse", `${name} is attached to ${holder}. Berth takes it once it is detached there.`);
   }
   const owner = labelOwner(ip, users);
