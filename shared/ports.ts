@@ -64,6 +64,8 @@ export interface Receipt {
   operation: Operation | undefined;
   /** What is left in ARM's token bucket, if it says. */
   remaining: number | undefined;
+  /** A deletion found nothing to delete. */
+  wasAbsent?: boolean;
 }
 
 /** ARM, as raw JSON. Each call is one request per page, never retried. Failures are CloudErrors. */

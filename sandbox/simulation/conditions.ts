@@ -22,6 +22,12 @@ export interface Conditions {
   /** Nodes drain and are replaced, and Azure refuses Berth for a while. */
   nodeEvents: boolean;
   drainCordonedNodes: boolean;
+  /** Operations take as long as in recordings of Azure, up to a minute for a load balancer. */
+  recordedPace: boolean;
+  /** How likely a read is to miss a resource that was just created. */
+  readLag: number | undefined;
+  /** Microsoft.Network throttles writes when the Services are deleted. */
+  throttle: boolean;
 }
 
 const SLOW_CALLS = [
@@ -51,7 +57,16 @@ export function drawConditions(seed: number): Conditions {
     refusedPatch: rng.chance(0.06) && slow === undefined ? rng.pick(REFUSABLE_PATCHES) : undefined,
     nodeEvents: rng.chance(0.25),
     drainCordonedNodes: rng.chance(0.5),
+    recordedPace: rng.chance(0.05) && slow === undefined,
+    readLag: rng.chance(0.2) ? rng.pick([0.1, 0.4]) : undefined,
+    // A slow call would still be under way long after the first 429.
+    throttle: rng.chance(0.1) && slow === undefined,
   };
+}
+
+/** The unit in which checks are patient, where one call or operation can take many seconds. Zero elsewhere. */
+export function slownessSeconds({ slow, recordedPace }: Conditions): number {
+  return recordedPace ? 15 : (slow?.seconds ?? 0);
 }
 
 export function describeConditions(conditions: Conditions): string[] {

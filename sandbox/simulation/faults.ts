@@ -145,6 +145,8 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
     if (stopped) return;
     if (fires("another tool adds a security rule", 0.25)) addForeignRule(scenario);
     if (fires("out-of-band edit", 0.03)) editOutOfBand(scenario);
+    if (fires("Microsoft.Network throttles", 0.02))
+      world.arm.throttleNetwork(rng.between(2, 30), rng.pick(["reads", "writes", "writes"] as const));
     if (fires("table lost", 0.01)) loseTable(scenario);
     world.clock.after(rng.between(10, 1500), actAsOthers);
   };
@@ -182,6 +184,8 @@ function addForeignRule(scenario: Scenario): void {
 function loseTable(scenario: Scenario): void {
   scenario.world.loseTable();
   scenario.tableLost = true;
+  // Without records, nothing can tell a resource that a list leaves out from one that does not exist.
+  scenario.world.arm.lag.clear();
   // Records are rebuilt from Azure, so a Service whose resources are incomplete now may lose its place and address.
   for (const service of scenario.services) if (scenario.drifted || service.mayGoDown) allowChanges(service);
 }

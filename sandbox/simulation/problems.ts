@@ -29,12 +29,13 @@ export function listsRefusal(scenario: Scenario, resource: string): boolean {
 }
 
 /** The kinds of problem that a seed may rightly have while every Service is well. */
-function standingKinds({ conditions, services, counts, tableLost }: Scenario): ProblemKind[] {
-  const hasServices = services.some(({ desired }) => desired !== undefined);
+function standingKinds({ conditions, services, counts, tableLost, foreign }: Scenario): ProblemKind[] {
+  // Another tool's rule counts against `maxRules` too.
+  const hasRules = foreign.outbound || services.some(({ desired }) => desired !== undefined);
   // Only an event that arrives shows that events flow again.
   const lostEvents = counts.has("fault: event lost") || counts.has("fault: event late and out of order");
   return [
-    ...(hasServices ? (["RuleCapacity"] as const) : []),
+    ...(hasRules ? (["RuleCapacity"] as const) : []),
     ...(conditions.securityRules !== undefined ? (["SecurityRuleCapacity"] as const) : []),
     ...(tableLost ? (["Orphans"] as const) : []),
     ...(lostEvents ? (["ClusterEventsQuiet", "AzureEventsQuiet"] as const) : []),

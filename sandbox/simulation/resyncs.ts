@@ -1,4 +1,5 @@
 // After each resync, whatever has been wrong since the one before must show: on the Service, and as a problem.
+import { slownessSeconds } from "./conditions.ts";
 import { isCutOff } from "./pools.ts";
 import { isFailing, listsRefusal, problemsIn, reasonOf } from "./problems.ts";
 import { must } from "./promises.ts";
@@ -38,8 +39,8 @@ class Lasting {
 export function watchResyncs(scenario: Scenario): () => void {
   const { world, services, conditions } = scenario;
   const intervalMs = world.config.timing.resyncSeconds * 1000;
-  // With slow calls, a pool may be only a write behind for as long as twenty of them take.
-  const patienceMs = intervalMs + 20_000 * (conditions.slow?.seconds ?? 0);
+  // With slow calls or operations, a pool may be only a write behind for minutes.
+  const patienceMs = intervalMs + 20_000 * slownessSeconds(conditions);
   const cutOff = new Lasting((service) => isCutOff(scenario, service));
   // With slow calls a condition outlasts the failure that it reports, so there it must be unlisted all that time.
   const failing = new Lasting((service) => isFailing(service) && !(conditions.slow && isListed(scenario, service)));

@@ -17,7 +17,10 @@ export const TIMING = {
   leaseSeconds: 10,
   backoffBaseSeconds: 2,
   backoffMaxSeconds: 20,
+  readLagSeconds: 25,
 };
+/** Shorter than `readLagSeconds` by more than hosts' clocks differ. */
+const READ_LAG_MS = 20_000;
 const MAX_RULES = 14;
 
 const LONG_NAMESPACE = "long".padEnd(63, "g");
@@ -212,6 +215,8 @@ export class Scenario {
     for (const name of describeConditions(conditions)) this.count(`condition: ${name}`);
     this.note(`conditions ${JSON.stringify(conditions, (_, value: unknown) => (value === false ? undefined : value))}`);
     world.clockSkewsMs = conditions.clockSkewsMs ?? [];
+    if (conditions.recordedPace) world.arm.pace = "recorded";
+    Object.assign(world.arm.lag, { chance: conditions.readLag ?? 0, windowMs: READ_LAG_MS });
     if (rulesPerNode !== undefined) world.arm.limits.rulesPerBackend = rulesPerNode;
     if (securityRules !== undefined) world.arm.limits.securityRules = securityRules;
     if (slow === undefined) return;

@@ -10,7 +10,7 @@ import { findLingeringProblem } from "./problems.ts";
 import { watchResyncs } from "./resyncs.ts";
 import { editConfiguration } from "./configuration-edits.ts";
 import { checkProgress } from "./progress.ts";
-import type { RefusablePatch } from "./conditions.ts";
+import { type RefusablePatch, slownessSeconds } from "./conditions.ts";
 import { checkRefusal } from "./refusals.ts";
 import { upgrade } from "./release.ts";
 import { create, editSomething, allowChanges, submit } from "./edits.ts";
@@ -18,6 +18,7 @@ import { injectPortRejection, startFaults } from "./faults.ts";
 import { findLeak, findUnconverged } from "./outcome.ts";
 import { BrokenPromise, checkNoFalseDrift, must, watchPromises } from "./promises.ts";
 import { Scenario, TIMING } from "./scenario.ts";
+import { underThrottle } from "./throttle.ts";
 import { traceOf } from "./trace.ts";
 
 export interface Result {
@@ -92,7 +93,7 @@ async function runScenario(scenario: Scenario): Promise<void> {
   }
   await checkQuiet(scenario);
   if (conditions.slow) await checkProgress(scenario, conditions.slow.seconds);
-  await deleteAll(scenario);
+  await (conditions.throttle ? underThrottle(scenario, () => deleteAll(scenario)) : deleteAll(scenario));
   if (conditions.refusedPatch) await liveUnderRefusal(scenario, conditions.refusedPatch);
 }
 
@@ -136,7 +137,7 @@ async function converge(scenario: Scenario, problemIn: (scenario: Scenario) => s
   // Long enough for a crashed host's queue messages to reappear, and for Berth to stop expecting a hung worker's write.
   // Where calls are slow, there is also time for a hundred of them in a row.
   const { slow } = scenario.conditions;
-  const deadline = scenario.world.clock.now() + 800_000 + 100_000 * (slow?.seconds ?? 0);
+  const deadline = scenario.world.clock.now() + 800_000 + 100_000 * slownessSeconds(scenario.conditions);
   const despite = slow ? `with ${slow.calls.join(" and ")} of ${slow.seconds} s, ` : "";
   for (;;) {
     // A user whose Service was still being deleted when they applied it again tries once more.

@@ -1,4 +1,5 @@
 // ARM's protocol: conditions, pages, asynchronous operations and errors.
+import { decisiveCode } from "../azure/error-table.ts";
 import { CloudError } from "../azure/failure.ts";
 import type { Operation, Resource } from "../azure/resources.ts";
 import type { AzureConfig } from "../config/config.ts";
@@ -9,11 +10,12 @@ import type { ArmRequest, ArmResponse, ArmTransport } from "./arm-transport.ts";
 
 const NETWORK_API = "2024-05-01";
 const PROVIDERS_API = "2021-04-01";
+const MAX_DETAILS = 5;
 
 interface ArmErrorBody {
   code?: string;
   message?: string;
-  details?: ArmErrorBody[];
+  details?: unknown;
 }
 
 interface Provider {
@@ -42,16 +44,12 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
 
   function errorOf({ status, headers, body }: ArmResponse): CloudError {
     const error = isRecord(body) && isRecord(body.error) ? (body.error as ArmErrorBody) : {};
-    const details = Array.isArray(error.details)
-      ? error.details.slice(0, 5).map((detail) => `${detail?.code}: ${detail?.message}`)
-      : [];
-    // The real cause of a 429 may be named only in the details.
-    const busy = details.some((detail) => detail.startsWith("RetryableErrorDueToAnotherOperation"));
+    const [outer, ...inner] = layersOf(error);
     return new CloudError({
       type: "response",
       status,
-      code: busy ? "RetryableErrorDueToAnotherOperation" : String(error.code ?? `Http${status}`),
-      text: [error.message ?? `HTTP ${status}`, ...details].join(" "),
+      code: decisiveCode([outer, ...inner].flatMap(({ code }) => (code ? String(code) : []))) ?? `Http${status}`,
+      text: [outer.message ?? `HTTP ${status}`, ...inner.map(({ code, message }) => `${code}: ${message}`)].join(" "),
       requestId: headers["x-ms-request-id"] ?? headers["x-ms-correlation-request-id"],
       retryAt: retryAt(headers["retry-after"], clock.now()),
     });
@@ -114,6 +112,7 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       const via = headers["azure-asyncoperation"] === undefined ? "location" : "status";
       return {
         operation: url === undefined ? undefined : pending({ url, via, startedAt: clock.now() }, response),
+        wasAbsent: body === undefined && (status === 204 || status === 404),
         remaining: left !== undefined && /^\d+$/.test(left) ? Number(left) : undefined,
       };
     },
@@ -139,6 +138,12 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       return zones;
     },
   };
+}
+
+/** The error, and then its details and theirs. */
+function layersOf(error: ArmErrorBody): [ArmErrorBody, ...ArmErrorBody[]] {
+  const details = Array.isArray(error.details) ? error.details.filter(isRecord).slice(0, MAX_DETAILS) : [];
+  return [error, ...details.flatMap(layersOf)];
 }
 
 /** An answer that ARM would not give is treated as an outage, so that it is retried. */

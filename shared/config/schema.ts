@@ -167,6 +167,7 @@ const timing = z.strictObject({
   leaseSeconds: whole(1, 600).default(30),
   backoffBaseSeconds: seconds.default(2),
   backoffMaxSeconds: seconds.default(300),
+  readLagSeconds: whole(0, 3600).default(120),
 });
 
 export const configSchema = z.strictObject({

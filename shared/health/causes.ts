@@ -1,6 +1,6 @@
 // What a stored failure means as a problem: whose it is, what mends it, and whether it is one with other failures.
-import { adviceForCode } from "../azure/errors.ts";
-import { type Failure, httpStatusOf, type Reason } from "../azure/failure.ts";
+import { type ErrorCause, meaningOf } from "../azure/error-table.ts";
+import { type Failure, type Reason } from "../azure/failure.ts";
 import { NO_ROOM } from "../placement/capacity.ts";
 import { clip } from "../util/text.ts";
 import { platformProblem, type Problem, type ProblemDraft } from "./problem.ts";
@@ -20,10 +20,17 @@ export const LASTING_ATTEMPTS = 3;
 /** Longer than the first backoffs, so that a routine error which a sweep happens to see raises no alert. */
 const ROUTINE_ERROR_MS = 20_000;
 
-/** Azure's codes for a value that a Service gave. Any other rejection is not known to be its owner's to mend. */
-const ABOUT_A_SERVICES_VALUE =
-  /PrivateIPAddress|AllocationFailed|PublicIP.*(InUse|ReferencedByMultiple)|DnsRecord|DomainNameLabel|Tag|PublicIpPrefix|SecurityRule.*AddressPrefix|InvalidResourceReference|NotFound|^AuthorizationFailed/i;
-const ABOUT_A_LIMIT = /Quota|CountLimit|Limit(Reached|Exceeded)|SubnetIsFull/i;
+/** The causes that keep Berth from Azure until someone acts, each with its problem's subject. */
+const BARRIERS: Partial<Record<ErrorCause, { subject: string; what: string; fix?: string }>> = {
+  permissions: {
+    subject: "Azure permissions",
+    what: "refuses the app's identity",
+    fix: "Give the app's identity the role in infra/ on that resource's group.",
+  },
+  denyAssignment: { subject: "Azure deny assignments", what: "denies changes" },
+  lock: { subject: "Azure locks", what: "forbids changes" },
+  disabledSubscription: { subject: "Azure subscription", what: "forbids changes" },
+};
 
 const TENANT_FIXES: Partial<Record<Reason, string>> = {
   InvalidSpec: "Correct the field of the Service that the message names.",
@@ -48,10 +55,9 @@ function azureCause({ failure, attempts, subject }: Occurrence): ProblemDraft | 
   const { kind, azure } = failure;
   if (azure === undefined || (kind !== "unavailable" && kind !== "throttled") || /NotFound$/i.test(azure.code))
     return undefined;
-  const status = httpStatusOf(azure);
-  const isLocked = /ScopeLocked|ReadOnlyDisabledSubscription/i.test(azure.code);
-  const isDenied = status === 401 || status === 403;
-  const severity = isLocked || isDenied || attempts >= LASTING_ATTEMPTS ? "critical" : "warning";
+  const meaning = meaningOf(azure);
+  const barrier = BARRIERS[meaning.cause];
+  const severity = barrier !== undefined || attempts >= LASTING_ATTEMPTS ? "critical" : "warning";
   const problem = (about: string, what: string, fix: string): ProblemDraft => ({
     ...platformProblem("AzureAccess", severity, about),
     message: `Azure ${what} (${azure.code}), as for ${subject}.`,
@@ -62,14 +68,7 @@ function azureCause({ failure, attempts, subject }: Occurrence): ProblemDraft | 
     const fix = "Find what else calls this subscription so often. Berth waits as long as Azure asks.";
     return problem("Azure request limits", "throttles Berth's requests", fix);
   }
-  if (isLocked) {
-    const fix = "Remove the lock from the resource, its group or the subscription, or enable the subscription again.";
-    return problem("Azure locks", "forbids changes", `${fix} ${RETRIES}`);
-  }
-  if (isDenied) {
-    const fix = "Give the app's identity the role in infra/ on that resource's group, and remove any deny assignment.";
-    return problem("Azure permissions", "refuses the app's identity", `${fix} ${RETRIES}`);
-  }
+  if (barrier !== undefined) return problem(barrier.subject, barrier.what, `${barrier.fix ?? meaning.fix} ${RETRIES}`);
   const fix = "Check Azure's service health, and that the app can reach Azure and get a token. Berth keeps trying.";
   return problem("Azure Resource Manager", "fails or does not answer", fix);
 }
@@ -77,13 +76,14 @@ function azureCause({ failure, attempts, subject }: Occurrence): ProblemDraft | 
 /** Causes that show on each Service, but are mended once. */
 function clusterWideCause({ failure, scope }: Occurrence): ProblemDraft | undefined {
   const { reason, message, azure } = failure;
-  if (azure !== undefined && scope !== "shared" && /LinkedAuthorization|DisallowedByPolicy/i.test(azure.code))
+  const cause = azure && meaningOf(azure).cause;
+  if (azure !== undefined && scope !== "shared" && (cause === "linkedPermissions" || cause === "policy"))
     return {
       ...platformProblem("AzureAccess", "warning", `Azure error ${azure.code}`),
       message,
       fix: platformFixFor(failure),
     };
-  if (azure !== undefined && ABOUT_A_LIMIT.test(azure.code)) {
+  if (azure !== undefined && cause === "limit") {
     const fix = "Raise the quota, or free some of what the limit counts.";
     return { ...platformProblem("ResourceFailing", "warning", `Azure limit ${azure.code}`), message, fix };
   }
@@ -118,20 +118,22 @@ function ownCause({ failure, subject, scope }: Occurrence): ProblemDraft {
 function tenantFixFor({ reason, azure }: Failure): string | undefined {
   if (reason === "ResourceConflict") return "Name a Standard public IP of the Service's address family.";
   if (reason !== "AzureRejected") return TENANT_FIXES[reason];
-  if (azure === undefined || !ABOUT_A_SERVICES_VALUE.test(azure.code)) return undefined;
-  return httpStatusOf(azure) === 403
-    ? "Correct azure-pip-name or azure-load-balancer-resource-group, or ask for Berth to be given access there."
-    : (adviceForCode(azure.code) ?? "Correct the Service's annotations.");
+  const meaning = azure && meaningOf(azure);
+  // A lack of permissions counts as a rejection only for an address or a resource group that the Service named.
+  if (meaning?.cause === "permissions")
+    return "Correct azure-pip-name or azure-load-balancer-resource-group, or ask for Berth to be given access there.";
+  return meaning?.cause === "serviceValue" ? meaning.fix : undefined;
 }
 
 function platformFixFor({ kind, azure, message }: Failure): string {
   if (azure === undefined) return splitAdvice(message).fix;
-  if (kind === "contended") return STOP_OTHER_WRITER;
+  const { cause, fix } = meaningOf(azure);
+  if (kind === "contended") return cause === "collision" ? STOP_OTHER_WRITER : fix;
   if (kind === "unavailable")
     return "Create the resource group, or correct it and the subscription in the configuration.";
-  if (/Authorization/i.test(azure.code))
+  if (cause === "linkedPermissions" || cause === "permissions")
     return `Give the app's identity the role in infra/ on the subnet or address that the resource refers to. ${RETRIES}`;
-  if (/Policy/i.test(azure.code)) return `Exempt the resource from the Azure policy, or meet it. ${RETRIES}`;
+  if (cause === "policy") return `Exempt the resource from the Azure policy, or meet it. ${RETRIES}`;
   return MEND_AZURES_ANSWER;
 }
 

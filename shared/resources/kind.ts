@@ -1,6 +1,7 @@
 // What Berth knows about one kind of Azure resource. Every facet is pure: steps and commands do the I/O.
 import type { Resource } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
+import { stateFrom } from "../state/codec/state.ts";
 import type { Node, Service } from "../kubernetes/objects.ts";
 import type { LimitUse, RecordedNames, State } from "../state/documents.ts";
 import type { ServiceRecord } from "../state/records.ts";
@@ -135,7 +136,7 @@ export interface RemovalScope extends InventoryFacts {
 }
 
 /** What planners are shown of the state while they plan a removal. */
-export const NO_RECORDS: Observation["state"] = { services: new Map(), backends: undefined };
+export const NO_RECORDS: Observation["state"] = stateFrom([]);
 
 export interface Removal {
   revisions: Revision[];

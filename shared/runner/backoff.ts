@@ -14,10 +14,11 @@ export const MAX_BRIEF_FAILURES = 5;
 
 export function mayAttempt(backoff: Backoff | undefined, attempt: Attempt, now: number): boolean {
   if (backoff === undefined || now >= backoff.notBefore) return true;
-  if (backoff.failure.kind === "throttled") return false;
+  const { kind, azure } = backoff.failure;
+  // Nothing that a user does shortens a wait that Azure asked for.
+  if (kind === "throttled" || now < (azure?.retryAt ?? 0)) return false;
   return (
-    attempt.retryRequestedAt > backoff.retryRequestedAt ||
-    (backoff.failure.kind === "rejected" && attempt.inputs !== backoff.inputs)
+    attempt.retryRequestedAt > backoff.retryRequestedAt || (kind === "rejected" && attempt.inputs !== backoff.inputs)
   );
 }
 
@@ -48,8 +49,12 @@ export function backOff(previous: Backoff | undefined, latest: Failure, attempt:
   const count = continuesStreak ? previous.attempts + 1 : 1;
   const { failure, attempts } = interruptsStreak ? previous : { failure: latest, attempts: count };
   const delay = failure.kind === "contended" ? delayAfterContention(attempts, moment) : delayAfter(attempts, moment);
-  const retryAt = latest.kind === "throttled" ? latest.azure?.retryAt : undefined;
-  return { failure, attempts, notBefore: retryAt ?? moment.now + delay, inputs, retryRequestedAt };
+  const retryAt = latest.azure?.retryAt;
+  if (retryAt === undefined) return { failure, attempts, notBefore: moment.now + delay, inputs, retryRequestedAt };
+  // Retry-After ends a throttle. After any other failure it is only the least that Berth waits.
+  const notBefore = latest.kind === "throttled" ? retryAt : Math.max(retryAt, moment.now + delay);
+  const azure = failure.azure && { ...failure.azure, retryAt };
+  return { failure: { ...failure, azure }, attempts, notBefore, inputs, retryRequestedAt };
 }
 
 /** Brief collisions are routine, and not worth a status write on every waiting Service. */

@@ -1,6 +1,6 @@
 // Recognises a Service that another deployment of Berth serves. The evidence is what every release writes in status.
 import { type Failure, refusal } from "../azure/failure.ts";
-import { balancersOf, CLUSTER_TAG } from "../azure/names.ts";
+import { balancersOf, CLUSTER_TAG, configurationOf } from "../azure/names.ts";
 import { type Resource, tagOf } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import {
@@ -13,6 +13,7 @@ import {
 } from "../kubernetes/objects.ts";
 import type { InventoryFacts } from "../resources/kind.ts";
 import { heldAddressesOf } from "../rollout/target.ts";
+import type { RecordedNames } from "../state/documents.ts";
 import type { ServiceRecord } from "../state/records.ts";
 import { clip, sameName } from "../util/text.ts";
 import { readService } from "./read-service.ts";
@@ -47,10 +48,19 @@ function isHeldByBerth(service: Service): boolean {
   return finalized && readyConditionOf(service) !== undefined;
 }
 
-/** Whether the Service is Ready on a load balancer, and at addresses, that this deployment knows nothing of. */
-export function isReadyElsewhere(service: Service, record: ServiceRecord, config: ClusterConfig): boolean {
+/**
+ * Whether the Service is Ready on a load balancer, and at addresses, that this deployment knows nothing of. Status can
+ * outlast a configuration, so those in `names`, which this deployment has ever had, count as its own.
+ */
+export function isReadyElsewhere(
+  service: Service,
+  record: ServiceRecord,
+  config: ClusterConfig,
+  names?: RecordedNames,
+): boolean {
   const balancer = balancerInStatus(service);
   if (balancer === undefined || !isHeldByBerth(service)) return false;
+  if (names?.spellings.configuration?.some((own) => sameName(own, configurationOf(balancer)))) return false;
   if ([...balancersOf(config), ...Object.keys(record.balancers)].some((own) => sameName(own, balancer))) return false;
   const known = [...(record.report?.ingress ?? []), ...heldAddressesOf(record)];
   return !ingressOf(service).some((address) => known.includes(address));

@@ -3,7 +3,7 @@ import type { Failure } from "../azure/failure.ts";
 import type { KubernetesEvent, Service } from "../kubernetes/objects.ts";
 import { ClusterError, type Run } from "../ports.ts";
 import { backOff } from "../runner/backoff.ts";
-import { momentOf } from "../runner/records.ts";
+import { momentOf, readDocument } from "../runner/records.ts";
 import type { Claim, ServiceRecord, ServiceWrite } from "../state/records.ts";
 import { messageOf, printable } from "../util/text.ts";
 import { hasFinalizer } from "./claim.ts";
@@ -32,7 +32,7 @@ export async function attemptServiceWrite(
     return withRefusal(claim, write, backoff);
   };
   // Both deployments have a record. The one whose status was overwritten yields, so that the address stays put.
-  if (write !== "event" && record && isReadyElsewhere(service, record, config))
+  if (write !== "event" && record && (await isServedElsewhere(run, service, record)))
     return refused(otherDeployment(service));
   try {
     await send();
@@ -41,6 +41,12 @@ export async function attemptServiceWrite(
     if (!isAnswer(error)) throw error;
     return refused(kubernetesRefusal(write, hasFinalizer(service, config), error.status, error.message));
   }
+}
+
+/** The row of names is read only if all else points to another deployment. */
+async function isServedElsewhere(run: Run, service: Service, record: ServiceRecord): Promise<boolean> {
+  if (!isReadyElsewhere(service, record, run.config)) return false;
+  return isReadyElsewhere(service, record, run.config, await readDocument(run, "names"));
 }
 
 /** With no answer, the write may have been made. The step then fails, and its next run reads the Service again. */

@@ -134,6 +134,8 @@ export interface AppliedState<Spec = unknown> {
   outage?: Failure | undefined;
   /** Until then, a worker that lost its lease might still create something for this Service. */
   watchUntil?: number | undefined;
+  /** When Berth created the resource, or first saw it. Unset again once it is known to be gone. */
+  existsSince?: number | undefined;
   /** Values that Azure refused and Berth does without: a private address that it could not have back, or a source. */
   abandoned?: string[] | undefined;
   repair?: Repair | undefined;

@@ -36,6 +36,7 @@ export interface PendingWrite {
   target: string;
   /** The resource's ETag when the write was planned. Absent for a creation. */
   etag?: string | undefined;
+  deletes?: boolean | undefined;
   /**
    * `change` carries Services' specs, and a rejection is blamed on one of them. The other two only repair a Failed
    * resource, and blame nobody: `restore` with the specs last applied, `retryAll` with every desired spec.

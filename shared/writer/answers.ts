@@ -14,6 +14,7 @@ import {
 import { sortedSet } from "../util/data.ts";
 import { desiredItem } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";
+import { noteSeen, readAgainLater, readsMayLag, withExistsSince } from "./read-lag.ts";
 import {
   amendItems,
   backOffReads,
@@ -43,12 +44,21 @@ const BUSY: AzureFault = {
 };
 
 /** Azure accepted the write or answered a poll. Without an operation to poll, the write is complete. */
-export function afterAccepted(writer: Writer, operation: Operation | undefined): Writer {
+export function afterAccepted(writer: Writer, operation: Operation | undefined, { now }: Moment): Writer {
   const write = pendingWriteOf(writer.state);
   if (write === undefined) return writer;
   return operation === undefined
-    ? afterSuccess(writer, write)
+    ? afterSuccess(noteExistence(writer, write, now), write)
     : withState(writer, { status: { type: "polling", write, operation } });
+}
+
+function creates({ target, etag }: PendingWrite): boolean {
+  return target === ITSELF && etag === undefined;
+}
+
+function noteExistence(writer: Writer, write: PendingWrite, now: number): Writer {
+  if (write.target === ITSELF && write.deletes) return withExistsSince(writer, undefined);
+  return creates(write) ? withExistsSince(writer, now) : writer;
 }
 
 function afterSuccess(writer: Writer, write: PendingWrite): Writer {
@@ -88,7 +98,11 @@ export function afterWriteFailure(writer: Writer, fault: AzureFault, moment: Mom
   // With no answer it may yet arrive, so it stays recorded until the next read.
   if (fault.type === "noAnswer") return backOffWrites(writer, write, failure, moment);
 
-  const answered = withState(writer, { status: { type: "answered" } });
+  // A creation whose operation fails leaves a Failed resource behind.
+  const leavesResource = fault.type === "operationFailed" && creates(write);
+  const answered = withState(leavesResource ? withExistsSince(writer, moment.now) : writer, {
+    status: { type: "answered" },
+  });
   const suspects = suspectsOf(writer, write, failure);
   const [culprit] = suspects;
   if (culprit === undefined) {
@@ -155,11 +169,21 @@ export function blame(writer: Writer, sent: SentItem, failure: Failure, moment: 
   return withFailure(blamed, { failure, service: sent.service, ...(sent.fallbackLevel === 0 && { backoff }) });
 }
 
-/** Takes in a fresh read of the resource. Unless an operation is running on it, the writer is idle afterwards. */
+/** A read says nothing yet if an operation is running, or if it misses a resource that may be too new to show. */
+export function isConclusive(writer: Writer, live: Resource | undefined, moment: Moment): boolean {
+  return live === undefined ? !readsMayLag(writer, moment) : stateOf(live) !== "busy";
+}
+
+/** After a read that is not conclusive. */
+export function awaitRead(writer: Writer, live: Resource | undefined, moment: Moment): Writer {
+  return live === undefined ? readAgainLater(writer, moment) : backOffReads(writer, BUSY, moment);
+}
+
+/** Takes in a conclusive read of the resource. The writer is idle afterwards. */
 export function observe(writer: Writer, live: Resource | undefined, moment: Moment): Writer {
-  if (stateOf(live) === "busy") return backOffReads(writer, BUSY, moment);
   const write = pendingWriteOf(writer.state);
-  const resolved = write === undefined ? writer : resolveUnanswered(writer, write, live, moment);
+  const seen = live === undefined ? withExistsSince(writer, undefined) : noteSeen(writer, moment);
+  const resolved = write === undefined ? seen : resolveUnanswered(seen, write, live, moment);
   const { unconfirmedEtag } = resolved.state;
   return withState(resolved, {
     status: { type: "idle" },

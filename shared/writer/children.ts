@@ -39,7 +39,9 @@ export function rememberChildren(writer: Writer, children: readonly ChildPlan[],
     if (state === "matches") return { repair: before.repair, matched: inputs, summary };
     // Others may have begun to differ during this child's write, and are seen only now. So its turn counts until now.
     const writtenAt = writer.succeeded?.target === name ? now : before.writtenAt;
-    return { ...before, summary, writtenAt, waitingSince: before.waitingSince ?? now };
+    // A child that has to be made again holds nothing of what it was given, and that is no drift of its content.
+    const matched = summary && before.matched;
+    return { ...before, summary, matched, writtenAt, waitingSince: before.waitingSince ?? now };
   };
   const targets = Object.fromEntries(children.map((child) => [child.name, remember(child)]));
   return withState(writer, { targets: withKey(targets, ITSELF, own(writer.state.targets, ITSELF)) });

@@ -19,6 +19,9 @@ export type Decision =
   /** `writer` has the write on record. It must be stored before the request is sent. */
   | { type: "write"; writer: Writer; request: WriteRequest; differences: Difference[] };
 
+/** The other resource's writer wakes this one for Services that are behind. A repair has only this timer. */
+const REFERENCE_WAIT_MS = 5000;
+
 export function decide(observed: Writer, observation: Observation, moment: Moment): Decision {
   const children = planChildren(observed, observation, moment.now);
   const all = planForAll(
@@ -29,14 +32,17 @@ export function decide(observed: Writer, observation: Observation, moment: Momen
   const conflicts = repairConflicts(all);
   const batch = chooseBatch(all, new Set([...conflicts, ...children.flatMap(({ awaitedBy }) => awaitedBy)]));
   const itself = proposeBatch(batch);
+  const waitsForReference =
+    itself !== undefined && observed.kind.refersToBusyResource?.(observation, batch.plan.body, moment.now) === true;
   const proposal = takeTurn(
     batch,
-    itself,
+    waitsForReference ? undefined : itself,
     children.flatMap((child) => proposeChild(batch, child) ?? []),
   );
 
   let writer = showConflictsAndErrors(confirmMatches(batch), conflicts, moment.now);
   if (changingItems(all).length === 0) writer = forgetFailures(writer, itself === undefined, batch);
+  if (waitsForReference) writer = { ...writer, lookAgainAt: moment.now + REFERENCE_WAIT_MS };
   if (proposal === undefined) return { type: "rest", writer: summarise(writer, observation) };
   const { request, differences } = proposal;
   writer = recordWrite(renewTurns(writer, proposal, children), proposal);
@@ -79,6 +85,7 @@ function confirmedState(
     spec: specOf(goal),
     repair: before?.repair,
     outage: before?.outage,
+    existsSince: before?.existsSince,
     // A late creation would bring back parts that the plan no longer has, and they must still count as Berth's.
     ...(isWatching && { owned: mergeParts(facts.owned, before?.owned), watchUntil: before?.watchUntil }),
     // Only a fallback is in force, so the desired spec is still to be retried.

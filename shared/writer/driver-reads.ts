@@ -19,9 +19,9 @@ const FEW = 4;
 const PAGE_SIZE = 100;
 
 /** Reads a few resources one by one, and many by listing their collection once. */
-export function resourceReader({ cloud }: Run, { writers, due }: Schedule): ResourceReader {
+export function resourceReader({ cloud }: Run, { writers, first, waiting }: Schedule): ResourceReader {
   const collectionOf = (writer: Writer): string => writer.kind.idOf(writer).replace(/\/[^/]+$/, "");
-  const byCollection = Map.groupBy(due, (writer) => collectionOf(writer).toLowerCase());
+  const byCollection = Map.groupBy([...first, ...waiting], (writer) => collectionOf(writer).toLowerCase());
   const lists = new Map<string, Promise<Map<string, Resource>>>();
   const list = async (collection: string): Promise<Map<string, Resource>> =>
     new Map((await cloud.list(collection)).map((live) => [live.name.toLowerCase(), live]));
@@ -37,7 +37,9 @@ export function resourceReader({ cloud }: Run, { writers, due }: Schedule): Reso
 export async function poll(run: Run, writer: Writer): Promise<Writer> {
   const { status } = writer.state;
   try {
-    return status.type === "polling" ? afterAccepted(writer, await run.cloud.poll(status.operation)) : writer;
+    return status.type === "polling"
+      ? afterAccepted(writer, await run.cloud.poll(status.operation), momentOf(run))
+      : writer;
   } catch (error) {
     return afterPollFailure(writer, faultOf(error), momentOf(run));
   }

@@ -3,7 +3,7 @@
 import pLimit from "p-limit";
 import { isBrokenReference } from "../azure/errors.ts";
 import { faultOf } from "../azure/failure.ts";
-import { type Resource, stateOf } from "../azure/resources.ts";
+import type { Resource } from "../azure/resources.ts";
 import type { Run } from "../ports.ts";
 import { momentOf, readState, type WakeDue } from "../runner/records.ts";
 import { flatFault } from "../state/codec/failures.ts";
@@ -13,13 +13,14 @@ import { task } from "../state/tasks.ts";
 import { IDLE, pendingWriteOf, pollTimeOf } from "../state/writer-state.ts";
 import { equal } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
-import { afterAccepted, afterWriteFailure, observe, showsWriteDone } from "./answers.ts";
+import { afterAccepted, afterWriteFailure, awaitRead, isConclusive, observe, showsWriteDone } from "./answers.ts";
 import { writerChanges } from "./changes.ts";
 import { showOutages } from "./children.ts";
 import { decide, type Decision } from "./decide.ts";
 import { lookUp, poll, resourceReader, type ResourceReader } from "./driver-reads.ts";
 import type { KindWriter } from "./kind.ts";
-import { hasNewWork, nextRunOf, scheduleRun } from "./schedule.ts";
+import { UNSEEN } from "./read-lag.ts";
+import { hasNewWork, nextRunOf, roomInWave, scheduleRun } from "./schedule.ts";
 import { backOffReads, mayRead, showResourceErrors, type Writer } from "./writer.ts";
 
 const CONNECTIONS = 16;
@@ -48,8 +49,16 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
 
   const limit = pLimit(CONNECTIONS);
   const read = resourceReader(run, schedule);
-  const decisions = await limit.map(schedule.due, (writer) => readAndDecide(run, state, writer, read));
-  for (const { writer } of decisions) writers.set(writer.key, writer);
+  const decisions: Outcome[] = [];
+  const decideFor = async (due: readonly Writer[]): Promise<void> => {
+    decisions.push(...(await limit.map(due, (writer) => readAndDecide(run, state, writer, read, startedAt))));
+    for (const { writer } of decisions) writers.set(writer.key, writer);
+  };
+  await decideFor(schedule.first);
+  // Only the polls show how many operations have ended, and so how many more may start.
+  const decided = decisions.filter(({ type }) => type === "write").length;
+  const room = roomInWave(kind, [...writers.values()], decided, wave, clock.now());
+  await decideFor(schedule.waiting.slice(0, room));
   const checked = new Set(decisions.filter(({ type }) => type !== "wait").map(({ writer }) => writer.key));
   wave = { ...wave, recheck: wave.recheck?.filter((key) => !checked.has(key)) };
 
@@ -79,7 +88,7 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
     const after = await wakeDue(run, { ...stored, services: state.services }, [...changed]);
     if (hasNewWork(kind, name, [...writers.values()], after, config, clock.now())) return clock.now();
   }
-  return nextRunOf([...writers.values()], schedule.hasMore, startedAt);
+  return nextRunOf([...writers.values()], schedule.waiting.length > room, startedAt);
 }
 
 /** When the task's one operation is next polled. Reading this row alone spares the many wakes before then a full list. */
@@ -88,27 +97,35 @@ async function runningUntil({ collection, schedule }: KindWriter, run: Run): Pro
   return pollTimeOf(row && writerRowFrom(row, collection).states.get(run.name)) ?? 0;
 }
 
-/** `wait` means that there was no usable read: an operation is still running, or Azure did not answer. */
+/** `wait` means that there was no conclusive read. */
+type Outcome = Decision | { type: "wait"; writer: Writer };
+
 async function readAndDecide(
   run: Run,
   state: State,
   before: Writer,
   read: ResourceReader,
-): Promise<Decision | { type: "wait"; writer: Writer }> {
+  startedAt: number,
+): Promise<Outcome> {
   let writer = before;
+  // A slow answer may tell of any moment since the run began.
+  const asked = { ...momentOf(run), now: startedAt };
   try {
     const wasPolling = writer.state.status.type === "polling";
     // One list can show a whole wave's writes complete, which saves polling each of their operations.
     const readsFirst = wasPolling && writer.kind.schedule.type === "waves";
     const listed = readsFirst ? await read(writer) : undefined;
-    const isDone = readsFirst && showsWriteDone(writer, await lookUp(run, state, writer, listed));
-    writer = isDone ? afterAccepted(writer, undefined) : await poll(run, writer);
+    const isDone =
+      readsFirst &&
+      isConclusive(writer, listed, asked) &&
+      showsWriteDone(writer, await lookUp(run, state, writer, listed));
+    writer = isDone ? afterAccepted(writer, undefined, momentOf(run)) : await poll(run, writer);
     if (writer.state.status.type === "polling") return { type: "wait", writer };
     const readAfresh = (): Promise<Resource | undefined> =>
       wasPolling ? run.cloud.get(writer.kind.idOf(writer)) : read(writer);
     const live = isDone ? listed : await readAfresh();
+    if (!isConclusive(writer, live, asked)) return { type: "wait", writer: awaitRead(writer, live, momentOf(run)) };
     writer = observe(writer, live, momentOf(run));
-    if (stateOf(live) === "busy") return { type: "wait", writer };
     return decide(writer, await lookUp(run, state, writer, live), momentOf(run));
   } catch (error) {
     return { type: "wait", writer: backOffReads(writer, faultOf(error), momentOf(run)) };
@@ -127,8 +144,10 @@ async function send(
   };
   run.log.info(fields, request.body === undefined ? "deleting" : "writing");
   try {
-    const { operation, remaining } = await run.cloud.write(request.id, request.body, request.etag);
-    return { writer: afterAccepted(writer, operation), remaining };
+    const { operation, remaining, wasAbsent } = await run.cloud.write(request.id, request.body, request.etag);
+    // The resource was just read, so ARM may have answered the deletion from the same lagging record as a read.
+    if (wasAbsent) return { writer: afterWriteFailure(writer, UNSEEN, momentOf(run)), remaining };
+    return { writer: afterAccepted(writer, operation, momentOf(run)), remaining };
   } catch (error) {
     return { writer: afterWriteFailure(writer, faultOf(error), momentOf(run)) };
   }

@@ -20,12 +20,13 @@ export function batchItemsOf<Spec>(
 ): Map<string, BatchItem<Spec>[]> {
   const byKey = new Map<string, BatchItem<Spec>[]>();
   for (const record of services.values()) {
-    const desired = kind.desired(record, phaseOf(record, config, locks), config);
+    const phase = phaseOf(record, config, locks);
+    const desired = kind.desired(record, phase, config);
     const applied = record[kind.collection] as Record<string, AppliedState<Spec>>;
     for (const key of new Set([...Object.keys(applied), ...Object.keys(desired)])) {
       const item: BatchItem<Spec> = { record, applied: own(applied, key), desired: own(desired, key) };
       if (!isInvolved(item)) continue;
-      item.deferred = kind.isDeferred?.(item, key, locks);
+      item.deferred = kind.isDeferred?.(item, key, { phase, locks, config });
       if (!byKey.has(key)) byKey.set(key, []);
       byKey.get(key)?.push(item);
     }

@@ -26,8 +26,12 @@ export interface KindWriter<Spec = unknown, Live extends Resource = Resource> {
   isManaged?(config: ClusterConfig): boolean;
   /** By key, what each resource should hold for a Service in this phase. One that is left out should hold nothing. */
   desired(record: ServiceRecord, phase: Phase, config: ClusterConfig): Record<string, Spec | undefined>;
-  /** Whether the item must stay out of writes for another Service's sake. */
-  isDeferred?(item: BatchItem<Spec>, key: string, locks: AddressLocks): boolean;
+  /** Whether the item must stay out of writes for now. */
+  isDeferred?(
+    item: BatchItem<Spec>,
+    key: string,
+    rollout: { phase: Phase; locks: AddressLocks; config: ClusterConfig },
+  ): boolean;
 
   idOf(subject: WriterSubject<Spec>): string;
   /** Such as `load balancer lb1`. */
@@ -35,6 +39,8 @@ export interface KindWriter<Spec = unknown, Live extends Resource = Resource> {
   /** What else must be read before `plan` can run. */
   lookups?(subject: WriterSubject<Spec>, live: Live | undefined): Lookups;
   plan(observation: Observation<Live>, items: readonly PlanItem<Spec>[]): Plan<Live>;
+  /** Whether Azure would refuse this body for now, because something that it names is being written. */
+  refersToBusyResource?(observation: Observation<Live>, body: Live | undefined, now: number): boolean;
   /** What to remember of the resource for other steps. */
   summarise?(observation: Observation<Live>, items: readonly BatchItem<Spec>[]): ResourceSummary;
 
@@ -75,7 +81,7 @@ export interface BatchItem<Spec = unknown> {
   applied: AppliedState<Spec> | undefined;
   /** Undefined if the resource should hold nothing for it. */
   desired: Spec | undefined;
-  /** It stays out of writes for another Service's sake. Its desired spec and its backoff are unaffected. */
+  /** It stays out of writes for now, as for another Service's sake. Its desired spec and its backoff are unaffected. */
   deferred?: boolean | undefined;
 }
 
@@ -89,7 +95,7 @@ export interface Lookups {
 /** All that was read in order to plan one resource. */
 export interface Observation<Live extends Resource = Resource> {
   config: ClusterConfig;
-  state: Pick<State, "services" | "backends">;
+  state: Pick<State, "services" | "backends" | "writers">;
   key: string;
   live: Live | undefined;
   zones: string[];

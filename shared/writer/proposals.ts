@@ -46,7 +46,13 @@ export function proposeBatch(batch: Batch): Proposal | undefined {
   return {
     request: { id: writer.kind.idOf(writer), body: plan.body, etag: live?.etag },
     differences: [...changing.flatMap(({ record }) => plan.outcomes.get(record.name)!.differences), ...plan.common],
-    write: { target: ITSELF, etag: live?.etag, purpose: purposeOf(batch, included), items },
+    write: {
+      target: ITSELF,
+      etag: live?.etag,
+      deletes: plan.body === undefined || undefined,
+      purpose: purposeOf(batch, included),
+      items,
+    },
     urgency: "routine",
     marks: new Map(changing.map((item) => [item.record.name, markOf(item)])),
     target,
@@ -92,6 +98,11 @@ function repairIfDue({ backoff, repair }: TargetState, drift: Drift, moment: Mom
   return mayRepair(repair, drift, moment.now) ? { repair: repairAgain(repair, drift, moment) } : undefined;
 }
 
+function actionOf({ request }: ChildPlan): Difference["action"] {
+  if (request.body === undefined) return "remove";
+  return request.etag === undefined ? "add" : "change";
+}
+
 export function proposeChild({ writer, observation, moment }: Batch, child: ChildPlan): Proposal | undefined {
   const { name, what, inputs, awaitedBy } = child;
   if (child.state !== "differs" || !mayWrite(writer, moment.now, name, inputs)) return undefined;
@@ -107,7 +118,7 @@ export function proposeChild({ writer, observation, moment }: Batch, child: Chil
     target.repair === undefined ? [] : writer.items.filter(({ applied }) => includesParts(applied?.owned, part));
   return {
     request: child.request,
-    differences: [{ action: waiting.length > 0 ? "add" : "change", what }],
+    differences: [{ action: actionOf(child), what }],
     write: {
       target: name,
       etag: observation.live?.etag,

@@ -19,10 +19,10 @@ const GATHER_MS = 500;
 export interface Schedule {
   /** A writer for every resource of this task. */
   writers: Writer[];
-  /** The writers whose resources are read in this run. */
-  due: Writer[];
-  /** Whether more were due than one wave holds. */
-  hasMore: boolean;
+  /** The writers whose resources are read in any case: the task's only one, or those whose operations are due to be polled. */
+  first: Writer[];
+  /** The other writers that are due. They are read for as long as the wave has room. */
+  waiting: Writer[];
   wave: WaveState;
 }
 
@@ -43,19 +43,29 @@ export function scheduleRun(
     const writer = withoutStaleBackoffs(open(name), now);
     const hasWork = writer.items.length > 0 || writer.state.status.type !== "idle" || kind.child !== undefined;
     const isDue = hasWork && mayRead(writer, now) && (pollTimeOf(writer.state) ?? now) <= now;
-    return { writers: [writer], due: isDue ? [writer] : [], hasMore: false, wave: {} };
+    return { writers: [writer], first: isDue ? [writer] : [], waiting: [], wave: {} };
   }
 
   const writers = [...new Set([...items.keys(), ...states.keys()])].map(open);
   const wave = withDriftReport(state.waves[kind.collection], state.driftReport, (key) => items.has(key));
-  const isPolling = (writer: Writer): boolean => writer.state.status.type === "polling";
-  const { polls = [], starts = [] } = Object.groupBy(
+  const { first = [], waiting = [] } = Object.groupBy(
     writers.filter((writer) => isDueInWave(writer, wave, now)),
-    (writer) => (isPolling(writer) ? "polls" : "starts"),
+    ({ state: { status } }) => (status.type === "polling" ? "first" : "waiting"),
   );
-  const stillRunning = writers.filter(isPolling).length - polls.length;
-  const room = Math.max(0, Math.min(kind.schedule.size - stillRunning, writesLeft(wave, now)));
-  return { writers, due: [...polls, ...starts.slice(0, room)], hasMore: starts.length > room, wave };
+  return { writers, first, waiting, wave };
+}
+
+/** How many more operations may start, besides those that are running and the `decided` writes that this run will send. */
+export function roomInWave(
+  { schedule }: KindWriter,
+  writers: readonly Writer[],
+  decided: number,
+  wave: WaveState,
+  now: number,
+): number {
+  if (schedule.type === "each") return 0;
+  const running = writers.filter(({ state }) => state.status.type === "polling").length;
+  return Math.max(0, Math.min(schedule.size - running - decided, writesLeft(wave, now)));
 }
 
 /** Once no Service is on a resource, its failed write is never sent again, so no success would end the backoff. */

@@ -18,6 +18,8 @@ export interface Writer extends WriterSubject {
   departed: readonly string[];
   /** The write that this run has seen succeed. */
   succeeded?: PendingWrite | undefined;
+  /** Set when this run has put off a write until another resource is no longer being written. */
+  lookAgainAt?: number | undefined;
   /** The failures that this run has recorded, for the log. */
   failures: readonly { failure: Failure; service?: string; backoff?: Backoff }[];
 }
@@ -138,6 +140,7 @@ export function nextRunAt(writer: Writer, now: number): number | undefined {
   if (status.type === "polling") return Math.max(status.operation.pollAt, readBackoff?.notBefore ?? 0);
   if (status.type !== "idle" && mayRead(writer, now) && mayWrite(writer, now)) return now;
   const times = [
+    writer.lookAgainAt,
     readBackoff?.notBefore,
     ...Object.values(targets).flatMap(({ backoff, repair }) => [backoff?.notBefore, repair?.notBefore]),
     ...writer.items.flatMap(({ applied }) => [

@@ -9,5 +9,5 @@ test("300 seeds keep every promise, with every kind of fault and condition among
   expect(stdout).toMatch(/^300 of 300 seeds passed/m);
   const kinds = (what: string) => stdout.split(`  ${what}: `).length - 1;
   const drawn = ["fault", "condition", "configuration edit", "node event", "checked"].map(kinds);
-  expect([status, ...drawn]).toEqual([0, 27, 11, 4, 12, 3]);
+  expect([status, ...drawn]).toEqual([0, 28, 14, 4, 12, 4]);
 });

@@ -72,7 +72,7 @@ export function node(spec: NodeSpec) {
 function configText({ azure, timing, ...block }: TestConfig = {}) {
   return JSON.stringify({
     clusters: [{ mode: "instead", clusterName: "kubernetes", ...block, name: CLUSTER, azure: { ...AZURE, ...azure } }],
-    timing: { resyncSeconds: 2, leaseSeconds: 3, backoffBaseSeconds: 1, ...timing },
+    timing: { resyncSeconds: 2, leaseSeconds: 3, backoffBaseSeconds: 1, readLagSeconds: 0, ...timing },
   });
 }
 

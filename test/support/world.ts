@@ -40,6 +40,11 @@ export class TestWorld extends World {
     expect(this.logs.filter(({ fields }) => fields.stack)).toEqual([]);
   }
 
+  /** Waits until Berth believes a read that does not show one of the resources made so far. */
+  async outlastReadLag() {
+    await this.runFor(this.config.timing.readLagSeconds);
+  }
+
   async apply(...manifests: any[]) {
     for (const manifest of manifests) this.put(manifest);
     await this.settle();

@@ -238,3 +238,15 @@ test("Azure failing before the first placement is reported on a new Service, and
   world.arm.clearFaults();
   await world.until(() => world.place("web"));
 });
+
+test("a flip that Azure rejects backs off, although the rejection changes the old side's security rules", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  const rejection = world.arm.inject({ when: isBad, refuse: { status: 400, code: "Nope" } });
+  const annotations = { ...INTERNAL, "azure-deny-all-except-load-balancer-source-ranges": "true" };
+  world.put(service("web", { ...BAD, annotations, loadBalancerSourceRanges: ["10.1.0.0/16"] }));
+  await world.runFor(300);
+  expect(rejection.fired).toBeLessThanOrEqual(8);
+  expect(world.writes("networkSecurityGroups").length).toBeLessThanOrEqual(4);
+  expect(world.says("web")).toMatch(/^AzureRejected/);
+});

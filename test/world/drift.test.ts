@@ -46,6 +46,7 @@ describe.each([
   ])("F11: %s", async (_, harm, said) => {
     const world = new TestWorld();
     await world.apply(service("web", { annotations: { "azure-dns-label-name": "shop" } }));
+    await world.outlastReadLag();
     const before = world.view();
     if (!events) world.route = (channel) => (channel === "azureEvent" ? [] : [20]);
     harm(world);
@@ -77,6 +78,7 @@ test("a deleted internal load balancer is rebuilt with the same addresses", asyn
   const addresses = () =>
     world.balancer("kubernetes-internal").frontends.map(({ name, address }: any) => [name, address]);
   const before = addresses();
+  await world.outlastReadLag();
   world.arm.remove(idOf("loadBalancers/kubernetes-internal"));
   await world.settle();
   expect(addresses()).toEqual(before);
@@ -86,6 +88,7 @@ test("a deleted public IP is replaced, and status and security rules follow", as
   const world = new TestWorld();
   await world.apply(service("web"));
   const [ip, before] = [ipOf(world), world.address("web")];
+  await world.outlastReadLag();
   world.arm.remove(idOf("loadBalancers/kubernetes"));
   world.arm.remove(idOf(ip));
   await world.settle();

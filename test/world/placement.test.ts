@@ -338,7 +338,11 @@ describe("nodes", () => {
       endpointSlice("web-2", "web", { "node-2": false }),
     );
     const writes = await world.writesOf(() => world.apply(service("web", LOCAL)));
-    expect(writes).toEqual(["PUT loadBalancers/backendAddressPools/lb1/default-web", "PUT loadBalancers/lb1"]);
+    expect(writes).toEqual([
+      "PUT loadBalancers/backendAddressPools/lb1/default-web",
+      "PUT loadBalancers/lb1",
+      "DELETE loadBalancers/backendAddressPools/lb1/kubernetes",
+    ]);
     expect(world.balancer("lb1").pools).toEqual([
       { name: "default-web", addresses: ["10.224.200.11", "10.224.200.12"] },
     ]);

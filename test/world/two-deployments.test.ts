@@ -5,7 +5,7 @@ import { clusterView } from "../../shared/operator/views/cluster.ts";
 import { explain } from "../../shared/operator/views/explanation.ts";
 import { lookupOf } from "../../shared/operator/views/service.ts";
 import { INTERNAL, service } from "../support/services.ts";
-import { configWith, TestWorld } from "../support/world.ts";
+import { configWith, TestWorld, TWO } from "../support/world.ts";
 
 const CLASS = { loadBalancerClass: "berth.dev/azure" };
 const block = (name: string) => configWith({ name, mode: "beside", clusterName: name }).clusters[0]!;
@@ -91,4 +91,15 @@ test("when both have a record, the one whose status was overwritten yields", asy
   await world.runFor(300);
   expect(world.clusterWrites.slice(before).filter(({ method }) => method === "patchService")).toEqual([]);
   expect([world.place("web"), world.state("old").heartbeat!.failing]).toEqual(["new", 1]);
+});
+
+test("a status that names a configuration which this deployment once had is no sign of another", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: { "azure-load-balancer-configurations": "lb2" } }));
+  const { status } = world.live("web");
+  world.start(configWith({ configurations: TWO.slice(0, 1) }));
+  await world.apply(service("web", { annotations: INTERNAL }));
+  world.cluster.store({ ...world.live("web"), status });
+  await world.runFor(70);
+  expect(world.place("web")).toBe("lb1-internal");
 });

@@ -14,6 +14,7 @@ test("a wave of public IPs is created and deleted with a few lists, not a read o
 
   expect(await readsDuring(() => world.apply(...names.map((name) => service(name))))).toBeLessThan(40);
   expect(world.view().publicIPs).toHaveLength(50);
+  await world.outlastReadLag();
   expect(await readsDuring(() => world.delete(...names))).toBeLessThan(40);
   expect(world.view()).toEqual({});
 });

@@ -1,6 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { ITSELF } from "../../shared/state/writer-state.ts";
-import { afterAccepted, afterPollFailure, afterWriteFailure, observe } from "../../shared/writer/answers.ts";
+import {
+  afterAccepted,
+  afterPollFailure,
+  afterWriteFailure,
+  awaitRead,
+  isConclusive,
+  observe,
+} from "../../shared/writer/answers.ts";
 import { sentItemOf } from "../../shared/writer/batch.ts";
 import { mayWrite } from "../../shared/writer/writer.ts";
 import {
@@ -101,7 +108,11 @@ describe("a successful write", () => {
   const items = ["desired", "fallback", "absent"].map((name) => item(name, "new", { backoff }));
   const afterSuccess = (purpose, retryBatchSize = 1) => {
     const sent = [sentItemOf(items[0], 0), sentItemOf(items[1], 1)];
-    return afterAccepted(writerOf(items, { ...recorded([], { items: sent, purpose }), retryBatchSize }), undefined);
+    return afterAccepted(
+      writerOf(items, { ...recorded([], { items: sent, purpose }), retryBatchSize }),
+      undefined,
+      moment,
+    );
   };
 
   test("that mends a Failed resource ends the backoff of just the Services whose desired specs it carried", () => {
@@ -118,7 +129,7 @@ describe("a successful write", () => {
 
   test("clears its Services of suspicion", () => {
     const writer = writerOf([a, b], { ...recorded([a]), suspects: ["a", "b"] });
-    expect(afterAccepted(writer, undefined).state.suspects).toEqual(["b"]);
+    expect(afterAccepted(writer, undefined, moment).state.suspects).toEqual(["b"]);
   });
 });
 
@@ -127,7 +138,11 @@ test.each([
   ["a throttle keeps it polling", { ...REJECTED, status: 429 }, "polling"],
   ["an unreadable operation leaves it to the next read", { ...REJECTED, status: 404 }, "recorded"],
 ])("on a poll, %s", (_, fault, status) => {
-  const polling = afterAccepted(writerOf([a], recorded([a])), { url: "u", via: "status", startedAt: 0, pollAt: 0 });
+  const polling = afterAccepted(
+    writerOf([a], recorded([a])),
+    { url: "u", via: "status", startedAt: 0, pollAt: 0 },
+    moment,
+  );
   expect(afterPollFailure(polling, fault, moment).state.status.type).toBe(status);
 });
 
@@ -138,7 +153,8 @@ test.each([
   ["a running operation leaves it open", {}, liveWith({}, "Updating", "2"), { status: "recorded" }],
   ["a creation that has not arrived is watched for", { etag: undefined }, undefined, { status: "idle", watched: true }],
 ])("when a recorded write has no answer, %s", (_, write, live, expected) => {
-  const after = observe(writerOf([a], recorded([a], write)), live, moment);
+  const writer = writerOf([a], recorded([a], write));
+  const after = (isConclusive(writer, live, moment) ? observe : awaitRead)(writer, live, moment);
   expect({
     status: after.state.status.type,
     unconfirmed: after.state.unconfirmedEtag,

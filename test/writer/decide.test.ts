@@ -147,6 +147,7 @@ describe("the decision", () => {
     state: "differs",
     urgency: "routine",
     awaitedBy: [],
+    summary: { up: 0, down: 0, someUp: [], someDown: [] },
     request: { id: "/pools/p" },
     ...more,
   });
@@ -167,6 +168,16 @@ describe("the decision", () => {
       undefined,
     ],
     ["waits before repairing a child again", writerOf([serving("a")], repaired, withChild()), undefined],
+    [
+      "makes a missing child at once",
+      writerOf([serving("a")], repaired, withChild({ summary: undefined })),
+      "/pools/p",
+    ],
+    [
+      "puts off a write that names a busy resource, but not a child's",
+      writerOf([fresh("b")], { childWentLast: true }, { ...withChild(), refersToBusyResource: () => true }),
+      "/pools/p",
+    ],
   ])("%s", (_, writer, id) => {
     const decision = decide(writer, observationOf(liveWith({ a: "old" })), moment);
     expect(decision.type === "write" ? decision.request.id : undefined).toBe(id);

@@ -1,13 +1,15 @@
 // Which members a backend pool holds, and which it should, with the admin state of each.
-import { configurationOf, sharedPoolKind, sideOf } from "../../azure/names.ts";
+import { configurationOf, localPoolName, sharedPoolKind, sideOf } from "../../azure/names.ts";
 import type { ArmPool, ArmPoolMember } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import type { Departure } from "../../kubernetes/nodes.ts";
 import { borrowsNodes, knowsNoNode, membersOf } from "../../nodes/backends.ts";
 import type { Backends } from "../../state/documents.ts";
+import { ownedNames } from "../../state/owned-parts.ts";
 import { own } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import { readAddress } from "../../util/values.ts";
+import type { PlanItem } from "../../writer/plan.ts";
 
 export interface PoolContext {
   config: ClusterConfig;
@@ -140,4 +142,19 @@ function nodesToDrain(
     if (spared !== undefined) draining.delete(spared);
   }
   return draining;
+}
+
+type PoolUser = Pick<PlanItem, "record" | "applied">;
+
+/** Whether this is the name of the Service's own pool, under its prefix or an earlier one. */
+export function isLocalPool({ config }: PoolContext, { record, applied }: PoolUser, name: string): boolean {
+  return [record.claim.prefix, ...ownedNames(applied, "prefix")].some((prefix) =>
+    (["IPv4", "IPv6"] as const).some((family) => sameName(name, localPoolName(config, record.name, prefix, family))),
+  );
+}
+
+/** Whether a pool that is among the Service's owned parts is Berth's to delete once nothing uses it. */
+export function mayDeletePool(context: PoolContext, user: PoolUser, pool: ArmPool): boolean {
+  if (isNicBased(pool)) return false;
+  return sharedPoolKind(context.config, pool.name) ? !isPreconfigured(context) : isLocalPool(context, user, pool.name);
 }

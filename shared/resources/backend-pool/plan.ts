@@ -1,4 +1,4 @@
-// The request that gives a backend pool its desired members. Azure changes them only through the pool's own URL.
+// The request that gives a backend pool its desired members, or deletes it. Both go to the pool's own URL.
 import { balancerId, vnetId } from "../../azure/ids.ts";
 import { sharedPoolKind } from "../../azure/names.ts";
 import { type ArmPool, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
@@ -11,13 +11,14 @@ import { equal, fingerprint, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import type { BatchItem, Observation } from "../../writer/kind.ts";
 import type { ChildPlan } from "../../writer/plan.ts";
-import { refusalToTouch } from "../load-balancer/live.ts";
+import { otherRules, poolsOf, refusalToTouch } from "../load-balancer/live.ts";
 import {
   addressesUp,
   addressOfMember,
   desiredMembers,
   isNicBased,
   isPreconfigured,
+  mayDeletePool,
   type PoolContext,
   type PoolMember,
 } from "./members.ts";
@@ -49,9 +50,47 @@ export function planPools(
     ),
   ).filter((name) => named(existing, name) === undefined);
   const names = [...awaited, ...existing.filter((pool) => !isNicBased(pool) && isBerths(pool)).map(({ name }) => name)];
-  return isPreconfigured(context)
-    ? []
-    : names.map((name) => planPool(context, live, name, rulesByPool.get(name.toLowerCase()) ?? []));
+  if (isPreconfigured(context)) return [];
+  const unused = unusedPools(context, live, items);
+  return names.map((name) => {
+    const pool = named(unused, name);
+    return pool === undefined
+      ? planPool(context, live, name, rulesByPool.get(name.toLowerCase()) ?? [])
+      : planDeletion(context, live, pool);
+  });
+}
+
+/** Berth's pools that no rule sends to, and that no Service is about to use. */
+function unusedPools(context: PoolContext, live: LoadBalancer, items: readonly BalancerItem[]): ArmPool[] {
+  // A Failed load balancer shows the rules that were sent, and those in force may still need the pool.
+  if (stateOf(live) === "failed") return [];
+  const inUse = new Set([...(live.properties.loadBalancingRules ?? []), ...otherRules(live)].flatMap(poolsOf));
+  const owns = ({ applied }: BalancerItem, name: string): boolean => ownedNames(applied, "pool").includes(name);
+  // A Service whose spec keeps failing must not keep a deleted Service's pool, and so its record, for ever.
+  const needs = (item: BalancerItem, name: string): boolean =>
+    rulesOf(item.desired).some(({ pool }) => sameName(pool, name)) && (owns(item, name) || !item.applied?.backoff);
+  return (live.properties.backendAddressPools ?? []).filter((pool) => {
+    const name = pool.name.toLowerCase();
+    if (inUse.has(name) || items.some((item) => needs(item, name))) return false;
+    return items.some((item) => owns(item, name) && mayDeletePool(context, item, pool));
+  });
+}
+
+function planDeletion({ config, balancer }: PoolContext, live: LoadBalancer, { name, etag }: ArmPool): ChildPlan {
+  return {
+    name: name.toLowerCase(),
+    what: `pool ${name}`,
+    inputs: fingerprint("deleted"),
+    state: "differs",
+    urgency: "routine",
+    summary: undefined,
+    request: { id: poolId(config, balancer, name), body: undefined, etag: etag ?? live.etag },
+    awaitedBy: [],
+  };
+}
+
+function poolId({ azure }: ClusterConfig, balancer: string, name: string): string {
+  return `${balancerId(azure, balancer)}/backendAddressPools/${name}`;
 }
 
 /** `rules` are the applied and desired rules that send to this pool. */
@@ -94,7 +133,7 @@ function planPool(
     urgency: urgencyOf(pool, members ?? []),
     summary: pool && summarisePool(context, pool),
     request: {
-      id: `${balancerId(config.azure, balancer)}/backendAddressPools/${name}`,
+      id: poolId(config, balancer, name),
       body,
       etag: pool && (pool.etag ?? live.etag),
     },

@@ -1,8 +1,7 @@
 // A load balancer being edited: its parts by lower-case name, with the look-ups that a plan needs.
-import { localPoolName, prefixIn } from "../../azure/names.ts";
+import { prefixIn } from "../../azure/names.ts";
 import type { ArmFrontend, ArmPool, ArmProbe, ArmRule, LoadBalancer } from "../../azure/resources.ts";
 import type { LoadBalancerSpec } from "../../state/specs.ts";
-import { sameName } from "../../util/text.ts";
 import type { Difference, PlanItem, PlanOutcome } from "../../writer/plan.ts";
 import type { PoolContext } from "../backend-pool/members.ts";
 import { frontendsOf, keyOfFrontend, otherRules } from "./live.ts";
@@ -17,6 +16,7 @@ export class LoadBalancerDraft {
   readonly rules: Map<string, ArmRule>;
   readonly probes: Map<string, ArmProbe>;
   readonly pools: Map<string, ArmPool>;
+  readonly #retiredPools: ArmPool[] = [];
   readonly #live: ReadonlySet<object>;
   readonly #others: readonly ArmRule[];
   readonly #byPrefix: Map<string | undefined, string[]>;
@@ -78,10 +78,16 @@ export class LoadBalancerDraft {
     this.rules.delete(name);
   }
 
+  /** The pool no longer counts as in use, but stays in the body. */
+  retirePool(pool: ArmPool): void {
+    this.pools.delete(pool.name.toLowerCase());
+    this.#retiredPools.push(pool);
+  }
+
   parts(): LoadBalancer["properties"] {
     return {
       frontendIPConfigurations: [...this.frontends.values()],
-      backendAddressPools: [...this.pools.values()],
+      backendAddressPools: [...this.pools.values(), ...this.#retiredPools],
       loadBalancingRules: [...this.rules.values()],
       probes: [...this.probes.values()],
     };
@@ -116,12 +122,6 @@ export interface BalancerEdit extends PoolContext {
 
 export function noteDifference({ outcome }: PlannedService, action: Difference["action"], what: string): void {
   outcome.differences.push({ action, what });
-}
-
-export function isLocalPool({ config }: BalancerEdit, { record, prefixes }: PlannedService, name: string): boolean {
-  return prefixes.some((prefix) =>
-    (["IPv4", "IPv6"] as const).some((family) => sameName(name, localPoolName(config, record.name, prefix, family))),
-  );
 }
 
 export function isOwn({ prefixes }: PlannedService, name: string): boolean {

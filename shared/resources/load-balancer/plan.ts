@@ -17,17 +17,10 @@ import { equal, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
 import type { Observation } from "../../writer/kind.ts";
 import { type Plan, type PlanItem, specOf } from "../../writer/plan.ts";
-import { isFilled, isNicBased, isPreconfigured } from "../backend-pool/members.ts";
+import { isFilled, isLocalPool, isNicBased, isPreconfigured } from "../backend-pool/members.ts";
 import { poolBody } from "../backend-pool/plan.ts";
 import { refusalToDetach } from "./detaching.ts";
-import {
-  type BalancerEdit,
-  isLocalPool,
-  isOwn,
-  LoadBalancerDraft,
-  noteDifference,
-  type PlannedService,
-} from "./draft.ts";
+import { type BalancerEdit, isOwn, LoadBalancerDraft, noteDifference, type PlannedService } from "./draft.ts";
 import { bindFrontends } from "./frontends.ts";
 import {
   frontendsOf,

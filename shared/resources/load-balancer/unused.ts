@@ -3,8 +3,8 @@ import { prefixIn, SHARED_PROBE, sharedPoolKind } from "../../azure/names.ts";
 import type { ArmFrontend } from "../../azure/resources.ts";
 import { includesParts, mergeParts, ownedNames, type OwnedParts } from "../../state/owned-parts.ts";
 import type { PlanItem } from "../../writer/plan.ts";
-import { isNicBased, isPreconfigured } from "../backend-pool/members.ts";
-import { type BalancerEdit, isLocalPool, noteDifference, type PlannedService } from "./draft.ts";
+import { isNicBased, isPreconfigured, mayDeletePool } from "../backend-pool/members.ts";
+import { type BalancerEdit, noteDifference, type PlannedService } from "./draft.ts";
 import { nameIn, poolsOf } from "./live.ts";
 
 export function removeUnused(
@@ -24,7 +24,8 @@ export function removeUnused(
   );
   const used = new Set(services.flatMap(({ applied }) => ownedNames(applied, "frontend")));
   const removed = services.flatMap((service) => {
-    removeProbesAndPools(edit, service, needed);
+    removeProbes(edit, service, needed);
+    retirePools(edit, service, needed);
     // A frontend goes with its last user, who need not be the Service that it is named after.
     const unclaimed = draft.namesUnder(service.prefixes).filter((name) => !used.has(name));
     const names = [...unclaimed, ...ownedNames(service.applied, "frontend")].filter(
@@ -46,20 +47,28 @@ export function removeUnused(
   }
 }
 
-function removeProbesAndPools(edit: BalancerEdit, service: PlannedService, needed: OwnedParts): void {
-  const { draft, config } = edit;
+function removeProbes({ draft }: BalancerEdit, service: PlannedService, needed: OwnedParts): void {
   for (const name of [...draft.namesUnder(service.prefixes), ...ownedNames(service.applied, "probe")]) {
     const probe = draft.probes.get(name);
     if (probe === undefined || needed.probe?.includes(name)) continue;
     draft.probes.delete(name);
     noteDifference(service, "remove", `probe ${probe.name}`);
   }
+}
+
+/**
+ * A pool goes by a DELETE of its own once no rule sends to it, or else with its load balancer. Until then it stays in
+ * the load balancer's body, and among the owned parts of one Service.
+ */
+function retirePools(edit: BalancerEdit, service: PlannedService, needed: OwnedParts): void {
+  const { draft } = edit;
+  const { facts } = service.outcome;
   for (const name of ownedNames(service.applied, "pool")) {
     const pool = draft.pools.get(name);
-    const isBerths = sharedPoolKind(config, name) ? !isPreconfigured(edit) : isLocalPool(edit, service, name);
-    if (pool === undefined || isNicBased(pool) || !isBerths || needed.pool?.includes(name)) continue;
-    draft.pools.delete(name);
-    noteDifference(service, "remove", `pool ${pool.name}`);
+    if (pool === undefined || !mayDeletePool(edit, service, pool) || needed.pool?.includes(name)) continue;
+    draft.retirePool(pool);
+    // A Local Service's pool may be named after its prefix, which a successor of the same name does not share.
+    facts.owned = mergeParts(facts.owned, { pool: [name], prefix: service.prefixes });
   }
 }
 

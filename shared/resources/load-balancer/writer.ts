@@ -3,6 +3,7 @@ import { isAddressTaken, missingGroupIsOutage } from "../../azure/errors.ts";
 import { balancerId, lastName } from "../../azure/ids.ts";
 import { sideOf } from "../../azure/names.ts";
 import type { LoadBalancer } from "../../azure/resources.ts";
+import type { ClusterConfig } from "../../config/config.ts";
 import { couldTakeAddress } from "../../rollout/address-locks.ts";
 import { mustStopServing } from "../../rollout/exposure.ts";
 import type { Phase, PlacedPhase } from "../../rollout/phase.ts";
@@ -10,10 +11,12 @@ import { addressOf, addressToKeep, DETACHED, isSettled, type Target } from "../.
 import { mergeParts, ownedNames } from "../../state/owned-parts.ts";
 import { assignmentOf, type ServiceRecord } from "../../state/records.ts";
 import type { Frontend, LoadBalancerSpec } from "../../state/specs.ts";
+import { equal, fingerprint } from "../../util/data.ts";
 import type { BatchItem, KindWriter } from "../../writer/kind.ts";
 import { backendPoolWriter } from "../backend-pool/writer.ts";
 import { foreignUsageOf, linkedFrontendsOf, privateLinkCollections, refusalToTouch } from "./live.ts";
 import { planBalancer } from "./plan.ts";
+import { namesBusyPublicIp } from "./references.ts";
 
 /** How often Berth asks for a private address that something else has taken before it does without. */
 const TRIES_FOR_TAKEN_ADDRESS = 4;
@@ -23,15 +26,17 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
   step: "balancer",
   schedule: { type: "each" },
   child: backendPoolWriter,
-  desired: (record, phase, config) =>
-    Object.fromEntries(
-      Object.entries(desiredBalancers(record, phase)).map(([name, spec]) => [
-        name,
-        spec && mustStopServing(record, config, name, spec) ? frontendsOnly(spec) : spec,
-      ]),
-    ),
-  isDeferred: ({ record, desired }, key, locks) =>
-    desired !== undefined && couldTakeAddress(record, key, desired, locks),
+  desired(record, phase, config) {
+    const specs = Object.entries(desiredBalancers(record, phase)).map(
+      ([name, spec]) =>
+        [name, spec && mustStopServing(record, config, name, spec) ? frontendsOnly(spec) : spec] as const,
+    );
+    const retry = targetAwaitingRetry(record, phase, config);
+    return { ...Object.fromEntries(specs), ...(retry && { [retry.balancer]: retry.intent.loadBalancer }) };
+  },
+  isDeferred: ({ record, desired }, key, { phase, locks, config }) =>
+    targetAwaitingRetry(record, phase, config)?.balancer === key ||
+    (desired !== undefined && couldTakeAddress(record, key, desired, locks)),
   idOf: ({ config, key }) => balancerId(config.azure, key),
   describe: ({ key }) => `load balancer ${key}`,
 
@@ -40,6 +45,7 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
     related: live !== undefined && items.some(mayLoseFrontend) ? privateLinkCollections(config.azure) : [],
   }),
   plan: planBalancer,
+  refersToBusyResource: namesBusyPublicIp,
 
   summarise(observation, items) {
     const { config, key, live } = observation;
@@ -94,6 +100,18 @@ function desiredBalancers(record: ServiceRecord, phase: Phase): Record<string, L
 function desiredOnTarget(record: ServiceRecord, { target, waitsFor }: PlacedPhase): LoadBalancerSpec | undefined {
   if (waitsFor === "loadBalancer") return target.intent.loadBalancer;
   return waitsFor === "privateAddress" ? frontendsFirst(record, target) : record.balancers[target.balancer]?.spec;
+}
+
+/**
+ * The target, if its spec has failed before and now waits for security rules. That spec stays the desired one, and is
+ * deferred: with the applied spec desired meanwhile, its backoff would be forgotten. Closing an exposed Service goes first.
+ */
+function targetAwaitingRetry(record: ServiceRecord, phase: Phase, config: ClusterConfig): Target | undefined {
+  if (!("target" in phase) || phase.waitsFor !== "securityRules") return undefined;
+  const { balancer, intent } = phase.target;
+  const { spec, backoff } = record.balancers[balancer] ?? {};
+  const hasFailed = backoff?.inputs === fingerprint(intent.loadBalancer) && !equal(spec, intent.loadBalancer);
+  return hasFailed && !(spec && mustStopServing(record, config, balancer, spec)) ? phase.target : undefined;
 }
 
 /** New frontends without their rules, since Azure picks a private address only for a frontend that exists. */

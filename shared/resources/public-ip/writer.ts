@@ -1,4 +1,5 @@
 // How the driver writes public IPs. One task serves the whole cluster, so that a wave is read back with one list.
+import { meaningOf } from "../../azure/error-table.ts";
 import { httpStatusOf } from "../../azure/failure.ts";
 import { groupOfRef, lastName, publicIpId } from "../../azure/ids.ts";
 import type { PublicIp } from "../../azure/resources.ts";
@@ -13,7 +14,8 @@ import { planPublicIp } from "./plan.ts";
 export const publicIpWriter: KindWriter<PublicIpSpec, PublicIp> = {
   collection: "publicIps",
   step: "address",
-  schedule: { type: "waves", size: 150 },
+  // About 50 operations at once can make Microsoft.Network throttle the whole subscription.
+  schedule: { type: "waves", size: 40 },
   desired: desiredPublicIps,
   idOf: (subject) => publicIpId(subject.config.azure, knownSpec(subject)?.ref ?? subject.key),
   describe: (subject) => `public IP ${lastName(knownSpec(subject)?.ref ?? subject.key)}`,
@@ -24,7 +26,9 @@ export const publicIpWriter: KindWriter<PublicIpSpec, PublicIp> = {
   failureKind(fault, subject) {
     const isNamedByUser =
       knownSpec(subject)?.generated === false || !sameName(groupOfRef(subject.key), subject.config.azure.resourceGroup);
-    return httpStatusOf(fault) === 403 && isNamedByUser ? "rejected" : undefined;
+    return httpStatusOf(fault) === 403 && meaningOf(fault).cause === "permissions" && isNamedByUser
+      ? "rejected"
+      : undefined;
   },
 };
 

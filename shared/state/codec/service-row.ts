@@ -130,6 +130,7 @@ function appliedState<Spec>(spec: z.ZodType<Spec>): z.ZodType<AppliedState<Spec>
       resourceError: z.object({ failure: STORED_FAILURE, attempts: NUMBER }).optional(),
       outage: STORED_FAILURE.optional(),
       watchUntil: NUMBER.optional(),
+      existsSince: NUMBER.optional(),
       abandoned: TEXTS.optional(),
       repair: STORED_REPAIR.optional(),
       warning: TEXT.optional(),

@@ -36,6 +36,7 @@ const STORED = z.object({
       inputs: TEXT.optional(),
       restoring: FLAG,
       retryAll: FLAG,
+      deletes: FLAG,
     })
     .optional(),
   review: FLAG,
@@ -74,9 +75,9 @@ const storedTarget = (target: string): string => (target === ITSELF ? "write" : 
 
 function statusFrom({ flight, review }: StoredWriter): WriteStatus {
   if (flight === undefined) return { type: review ? "answered" : "idle" };
-  const { etag, operation, riders: items, pool: target = ITSELF, inputs } = flight;
+  const { etag, operation, riders: items, pool: target = ITSELF, inputs, deletes } = flight;
   const repair = flight.retryAll ? "retryAll" : "restore";
-  const write: PendingWrite = { target, etag, items, inputs, purpose: flight.restoring ? repair : "change" };
+  const write: PendingWrite = { target, etag, deletes, items, inputs, purpose: flight.restoring ? repair : "change" };
   return operation === undefined ? { type: "recorded", write } : { type: "polling", write, operation };
 }
 
@@ -123,6 +124,7 @@ function encodeWriter(state: WriterState): StoredWriter {
       riders: write.items,
       pool: write.target === ITSELF ? undefined : write.target,
       inputs: write.inputs,
+      deletes: write.deletes,
       restoring: write.purpose !== "change" || undefined,
       retryAll: write.purpose === "retryAll" || undefined,
     },
