@@ -1,7 +1,7 @@
 // Resource groups, for `berth verify`. They have an API version of their own, and take no conditions.
 import type { AzureConfig } from "../config/config.ts";
 import type { ResourceGroups } from "../operator/commands/verify/scratch-group.ts";
-import type { Clock, Receipt } from "../ports.ts";
+import type { Clock } from "../ports.ts";
 import type { ArmTransport } from "./arm-transport.ts";
 import { armCloud } from "./cloud.ts";
 
@@ -18,25 +18,23 @@ export function armResourceGroups(
     url.searchParams.set("api-version", GROUPS_API);
     return transport({ ...request, url: url.href, headers: {} });
   };
+  const cloud = armCloud(forGroups, azure, clock);
 
-  /** Only the status tells a group that was created from one that was there, and one that was deleted from none. */
-  async function write(name: string, body: object | undefined): Promise<Receipt & { status: number }> {
+  /** Only the status tells a group that was created from one that was there. */
+  async function put(name: string, body: object): Promise<"created" | "updated"> {
     let status = 0;
     const noting: ArmTransport = async (request) => {
       const response = await forGroups(request);
       status = response.status;
       return response;
     };
-    const receipt = await armCloud(noting, azure, clock).write(idOf(name), body, undefined);
-    return { ...receipt, status };
+    await armCloud(noting, azure, clock).write(idOf(name), body, undefined);
+    return status === 201 ? "created" : "updated";
   }
 
   return {
-    get: (name) => armCloud(forGroups, azure, clock).get(idOf(name)),
-    put: async (name, body) => ((await write(name, body)).status === 201 ? "created" : "updated"),
-    async delete(name) {
-      const { status, operation } = await write(name, undefined);
-      return { found: status !== 404, operation };
-    },
+    get: (name) => cloud.get(idOf(name)),
+    put,
+    delete: (name) => cloud.write(idOf(name), undefined, undefined),
   };
 }

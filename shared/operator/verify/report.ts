@@ -1,5 +1,5 @@
 // The result of `berth verify`. It is meant for a public bug report, so all of Azure's text in it is redacted.
-import { failureKindOf } from "../../azure/errors.ts";
+import { meaningOf } from "../../azure/error-table.ts";
 import { type AzureFault, httpStatusOf } from "../../azure/failure.ts";
 import { clip } from "../../util/text.ts";
 
@@ -55,14 +55,16 @@ export function secondsOf(ms: number): number {
   return Math.round(ms / 100) / 10;
 }
 
-const ABOUT_THE_SUBSCRIPTION =
-  /Quota|CountLimit|Policy|Authorization|Locked|Disallowed|Regist(ered|ration)|Subscription|Location|Zonal|^ResourceGroup/;
+/** What a subscription that Berth has never been deployed to may answer, beyond the codes in Berth's table. */
+const ABOUT_THE_SUBSCRIPTION = /Disallowed|Regist(ered|ration)|Subscription|Location|Zonal|^ResourceGroup/;
 
 /** Whether the fault comes from the subscription's quotas, policies and roles, or from an outage, and not from the request. */
 export function isObstacle(fault: AzureFault): boolean {
   const status = httpStatusOf(fault);
   if (status === 412) return false;
-  return failureKindOf(fault) !== "rejected" || status === 403 || ABOUT_THE_SUBSCRIPTION.test(fault.code);
+  const { cause } = meaningOf(fault);
+  const isAboutRequest = cause === "serviceValue" || cause === "unknown";
+  return !isAboutRequest || status === 403 || ABOUT_THE_SUBSCRIPTION.test(fault.code);
 }
 
 export function codeOf(fault: AzureFault): string {

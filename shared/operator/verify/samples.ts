@@ -9,9 +9,9 @@ import { planBalancer } from "../../resources/load-balancer/plan.ts";
 import { planPublicIp } from "../../resources/public-ip/plan.ts";
 import { blankClaim } from "../../service/claim.ts";
 import { readService } from "../../service/read-service.ts";
+import { stateFrom } from "../../state/codec/state.ts";
 import { blankRecord } from "../../state/records.ts";
 import type { Intent } from "../../state/specs.ts";
-import type { Observation } from "../../writer/kind.ts";
 import type { PlanItem } from "../../writer/plan.ts";
 
 /** Where to verify. Nothing else of a real cluster's configuration is used, so that none of its resources is named. */
@@ -99,7 +99,7 @@ export interface PlanningFacts {
   zones: string[];
 }
 
-const NO_RECORDS: Observation["state"] = { services: new Map(), backends: undefined };
+const NO_RECORDS = stateFrom([]);
 
 function itemFor<Spec>(service: Service, spec: Spec): PlanItem<Spec> {
   const record = blankRecord(nameOf(service), blankClaim(service, 0));

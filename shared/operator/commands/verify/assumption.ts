@@ -1,5 +1,5 @@
 // What an assumption is, and the checks that its trial is written with.
-import { adviceForCode, failureKindOf } from "../../../azure/errors.ts";
+import { meaningOf } from "../../../azure/error-table.ts";
 import { type AzureFault, CloudError, faultOf } from "../../../azure/failure.ts";
 import { messageOf } from "../../../util/text.ts";
 import { codeOf, describeFault, isObstacle } from "../../verify/report.ts";
@@ -69,9 +69,9 @@ export async function refusalToCreate(
   }
 }
 
-/** Berth must take the error for a rejection, and give the advice that it gives for the code `like`. */
+/** The error must mean to Berth what the code `like` does. */
 export function checkMeaning(fault: AzureFault, like: string): void {
-  const isAlike = failureKindOf(fault) === "rejected" && adviceForCode(fault.code) === adviceForCode(like);
+  const isAlike = meaningOf(fault) === meaningOf({ ...fault, code: like });
   check(isAlike, `Berth expects an error like ${like}, and Azure answered ${describeFault(fault)}`);
 }
 

@@ -2,7 +2,7 @@
 // for what was just created to show.
 import { type AzureFault, CloudError, httpStatusOf } from "../../../azure/failure.ts";
 import { lastName } from "../../../azure/ids.ts";
-import { named, type Resource, stateOf } from "../../../azure/resources.ts";
+import { named, type Operation, type Resource, stateOf } from "../../../azure/resources.ts";
 import type { ClusterConfig } from "../../../config/config.ts";
 import type { Cloud, Receipt } from "../../../ports.ts";
 import { startsWithName } from "../../../util/text.ts";
@@ -66,8 +66,7 @@ export class ScratchCloud implements Cloud {
 
   async write(id: string, body: object | undefined, etag: string | undefined): Promise<Receipt> {
     const finish = await this.start(id, body, etag);
-    await finish();
-    return { operation: undefined, remaining: undefined };
+    return finish();
   }
 
   /** `write` leaves no operation to poll. */
@@ -81,15 +80,22 @@ export class ScratchCloud implements Cloud {
     body: object | undefined,
     etag: string | undefined,
     mayRepeat?: (fault: AzureFault) => boolean,
-  ): Promise<() => Promise<void>> {
+  ): Promise<() => Promise<Receipt>> {
     const { cloud, session, existing } = this.#parts;
     const resource = this.#pathInGroup(id);
     const label = { assumption: this.#assumption, method: body === undefined ? "DELETE" : "PUT", resource } as const;
-    const finish = await session.start(label, async () => (await cloud.write(id, body, etag)).operation, mayRepeat);
+    let wasAbsent = false;
+    const send = async (): Promise<Operation | undefined> => {
+      const receipt = await cloud.write(id, body, etag);
+      wasAbsent = receipt.wasAbsent === true;
+      return receipt.operation;
+    };
+    const finish = await session.start(label, send, mayRepeat);
     if (body === undefined) existing.delete(id.toLowerCase());
     return async () => {
       await finish();
       if (body !== undefined && id.split("/").length === PARENT_SEGMENTS) existing.add(id.toLowerCase());
+      return { operation: undefined, remaining: undefined, wasAbsent };
     };
   }
 

@@ -1,7 +1,8 @@
 // The resource group that `berth verify` makes and removes. ARM's PUT of a group also updates one that exists, and takes
 // no condition, so the name is random, is read first, and counts as Berth's only on evidence that this run created it.
 import { CloudError, httpStatusOf } from "../../../azure/failure.ts";
-import { type Operation, type Resource, tagOf } from "../../../azure/resources.ts";
+import { type Resource, tagOf } from "../../../azure/resources.ts";
+import type { Receipt } from "../../../ports.ts";
 import type { GroupState } from "../../verify/report.ts";
 import { type ArmSession, isThrottle, type OperationLabel } from "./session.ts";
 
@@ -15,7 +16,7 @@ const LOOK_GAP_MS = 5000;
 export interface ResourceGroups {
   get(name: string): Promise<Resource | undefined>;
   put(name: string, body: object): Promise<"created" | "updated">;
-  delete(name: string): Promise<{ found: boolean; operation: Operation | undefined }>;
+  delete(name: string): Promise<Receipt>;
 }
 
 export class ScratchGroup {
@@ -83,8 +84,8 @@ export class ScratchGroup {
     if (this.#state !== "made") return;
     const finish = await session.start(this.#label("DELETE"), async () => {
       for (let look = 1; ; look++) {
-        const { found, operation } = await this.#groups.delete(this.name);
-        if (found || look === LOOKS) return operation;
+        const { wasAbsent, operation } = await this.#groups.delete(this.name);
+        if (!wasAbsent || look === LOOKS) return operation;
         await session.sleep(LOOK_GAP_MS);
       }
     });
