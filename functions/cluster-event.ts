@@ -1,4 +1,4 @@
 import { app } from "@azure/functions";
 import { berth } from "./berth.ts";
 
-app.eventGrid("clusterEvent", { handler: (event) => berth.onClusterEvent(event) });
+app.eventGrid("clusterEvent", { handler: (event) => berth().onClusterEvent(event) });

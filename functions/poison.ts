@@ -6,5 +6,5 @@ import { berth } from "./berth.ts";
 app.storageQueue("poison", {
   queueName: POISON_QUEUE,
   connection: STORAGE_CONNECTION,
-  handler: (message, context) => berth.onPoison(message, String(context.triggerMetadata?.id)),
+  handler: (message, context) => berth().onPoison(message, String(context.triggerMetadata?.id)),
 });

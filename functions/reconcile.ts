@@ -6,5 +6,5 @@ import { berth } from "./berth.ts";
 app.storageQueue("reconcile", {
   queueName: QUEUE,
   connection: STORAGE_CONNECTION,
-  handler: (message) => berth.onMessage(message),
+  handler: (message) => berth().onMessage(message),
 });

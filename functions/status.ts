@@ -5,7 +5,7 @@ app.http("status", {
   methods: ["GET"],
   authLevel: "function",
   handler: ({ query, headers }) =>
-    berth.onStatus({
+    berth().onStatus({
       format: query.get("format"),
       accept: headers.get("accept"),
       service: query.get("service"),

@@ -14,6 +14,7 @@ import { queueClient, type Settings, storageAccess, storageAdmin, storageQueue }
 import { tableClient, tableStore } from "./adapters/table.ts";
 import { type ClusterConfig, type Config, parseConfig } from "./config/config.ts";
 import { decodeText } from "./config/document.ts";
+import { joinConfigParts } from "./config/parts.ts";
 import { type Controller, createController } from "./controller/controller.ts";
 import { STEPS } from "./controller/steps.ts";
 import { answerStatus, type StatusRequest, type StatusResponse } from "./operator/commands/inspect.ts";
@@ -29,9 +30,11 @@ const systemClock: Clock = {
   sleep: (ms, signal) => setTimeout(ms, undefined, { signal }).catch(() => {}),
 };
 
-export function loadConfig({ BERTH_CONFIG: text, BERTH_CONFIG_FILE: file }: Settings): Config {
+export function loadConfig(settings: Settings): Config {
+  const { BERTH_CONFIG: text, BERTH_CONFIG_FILE: file, BERTH_CONFIG_PARTS: parts } = settings;
   if (text) return parseConfig(text);
   if (file) return parseConfig(decodeText(readFileSync(file)));
+  if (parts) return parseConfig(joinConfigParts(parts, settings));
   throw new Error("No configuration is set. Put it in BERTH_CONFIG, or name its file in BERTH_CONFIG_FILE.");
 }
 

@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../shared/util/text.ts";
+import { LEVELS, type LogLevels } from "./log.ts";
 
 export interface QueueSettings {
   messageEncoding: "base64" | "none";
@@ -21,6 +22,7 @@ export interface HostSettings {
   functionTimeoutMs?: number;
   routePrefix: string;
   queues: QueueSettings;
+  logLevels: LogLevels;
 }
 
 export const MIN_POLL_MS = 100;
@@ -49,6 +51,14 @@ const queues = z.object({
   maxDequeueCount: z.int().min(1).default(5),
 });
 
+const logLevels = z.record(
+  z.string().toLowerCase(),
+  z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum([...LEVELS, "none"])),
+);
+
 const hostJson = z.object({
   version: z.literal("2.0"),
   functionTimeout: z.union([timeSpan, z.literal("-1")], "expected a time span or -1").default(30 * 60_000),
@@ -58,12 +68,24 @@ const hostJson = z.object({
       http: z.object({ routePrefix: z.string().default("api") }).prefault({}),
     })
     .prefault({}),
+  logging: z.object({ logLevel: logLevels.default({}) }).prefault({}),
 });
 
-export function parseHostSettings(document: unknown, cores: number): HostSettings {
+/** App settings such as `AzureFunctionsJobHost__logging__logLevel__Function` win over host.json. */
+function logLevelsIn(appSettings: NodeJS.ProcessEnv): LogLevels {
+  const entries = Object.entries(appSettings).flatMap(([name, level]) => {
+    const [, category] = /^AzureFunctionsJobHost__logging__logLevel__(.+)/i.exec(name) ?? [];
+    return category === undefined ? [] : [[category, level]];
+  });
+  const parsed = logLevels.safeParse(Object.fromEntries(entries));
+  if (parsed.success) return parsed.data;
+  throw new Error(`A log level in the app settings is not valid:\n${z.prettifyError(parsed.error)}`);
+}
+
+export function parseHostSettings(document: unknown, cores: number, appSettings: NodeJS.ProcessEnv = {}): HostSettings {
   const parsed = hostJson.safeParse(document);
   if (!parsed.success) throw new Error(`host.json is not valid:\n${z.prettifyError(parsed.error)}`);
-  const { functionTimeout, extensions } = parsed.data;
+  const { functionTimeout, extensions, logging } = parsed.data;
   const queue = extensions.queues;
   return {
     functionTimeoutMs: functionTimeout === "-1" ? undefined : functionTimeout,
@@ -77,11 +99,12 @@ export function parseHostSettings(document: unknown, cores: number): HostSetting
       maxDequeueCount: queue.maxDequeueCount,
       invisibilityMs: 10 * 60_000,
     },
+    logLevels: { ...logging.logLevel, ...logLevelsIn(appSettings) },
   };
 }
 
 export function readHostSettings(root: string): HostSettings {
-  return parseHostSettings(readJson(join(root, "host.json")), availableParallelism());
+  return parseHostSettings(readJson(join(root, "host.json")), availableParallelism(), process.env);
 }
 
 export function readJson(file: string): unknown {

@@ -47,10 +47,12 @@ export class FunctionWorker {
     const { root } = this.#options;
     const manifest = z.object({ main: z.string() }).safeParse(readJson(join(root, "package.json")));
     if (!manifest.success) throw new Error(`${join(root, "package.json")} has no "main"`);
-    await import(pathToFileURL(resolve(root, manifest.data.main)).href);
+    await this.#load(resolve(root, manifest.data.main));
     await this.#runHooks("appStart", { ...this.#appContext(), functionAppDirectory: resolve(root) });
     this.#registry.sealed = true;
-    if (this.#registry.functions.length === 0) throw new Error(`${manifest.data.main} registers no function`);
+    if (this.#registry.functions.length === 0) {
+      this.#options.log({ level: "warning", category: "Host.Startup", message: "The app has no functions." });
+    }
     return this.#registry.functions.map(({ metadata, callback }) => this.#expose(metadata, callback));
   }
 
@@ -62,6 +64,19 @@ export class FunctionWorker {
   crash(reason: string): void {
     this.#crash = new Error(`The worker stopped: ${reason}`);
     for (const fail of this.#running) fail(this.#crash);
+  }
+
+  /**
+   * Azure's worker reports an app that throws only if it has registered a function by then. Otherwise the host starts
+   * with no functions, and the error reaches nothing but stderr.
+   */
+  async #load(file: string): Promise<void> {
+    try {
+      await import(pathToFileURL(file).href);
+    } catch (error) {
+      console.error(error instanceof Error ? error.stack : error);
+      if (this.#registry.functions.length > 0) throw new Error(`The app cannot be indexed: ${messageOf(error)}`);
+    }
   }
 
   #expose(metadata: FunctionMetadata, callback: Callback): AppFunction {

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { packageRoot } from "../../scripts/setup/index.mjs";
+import { HTTP_GROUP } from "../host/scale-groups.ts";
 import type { ChildOptions, Children } from "./children.ts";
 import { writeAppFolder } from "./core-tools.ts";
 import { LOOPBACK, freePort, isListening } from "./loopback.ts";
@@ -17,6 +18,9 @@ export interface HostsOptions {
   warn: (message: string) => void;
 }
 
+/** How many hosts run every function, or the scale groups that get one host each, as on Flex Consumption. */
+export type HostLayout = number | readonly string[];
+
 export class Hosts {
   readonly functionKey = randomUUID();
   readonly eventGridKey = randomUUID();
@@ -24,6 +28,7 @@ export class Hosts {
   /** Each host keeps its port through restarts, so a URL once given out stays good. */
   readonly #ports: number[] = [];
   readonly #serving = new Set<number>();
+  #httpPorts: number[] = [];
   #running: Supervised[] = [];
 
   constructor(options: HostsOptions) {
@@ -34,23 +39,30 @@ export class Hosts {
     return this.#running.flatMap((host) => host.pid ?? []);
   }
 
-  /** The base URLs of the hosts that are ready. */
+  /** The base URLs of the hosts that are ready, and that take events and requests. */
   get endpoints(): string[] {
-    return [...this.#serving].map((port) => `http://${LOOPBACK}:${port}`);
+    return [...this.#serving]
+      .filter((port) => this.#httpPorts.includes(port))
+      .map((port) => `http://${LOOPBACK}:${port}`);
   }
 
   get statusUrl(): string {
-    return `http://${LOOPBACK}:${this.#ports[0]}/api/status?code=${this.functionKey}`;
+    return `http://${LOOPBACK}:${this.#httpPorts[0] ?? this.#ports[0]}/api/status?code=${this.functionKey}`;
   }
 
-  async start(count: number, settings: Record<string, string>, appRoot = packageRoot): Promise<void> {
-    await this.stop();
-    while (this.#ports.length < count) this.#ports.push(await freePort());
+  async start(layout: HostLayout, appSettings: Record<string, string>, appRoot = packageRoot): Promise<void> {
     const { func, dir } = this.#options;
+    if (func && typeof layout !== "number") throw new Error("Only the stand-in host can run a single scale group.");
+    await this.stop();
+    const groups = typeof layout === "number" ? Array.from({ length: layout }, () => undefined) : layout;
+    while (this.#ports.length < groups.length) this.#ports.push(await freePort());
+    const ports = this.#ports.slice(0, groups.length);
+    this.#httpPorts = ports.filter((_, i) => (groups[i] ?? HTTP_GROUP) === HTTP_GROUP);
+    const settings = { ...hostLogLevel(), ...appSettings };
     const folder = join(dir, "app");
     if (func) writeAppFolder(folder, appRoot, settings);
-    this.#running = this.#ports.slice(0, count).map((port, i) => {
-      const program = func ? coreTools(func, folder, port) : this.#standIn(appRoot, port, settings);
+    this.#running = ports.map((port, i) => {
+      const program = func ? coreTools(func, folder, port) : this.#standIn(appRoot, port, groups[i], settings);
       return this.#supervise(`host-${i}`, port, program);
     });
     await Promise.all(this.#running.map((host) => host.start()));
@@ -67,10 +79,11 @@ export class Hosts {
     await Promise.all(this.#running.map((host) => host.crash()));
   }
 
-  #standIn(appRoot: string, port: number, settings: Record<string, string>): Program {
+  #standIn(appRoot: string, port: number, group: string | undefined, settings: Record<string, string>): Program {
+    const flags = ["--root", appRoot, "--port", String(port), "--exit-with-stdin"];
     return {
       command: process.execPath,
-      args: [join(packageRoot, "dist/host.mjs"), "--root", appRoot, "--port", String(port), "--exit-with-stdin"],
+      args: [join(packageRoot, "dist/host.mjs"), ...flags, ...(group ? ["--group", group] : [])],
       env: { ...settings, BERTH_HOST_FUNCTION_KEY: this.functionKey, BERTH_HOST_EVENT_GRID_KEY: this.eventGridKey },
     };
   }
@@ -91,6 +104,12 @@ export class Hosts {
     };
     return new Supervised({ launch, warn: options.warn, onChange: options.onChange });
   }
+}
+
+/** host.json drops what functions log below Information. In Azure, the template lowers that with the app's level. */
+function hostLogLevel(): Record<string, string> {
+  const isVerbose = ["debug", "trace"].includes(process.env.BERTH_LOG_LEVEL ?? "");
+  return isVerbose ? { AzureFunctionsJobHost__logging__logLevel__Function: "Debug" } : {};
 }
 
 type Program = Pick<ChildOptions, "command" | "args" | "env" | "cwd">;

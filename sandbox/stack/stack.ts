@@ -2,7 +2,10 @@
 import { rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { ensureTools, type ClusterTools } from "../../scripts/setup/index.mjs";
+import { storageQueue } from "../../shared/adapters/storage.ts";
 import { parseConfig } from "../../shared/config/config.ts";
+import { sendTasks } from "../../shared/runner/outbox.ts";
+import { task } from "../../shared/state/tasks.ts";
 import { seedNetwork } from "../arm/seed.ts";
 import { startArmServer, type ArmServer } from "../arm/server.ts";
 import type { ArmSimulator } from "../arm/simulator.ts";
@@ -45,6 +48,15 @@ export interface StackOptions {
   /** Gets each line that a host or a relay prints. */
   onLine?: (source: string, line: string) => void;
   warn?: (message: string) => void;
+}
+
+export interface HostsStart {
+  count?: number;
+  /** In place of `count`: one host for each of these scale groups. */
+  groups?: readonly string[];
+  appRoot?: string;
+  /** In place of the stack's own app settings. */
+  settings?: Record<string, string>;
 }
 
 interface StackPlan {
@@ -164,6 +176,9 @@ export class Stack {
     rmSync(join(this.dir, SANDBOX_FILE), { force: true });
     await this.#together([this.#startClusters(), this.#startStorage(), this.#startAzure()]);
     await this.configure(this.#plan.configText);
+    // The timer's first tick may be a minute away, and until a sweep has run `berth status` reports the app as down.
+    const queue = storageQueue(this.storage.queue);
+    await Promise.all(this.clusters.map(({ config }) => sendTasks(queue, config.name, [task("sweep")])));
     await this.#together([this.startHosts(), ...(relay ? [this.startRelays()] : [])]);
     this.#ready = true;
     this.#publish();
@@ -182,8 +197,9 @@ export class Stack {
     writeJson(this.#configFile, effective);
   }
 
-  startHosts({ count = this.#options.hosts ?? 1, appRoot = this.#options.appRoot } = {}): Promise<void> {
-    return this.hosts.start(count, this.settings, appRoot);
+  startHosts({ count, groups, appRoot, settings }: HostsStart = {}): Promise<void> {
+    const layout = groups ?? count ?? this.#options.hosts ?? 1;
+    return this.hosts.start(layout, settings ?? this.settings, appRoot ?? this.#options.appRoot);
   }
 
   startRelays(): Promise<void> {

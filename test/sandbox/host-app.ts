@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { app } from "@azure/functions";
 
-if (process.env.FAIL_AT_LOAD) throw new Error(process.env.FAIL_AT_LOAD);
+if (process.env.FAIL_FIRST) throw new Error(process.env.FAIL_FIRST);
 
 const current = new AsyncLocalStorage<any>();
 const report = (facts) => current.getStore().log(JSON.stringify(facts));
@@ -50,6 +50,8 @@ app.http("hello", {
     return { status: 201, jsonBody: { name: request.params.name, query: request.query.get("q"), body } };
   },
 });
+
+if (process.env.FAIL_LATER) throw new Error(process.env.FAIL_LATER);
 
 if (process.env.TIMER) {
   app.timer(process.env.TIMER, {

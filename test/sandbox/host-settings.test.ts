@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { parseHostSettings, readHostSettings } from "../../sandbox/host/host-json.ts";
 import { matchRoute } from "../../sandbox/host/http-trigger.ts";
+import { isLogged, levelOfStderr } from "../../sandbox/host/log.ts";
 import { decodeMessage, pollDelay } from "../../sandbox/host/queue-trigger.ts";
 
 test("an empty host.json gets Azure's defaults", () => {
@@ -16,6 +17,7 @@ test("an empty host.json gets Azure's defaults", () => {
       maxDequeueCount: 5,
       invisibilityMs: 600_000,
     },
+    logLevels: {},
   });
 });
 
@@ -29,6 +31,31 @@ test.each([
   ["-1", undefined],
 ])("a functionTimeout of %s is %s ms", (functionTimeout, ms) => {
   expect(parseHostSettings({ version: "2.0", functionTimeout }, 1).functionTimeoutMs).toBe(ms);
+});
+
+test.each([
+  ["Function.reconcile.User", "information", true],
+  ["Function.reconcile.User", "debug", false],
+  ["Host.Function.Console", "information", true],
+  ["Host.Results", "information", true],
+  ["Host.Triggers", "information", false],
+  ["Host.Triggers", "warning", true],
+] as const)("with the shipped host.json, whether %s logs at %s is %s", (category, level, logged) => {
+  expect(isLogged({ category, level }, readHostSettings(".").logLevels)).toBe(logged);
+});
+
+test("an app setting overrides a log level, and the longest prefix of a category decides", () => {
+  const document = { version: "2.0", logging: { logLevel: { Function: "Error", "Function.quiet": "None" } } };
+  const levelsWith = (level: string) =>
+    parseHostSettings(document, 1, { AzureFunctionsJobHost__logging__logLevel__Function: level }).logLevels;
+  expect(isLogged({ category: "Function.work.User", level: "debug" }, levelsWith("Debug"))).toBe(true);
+  expect(isLogged({ category: "Function.quiet.User", level: "critical" }, levelsWith("Debug"))).toBe(false);
+  expect(() => levelsWith("loud")).toThrow("A log level in the app settings is not valid");
+});
+
+test("a line of stderr gets its level from its words", () => {
+  const lines = ["a Warning about an error", "it FAILED", "TypeError: x", "  name: is required"];
+  expect(lines.map(levelOfStderr)).toEqual(["warning", "error", "error", "information"]);
 });
 
 test("empty polls back off from 100 ms up to the maximum", () => {

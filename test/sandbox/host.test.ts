@@ -54,13 +54,14 @@ function newLatch() {
   return { waitFor, open: () => writeFileSync(waitFor, "") };
 }
 
-function launch({ env = {}, queues = {}, hostJson = {} } = {}) {
+function launch({ env = {}, queues = {}, hostJson = {}, flags = [] as string[] } = {}) {
   const root = mkdtempSync(join(dir, "app-"));
   const extensions = { queues: { maxPollingInterval: "00:00:00.100", ...queues } };
   writeFileSync(join(root, "package.json"), JSON.stringify({ main: "../app.cjs" }));
   writeFileSync(join(root, "host.json"), JSON.stringify({ version: "2.0", extensions, ...hostJson }));
   const keys = { BERTH_HOST_FUNCTION_KEY: "function-key", BERTH_HOST_EVENT_GRID_KEY: "grid-key" };
-  const child = spawn(process.execPath, [join(dir, "host.cjs"), "--root", root, "--port", "0", "--exit-with-stdin"], {
+  const args = [join(dir, "host.cjs"), "--root", root, "--port", "0", "--exit-with-stdin", ...flags];
+  const child = spawn(process.execPath, args, {
     env: { AzureWebJobsStorage: azurite.connectionString, QUEUE: "absent", ...keys, ...env },
   });
   const lines: string[] = [];
@@ -86,12 +87,38 @@ async function startHost(options?) {
 
 describe("life cycle", () => {
   test.each([
-    [{ env: { FAIL_AT_LOAD: "clusters[0].name: is missing" } }, "clusters[0].name: is missing\n"],
+    [{ env: { FAIL_LATER: "not valid:\n  name: is missing" } }, "not valid:\n  name: is missing\n"],
+    [{ flags: ["--group", "function:event"] }, "Its groups are: function:work, http\n"],
     [{ queues: { batchSize: 33 } }, "extensions.queues.batchSize"],
     [{ env: { TIMER: "bad", SCHEDULE: "* * * * *" } }, "six fields"],
     [{ env: { TIMER: "WORK", SCHEDULE: "* * * * * *" } }, "registered twice"],
   ])("a host that cannot start says why: %j", async (options, message) => {
     expect(await launch(options).exited).toEqual({ code: 1, stderr: expect.stringContaining(message) });
+  });
+
+  test("an app that throws before it registers a function starts with none, and its error is logged line by line", async () => {
+    const hostJson = { logging: { logLevel: { default: "Warning" } } };
+    const host = await startHost({ env: { FAIL_FIRST: "not valid:\n  name: is missing" }, hostJson });
+    expect((await fetch(`${host.url}/api/hello/a?code=function-key`, { method: "POST" })).status).toBe(404);
+    await expect.poll(host.logs).toMatchObject([
+      { category: "Host.Function.Console", level: "error", message: "Error: not valid:" },
+      { category: "Host.Startup", level: "warning", message: "The app has no functions." },
+    ]);
+  });
+
+  test("a host for one scale group starts only that group's listeners", async () => {
+    const queue = await newQueue();
+    await queue.send("hello");
+    const deliver = async ({ url }) => {
+      const init = { method: "POST", headers: { "aeg-event-type": "Notification" }, body: "{}" };
+      return (await fetch(`${url}/runtime/webhooks/eventgrid?functionName=event&code=grid-key`, init)).status;
+    };
+    const http = await startHost({ env: { QUEUE: queue.name }, flags: ["--group", "http"] });
+    expect(await deliver(http)).toBe(202);
+    const work = await startHost({ env: { QUEUE: queue.name }, flags: ["--group", "function:work"] });
+    expect(await deliver(work)).toBe(404);
+    await expect.poll(() => work.seen("work")).toEqual([{ message: "hello", dequeueCount: 1 }]);
+    expect(http.seen("work")).toEqual([]);
   });
 
   test("SIGTERM lets a running invocation finish, and the hooks run around it all", async () => {

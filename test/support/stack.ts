@@ -8,7 +8,7 @@ import { WEBHOOK_PATH } from "../../sandbox/host/event-grid-trigger.ts";
 import { auditLogOf } from "../../sandbox/stack/control-plane.ts";
 import { parseLogLine, type ParsedLogLine } from "../../sandbox/stack/log-lines.ts";
 import { defaultNodes, nodeManifest, type NodeSpec } from "../../sandbox/stack/nodes.ts";
-import { startStack } from "../../sandbox/stack/stack.ts";
+import { type HostsStart, startStack } from "../../sandbox/stack/stack.ts";
 import { storageQueue } from "../../shared/adapters/storage.ts";
 import { tableStore } from "../../shared/adapters/table.ts";
 import { stateFrom } from "../../shared/state/codec/state.ts";
@@ -194,7 +194,7 @@ async function startSharedStack() {
     /** With a grace of 0 they are killed, not drained. */
     stopHosts: (graceMs?: number) => stack.hosts.stop(graceMs),
     /** Replaces any hosts that run. With `config`, the new ones get that configuration, and all state stays. */
-    startHosts: async ({ config, ...hosts }: { count?: number; appRoot?: string; config?: TestConfig } = {}) => {
+    startHosts: async ({ config, ...hosts }: HostsStart & { config?: TestConfig } = {}) => {
       await stack.hosts.stop();
       if (config) await stack.configure(configText(config));
       await stack.startHosts(hosts);
