@@ -14,5 +14,6 @@ clusters:
       vnetResourceGroup: MC_prod_prod_eastus
       vnetName: aks-vnet-00000000
       subnetName: aks-subnet
+      # AKS's own group, which is on the nodes' NICs. Name it even if the subnet is yours and has a group of its own.
       securityGroupResourceGroup: MC_prod_prod_eastus
       securityGroupName: aks-agentpool-00000000-nsg

@@ -124,6 +124,25 @@ func groupsOf(clusters array) array =>
     item => groupOf(item.value)
   )
 
+func systemTopicOf(group object, options object, ownName string) object => {
+  subscriptionId: group.subscriptionId
+  group: group.name
+  name: empty(options.?existingName ?? '') ? ownName : options.existingName
+  isNew: empty(options.?existingName ?? '')
+  enabled: group.watched && (options.?enabled ?? true)
+}
+
+func lowerKeys(values object) object => toObject(items(values), item => toLower(item.key), item => item.value)
+
+@export()
+@description('The system topic of each group whose events Berth gets. `options` is the `systemTopics` parameter.')
+func systemTopicsOf(groups array, options object, ownName string) array =>
+  filter(map(groups, group => systemTopicOf(group, lowerKeys(options)[?group.name] ?? {}, ownName)), one => one.enabled)
+
+@export()
+@description('Each object id once. An empty one, such as that of an unset variable, is left out.')
+func distinctIds(ids array) array => union(filter(map(ids, id => toLower(trim(id))), id => !empty(id)), [])
+
 @export()
 @description('The app settings that the clusters name in `kubernetes.kubeconfigSetting`.')
 func kubeconfigSettingsOf(clusters array) array =>

@@ -1,12 +1,20 @@
 // Deploys Berth into a resource group of its own, and gives it roles in the groups that its configuration names.
-import { alertWindowOf, cleanClusters, groupsOf, kubeconfigSettingsOf, withZones } from 'config.bicep'
+import {
+  alertWindowOf
+  cleanClusters
+  distinctIds
+  groupsOf
+  kubeconfigSettingsOf
+  systemTopicsOf
+  withZones
+} from 'config.bicep'
 import { kubeconfigSource } from 'settings.bicep'
 
 @sealed()
 type systemTopicOptions = {
   @description('The system topic that the group has already. A group can have only one.')
   existingName: string?
-  @description('Needs a system-assigned identity on the topic. Default: true, or false for an existing topic.')
+  @description('Has no effect: events that cannot be delivered are dropped.')
   deadLetter: bool?
   @description('With false the group sends no events, and the drift check finds its changes.')
   enabled: bool?
@@ -16,7 +24,7 @@ type systemTopicOptions = {
 @secure()
 param config object
 
-@description('Creates the Event Grid subscriptions. Azure accepts them only once the code is published.')
+@description('Also deploys subscriptions.bicep, which can fail while the app restarts. Prefer subscribe.sh.')
 param subscribe bool = false
 
 @description('The start of the resources\' names: lower-case letters, digits and hyphens.')
@@ -36,6 +44,9 @@ param relayIssuers { *: string } = {}
 @description('The namespace that the chart is installed in.')
 param relayNamespace string = 'berth-system'
 
+@description('The object ids of the users, groups or service principals that run `berth` commands on its storage.')
+param operatorIds string[] = []
+
 @description('Lets relays sign in to the topic with its key.')
 param allowTopicKey bool = false
 
@@ -45,7 +56,7 @@ param systemTopics { *: systemTopicOptions } = {}
 @description('For private API servers: the resource id of a subnet that is delegated to Microsoft.App/environments.')
 param subnetId string = ''
 
-@description('Keeps one instance of the queue function warm.')
+@description('Keeps two instances warm: one for events and the status page, and one for the queue.')
 param alwaysReady bool = false
 
 @allowed([512, 2048, 4096])
@@ -80,12 +91,11 @@ var clusters = map(
     )
 )
 var groups = groupsOf(clusters)
-var topicOptions = toObject(items(systemTopics), item => toLower(item.key), item => item.value)
-var watchedGroups = filter(groups, group => group.watched && (topicOptions[?group.name].?enabled ?? true))
 // A setting that `kubeconfigs` lacks stops the deployment here, with its name.
 var usedKubeconfigs = toObject(kubeconfigSettingsOf(clusters), setting => setting, setting => kubeconfigs[setting])
 var suffix = uniqueString(resourceGroup().id, name)
 var uniqueName = '${name}-${suffix}'
+var groupTopics = systemTopicsOf(groups, systemTopics, uniqueName)
 
 resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
   name: name
@@ -100,6 +110,7 @@ module storage 'modules/storage.bicep' = {
     location: location
     tags: tags
     principalId: identity.properties.principalId
+    operatorIds: distinctIds(operatorIds)
   }
 }
 
@@ -168,15 +179,7 @@ module app 'modules/app.bicep' = {
 
 module clusterEvents 'modules/cluster-events.bicep' = {
   name: '${name}-cluster-events'
-  params: {
-    name: uniqueName
-    location: location
-    tags: tags
-    allowKey: allowTopicKey
-    subscribe: subscribe
-    appName: app.outputs.name
-    storageName: storage.outputs.name
-  }
+  params: { name: uniqueName, location: location, tags: tags, allowKey: allowTopicKey }
 }
 
 module relays 'modules/relay.bicep' = [
@@ -193,26 +196,26 @@ module relays 'modules/relay.bicep' = [
   }
 ]
 
-module azureEvents 'modules/azure-events.bicep' = [
-  for group in watchedGroups: {
+module azureEvents 'modules/system-topic.bicep' = [
+  for topic in filter(groupTopics, one => one.isNew): {
     name: '${uniqueName}-events'
-    scope: resourceGroup(group.subscriptionId, group.name)
-    params: {
-      name: uniqueName
-      tags: tags
-      existingName: topicOptions[?group.name].?existingName ?? ''
-      deadLetter: topicOptions[?group.name].?deadLetter ?? empty(topicOptions[?group.name].?existingName ?? '')
-      subscribe: subscribe
-      app: {
-        subscriptionId: subscription().subscriptionId
-        group: resourceGroup().name
-        name: app.outputs.name
-        clientId: identity.properties.clientId
-        storageName: storage.outputs.name
-      }
-    }
+    scope: resourceGroup(topic.subscriptionId, topic.group)
+    params: { name: topic.name, tags: tags }
   }
 ]
+
+var sources = {
+  appName: app.outputs.name
+  clientId: identity.properties.clientId
+  topicName: clusterEvents.outputs.name
+  systemTopics: map(groupTopics, one => { subscriptionId: one.subscriptionId, group: one.group, name: one.name })
+}
+
+module subscriptions 'subscriptions.bicep' = if (subscribe) {
+  name: '${name}-subscriptions'
+  params: { sources: sources }
+  dependsOn: [azureEvents]
+}
 
 output appName string = app.outputs.name
 
@@ -223,6 +226,9 @@ output appPrincipalId string = identity.properties.principalId
 output statusUrl string = 'https://${app.outputs.hostName}/api/status'
 
 output storageAccountName string = storage.outputs.name
+
+@description('What subscribe.sh takes, as JSON.')
+output eventSources string = string(sources)
 
 output topicName string = clusterEvents.outputs.name
 

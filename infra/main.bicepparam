@@ -3,8 +3,11 @@ using 'main.bicep'
 
 param config = loadYamlContent('berth.yaml')
 
-// azd sets this variable once the code is published. With az, pass `-p subscribe=true`.
+// Leave this off: subscribe.sh makes the Event Grid subscriptions without restarting the app.
 param subscribe = readEnvironmentVariable('BERTH_SUBSCRIBE', 'false') == 'true'
+
+// Who may run `berth doctor`, `status` and the other commands on Berth's storage. azd sets this variable to the deployer.
+param operatorIds = [readEnvironmentVariable('AZURE_PRINCIPAL_ID', '')]
 
 // az aks show -g GROUP -n CLUSTER --query oidcIssuerProfile.issuerUrl
 param relayIssuers = {

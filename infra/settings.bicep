@@ -8,6 +8,21 @@ type kubeconfigSource = {
   name: string
 }
 
+// Azure documents no limit on the length of a setting, and users report one of 10,000 characters.
+func longestSetting() int => 8000
+
+func cut(text string, size int) array =>
+  map(range(0, (length(text) + size - 1) / size), i => take(skip(text, i * size), size))
+
+func partSettings(parts array) object =>
+  union(
+    { BERTH_CONFIG_PARTS: string(length(parts)) },
+    toObject(range(0, length(parts)), i => 'BERTH_CONFIG_${i + 1}', i => parts[i])
+  )
+
+func configSettings(text string) object =>
+  length(text) <= longestSetting() ? { BERTH_CONFIG: text } : partSettings(cut(base64(text), longestSetting()))
+
 @export()
 func appSettings(
   config object,
@@ -23,8 +38,8 @@ func appSettings(
       item => item.key,
       item => '@Microsoft.KeyVault(VaultName=${last(split(item.value.vaultId, '/'))};SecretName=${item.value.name})'
     ),
+    configSettings(string(config)),
     {
-      BERTH_CONFIG: string(config)
       BERTH_LOG_LEVEL: logLevel
       // The host drops what is below its own level.
       AzureFunctionsJobHost__logging__logLevel__Function: logLevel == 'debug' ? 'Debug' : 'Information'

@@ -16,6 +16,9 @@ param alwaysReady bool
 param instanceMemoryMB int
 param maximumInstanceCount int
 
+// Flex Consumption scales the Event Grid functions with the HTTP ones. A change passes through both of these groups.
+var warmGroups = [{ name: 'http', instanceCount: 1 }, { name: 'function:reconcile', instanceCount: 1 }]
+
 resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' existing = {
   name: identityName
 }
@@ -62,7 +65,7 @@ resource site 'Microsoft.Web/sites@2023-12-01' = {
       scaleAndConcurrency: {
         instanceMemoryMB: instanceMemoryMB
         maximumInstanceCount: maximumInstanceCount
-        alwaysReady: alwaysReady ? [{ name: 'function:reconcile', instanceCount: 1 }] : []
+        alwaysReady: alwaysReady ? warmGroups : []
       }
     }
   }

@@ -1,33 +1,14 @@
 // A system topic's subscription to `azureEvent`.
-@export()
-type appPlace = {
-  subscriptionId: string
-  group: string
-  name: string
-  clientId: string
-  storageName: string
-}
-
-param name string
 param topicName string
-param deadLetter bool
-param subscribe bool
-param app appPlace
+param app { subscriptionId: string, group: string, name: string, clientId: string }
 
 resource topic 'Microsoft.EventGrid/systemTopics@2022-06-15' existing = {
   name: topicName
 }
 
-// Granted before `subscribe`, so that the role has spread by the time Event Grid checks it.
-module deadLetters 'dead-letters.bicep' = if (deadLetter) {
-  name: 'dead-letters-${uniqueString(topic.id)}'
-  scope: resourceGroup(app.subscriptionId, app.group)
-  params: { storageName: app.storageName, principalId: deadLetter ? topic.identity.principalId : '' }
-}
-
-resource delivery 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-15' = if (subscribe) {
+resource delivery 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-15' = {
   parent: topic
-  name: name
+  name: app.name
   properties: {
     eventDeliverySchema: 'CloudEventSchemaV1_0'
     destination: {
@@ -62,6 +43,5 @@ resource delivery 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-1
     }
     // After an hour, the drift check has long since found the change.
     retryPolicy: { eventTimeToLiveInMinutes: 60, maxDeliveryAttempts: 10 }
-    deadLetterWithResourceIdentity: deadLetter ? deadLetters.outputs.deadLettering : null
   }
 }

@@ -3,15 +3,15 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { createApp } from "../../shared/app.ts";
+import { createApp, loadConfig } from "../../shared/app.ts";
 import { parseConfig } from "../../shared/config/config.ts";
 import { AZURE_KEYS } from "../../shared/config/schema.ts";
 import { AZURE_EVENT_TYPES, wakesForAzureEvent } from "../../shared/controller/events.ts";
 import { CLUSTER_EVENT_TYPE } from "../../shared/kubernetes/objects.ts";
-import { TABLE } from "../../shared/state/storage-names.ts";
+import { QUEUE, TABLE } from "../../shared/state/storage-names.ts";
 import { INFRA, bicep, evaluate, parametersOf, resourcesOf } from "./tools.ts";
 
-const registered = vi.hoisted(() => [] as { trigger: string; name: string; queueName?: string; connection?: string }[]);
+const registered = vi.hoisted(() => [] as Record<string, any>[]);
 
 vi.mock("@azure/functions", () => {
   const record = (trigger: string) => (name: string, options: object) => registered.push({ trigger, name, ...options });
@@ -68,6 +68,20 @@ const CONFIG = {
   ],
   timing: { resyncSeconds: 30 },
 };
+/** Twelve clusters, each with the certificate of a 4096-bit CA, and text that a careless cut would damage. */
+const LARGE = {
+  clusters: Array.from({ length: 12 }, (_, i) => ({
+    name: `aks-${i}`,
+    kubernetes: { server: "https://aks.example", certificateAuthorityData: "Q0Eg".repeat(600) },
+    azure: {
+      ...NETWORK,
+      subscriptionId: ONE,
+      resourceGroup: `ingress-${i}`,
+      securityGroupName: "nsg",
+      tagsMap: { team: "é 🚢 ".repeat(40) },
+    },
+  })),
+};
 const CLIENT_ID = "33333333-3333-3333-3333-333333333333";
 
 let template: any;
@@ -82,19 +96,35 @@ beforeAll(async () => {
   resources = resourcesOf(template);
   const input = {
     config: CONFIG,
+    large: LARGE,
+    // As JSON, these fill one setting, are one character longer, and fill two parts exactly.
+    edges: [8000, 8001, 12_000].map((length) => ({ a: "x".repeat(length - '{"a":""}'.length) })),
+    zoneless: { clusters: [{ azure: { zones: [] } }] },
+    topics: {
+      MC_AKS: { existingName: "theirs", deadLetter: true },
+      addresses: { enabled: false },
+      balancers: { existingName: "" },
+    },
     everyKey: { clusters: [{ azure: Object.fromEntries(AZURE_KEYS.map((key) => [key, "x"])) }] },
     kubeconfigs: { KUBECONFIG_PASTED: { vaultId: "/subscriptions/s/resourceGroups/g/vaults/safe", name: "pasted" } },
     endpoints: Object.fromEntries(["blob", "queue", "table"].map((kind) => [kind, `https://berth.${kind}.example/`])),
   };
   const clusters = "config.cleanClusters(input.config)";
   const deployed = `shallowMerge([input.config, { clusters: ${clusters} }])`;
+  const settingsOf = (config: string) =>
+    `settings.appSettings(${config}, input.kubeconfigs, '${CLIENT_ID}', input.endpoints, 'insights', 'info')`;
   derived = await evaluate(input, {
     everyKey: "config.cleanClusters(input.everyKey)[0].azure",
     groups: `config.groupsOf(${clusters})`,
     zones: `map(${clusters}, cluster => config.withZones(cluster, ['1', '2', '3']).azure.zones)`,
     kubeconfigSettings: `config.kubeconfigSettingsOf(${clusters})`,
     windows: "map([1, 300, 301, 1200, 3600], seconds => config.alertWindowOf(seconds))",
-    settings: `settings.appSettings(${deployed}, input.kubeconfigs, '${CLIENT_ID}', input.endpoints, 'insights', 'info')`,
+    settings: settingsOf(deployed),
+    largeSettings: settingsOf("input.large"),
+    edgeSettings: `map(input.edges, edge => ${settingsOf("edge")})`,
+    noZones: "config.withZones(config.cleanClusters(input.zoneless)[0], ['1']).azure.zones",
+    systemTopics: `config.systemTopicsOf(config.groupsOf(${clusters}), input.topics, 'own')`,
+    operators: "config.distinctIds(['', 'AB', ' ab', 'cd'])",
   });
   for (const [name, value] of Object.entries<string>(derived.settings)) vi.stubEnv(name, value);
   await import("../../functions/index.ts");
@@ -103,9 +133,11 @@ beforeAll(async () => {
 afterAll(() => void vi.unstubAllEnvs());
 
 test("the example parameters compile, and hold a configuration that Berth accepts", async () => {
-  const { config, subscribe, relayIssuers } = await parametersOf(join(INFRA, "main.bicepparam"));
+  vi.stubEnv("AZURE_PRINCIPAL_ID", "deployer");
+  const { config, subscribe, relayIssuers, operatorIds } = await parametersOf(join(INFRA, "main.bicepparam"));
   expect(parseConfig(JSON.stringify(config)).clusters.map(({ name }) => name)).toEqual(Object.keys(relayIssuers));
   expect(subscribe).toBe(false);
+  expect(operatorIds).toEqual(["deployer"]);
 }, 240_000);
 
 describe("settings", () => {
@@ -115,6 +147,7 @@ describe("settings", () => {
 
     const alternatives = [
       "BERTH_CONFIG_FILE",
+      "BERTH_CONFIG_PARTS",
       "BERTH_ARM_TOKEN",
       "AzureWebJobsStorage",
       "AzureWebJobsStorage__accountName",
@@ -149,8 +182,22 @@ describe("settings", () => {
     expect(JSON.stringify(derived)).not.toContain("hunter2");
   });
 
+  test("a configuration that is too long for one setting is cut into several, and means the same", () => {
+    expect(JSON.stringify(LARGE).length).toBeGreaterThan(30_000);
+    expect(Math.max(...Object.values<string>(derived.largeSettings).map(({ length }) => length))).toBe(8000);
+    expect(loadConfig(derived.largeSettings)).toEqual(parseConfig(JSON.stringify(LARGE)));
+    const namesIn = (settings: object) => Object.keys(settings).filter((name) => name.startsWith("BERTH_CONFIG"));
+    const twoParts = ["BERTH_CONFIG_1", "BERTH_CONFIG_2", "BERTH_CONFIG_PARTS"];
+    expect(derived.edgeSettings.map((settings) => namesIn(settings).sort())).toEqual([
+      ["BERTH_CONFIG"],
+      twoParts,
+      twoParts,
+    ]);
+  });
+
   test("zones are filled in only where the configuration gives none", () => {
     expect(derived.zones).toEqual([["1", "2", "3"], ["2"], ["1", "2", "3"]]);
+    expect(derived.noZones).toEqual([]);
   });
 });
 
@@ -173,14 +220,40 @@ test("each queue and the table exist", () => {
   expect(lastNames("tableServices/tables")).toEqual([TABLE]);
 });
 
-test("the app runs on Node 22, keeps a registered function ready, and is the one that azd deploys to", () => {
+test("the app runs on Node 22, can keep events and the queue warm, and is the one that azd deploys to", () => {
   const [{ properties, tags }] = ofType("Microsoft.Web/sites");
   const { runtime, scaleAndConcurrency } = properties.functionAppConfig;
   expect(runtime).toEqual({ name: "node", version: "22" });
-  const [, warm] = /function:(\w+)/.exec(scaleAndConcurrency.alwaysReady)!;
-  expect(registered).toContainEqual(expect.objectContaining({ name: warm, trigger: "storageQueue" }));
+  expect(scaleAndConcurrency.alwaysReady).toBe(
+    "[if(parameters('alwaysReady'), variables('warmGroups'), createArray())]",
+  );
+  const worker = registered.find(({ queueName }) => queueName === QUEUE)!;
+  expect(template.resources.app.properties.template.variables.warmGroups).toEqual([
+    { name: "http", instanceCount: 1 },
+    { name: `function:${worker.name}`, instanceCount: 1 },
+  ]);
   const { services } = parse(readFileSync(join(INFRA, "../azure.yaml"), "utf8"));
   expect(tags).toContain(`'azd-service-name', '${Object.keys(services).join()}'`);
+});
+
+test("the timer makes up for a missed tick, and does not also run whenever an instance starts", () => {
+  const timers = registered.filter(({ trigger }) => trigger === "timer");
+  expect(timers).toMatchObject([{ name: "resync", schedule: "*/30 * * * * *", useMonitor: true }]);
+  expect(timers[0]).not.toHaveProperty("runOnStartup");
+});
+
+test("each operator gets the queue and table roles, and no other", () => {
+  const { parameters, template: storage } = template.resources.storage.properties;
+  expect(parameters.operatorIds.value).toContain("distinctIds(parameters('operatorIds'))");
+  expect(derived.operators).toEqual(["ab", "cd"]);
+  const { operatorGrants, ...roles } = storage.variables;
+  expect([...operatorGrants.matchAll(/variables\('(\w+)'\)/g)].map(([, name]) => roles[name])).toEqual([
+    "974c5e8b-45b9-4653-ba55-5f855dd0fb88",
+    "0a9a7e1f-b9d0-4cc4-a60d-0319b160aaa3",
+  ]);
+  const assignment = resourcesOf(storage).find(({ copy }) => copy?.count.includes("operatorGrants"));
+  // An operator may be a user, a group or a service principal, and Azure refuses an assignment with the wrong type.
+  expect(Object.keys(assignment.properties)).toEqual(["principalId", "roleDefinitionId"]);
 });
 
 describe("subscriptions", () => {
@@ -188,17 +261,33 @@ describe("subscriptions", () => {
   const filterOf = (name: string) =>
     ofType("eventSubscriptions").find((one) => functionOf(one) === name).properties.filter;
 
-  test("each Event Grid function has one, which waits for the code and keeps dead letters", () => {
+  test("each Event Grid function has one, in a template that writes nothing else", () => {
     const handlers = registered.filter(({ trigger }) => trigger === "eventGrid").map(({ name }) => name);
     expect(ofType("eventSubscriptions").map(functionOf).sort()).toEqual(handlers.sort());
-    for (const { condition, properties } of ofType("eventSubscriptions")) {
-      expect(condition).toBe("[parameters('subscribe')]");
-      expect(properties.deadLetterWithResourceIdentity).toContain("deadLettering");
-    }
-    const outputs = ofType("deployments").flatMap(({ properties }) => properties.template.outputs?.deadLettering ?? []);
-    expect(lastNames("blobServices/containers")).toContain(
-      outputs[0].value.deadLetterDestination.properties.blobContainerName,
-    );
+    const { condition, properties } = template.resources.subscriptions;
+    expect(condition).toBe("[parameters('subscribe')]");
+    const written = resourcesOf(properties.template).filter(({ type }) => !type.endsWith("/deployments"));
+    expect(written).toEqual(ofType("eventSubscriptions"));
+    expect(Object.keys(properties.template.parameters)).toEqual(["sources"]);
+  });
+
+  test("nothing is dead-lettered and no topic has an identity, but the option is still accepted", () => {
+    expect(JSON.stringify(resources.filter(({ type }) => !type.endsWith("/deployments")))).not.toMatch(/dead-?letter/i);
+    expect(resources.filter(({ identity }) => identity).map(({ type }) => type)).toEqual(["Microsoft.Web/sites"]);
+    expect(template.definitions.systemTopicOptions.properties.deadLetter).toMatchObject({ type: "bool" });
+  });
+
+  test("each watched group has a topic of Berth's or the one that it had, unless it is switched off", () => {
+    const topics = derived.systemTopics.map((one: any) => [
+      `${one.subscriptionId.at(-1)}/${one.group}`,
+      [one.name, one.isNew],
+    ]);
+    expect(Object.fromEntries(topics)).toEqual({
+      "1/ingress": ["own", true],
+      "1/mc_aks": ["theirs", false],
+      "2/ingress": ["own", true],
+      "2/balancers": ["own", true],
+    });
   });
 
   test("they let through the types that the code handles", () => {
