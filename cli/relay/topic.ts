@@ -41,7 +41,9 @@ export function signInFrom(env: NodeJS.ProcessEnv): SignIn {
         "(AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_FEDERATED_TOKEN_FILE)",
     );
   }
-  return signInWith(new WorkloadIdentityCredential({ tenantId, clientId, tokenFilePath }));
+  // AKS sets AZURE_AUTHORITY_HOST. With discovery, one that the library does not know is first looked up in the public cloud.
+  const options = { tenantId, clientId, tokenFilePath, disableInstanceDiscovery: true };
+  return signInWith(new WorkloadIdentityCredential(options));
 }
 
 /** The credential caches its token, and renews it in time. */
