@@ -45,13 +45,16 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
   function errorOf({ status, headers, body }: ArmResponse): CloudError {
     const error = isRecord(body) && isRecord(body.error) ? (body.error as ArmErrorBody) : {};
     const [outer, ...inner] = layersOf(error);
+    const now = clock.now();
+    const until = retryAt(headers["retry-after"], now);
     return new CloudError({
       type: "response",
       status,
       code: decisiveCode([outer, ...inner].flatMap(({ code }) => (code ? String(code) : []))) ?? `Http${status}`,
       text: [outer.message ?? `HTTP ${status}`, ...inner.map(({ code, message }) => `${code}: ${message}`)].join(" "),
       requestId: headers["x-ms-request-id"] ?? headers["x-ms-correlation-request-id"],
-      retryAt: retryAt(headers["retry-after"], clock.now()),
+      retryAt: until,
+      waitMs: until && until - now,
     });
   }
 
@@ -123,9 +126,9 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
       const state = operationStateOf(operation, response);
       if (state === "succeeded") return undefined;
       if (state !== "failed" && state !== "canceled") return pending(operation, response);
-      const { code, text, requestId, retryAt } = errorOf(response).fault;
+      const { code, text, requestId } = errorOf(response).fault;
       const fallbackCode = state === "canceled" ? "Canceled" : "InternalOperationError";
-      const detail = { code: code.startsWith("Http") ? fallbackCode : code, text, requestId, retryAt };
+      const detail = { code: code.startsWith("Http") ? fallbackCode : code, text, requestId };
       throw new CloudError({ type: "operationFailed", ...detail });
     },
 

@@ -44,8 +44,9 @@ export interface FaultDetail {
   code: string;
   text: string;
   requestId?: string | undefined;
-  /** From Retry-After. */
+  /** From Retry-After: when the wait ends, and how long it was. */
   retryAt?: number | undefined;
+  waitMs?: number | undefined;
 }
 
 /** How a request failed: with an error response, with no answer at all, or later, in the operation that it started. */

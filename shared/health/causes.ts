@@ -58,11 +58,12 @@ function azureCause({ failure, attempts, subject }: Occurrence): ProblemDraft | 
   const meaning = meaningOf(azure);
   const barrier = BARRIERS[meaning.cause];
   const severity = barrier !== undefined || attempts >= LASTING_ATTEMPTS ? "critical" : "warning";
+  const mayBeRoutine = severity === "warning" && (azure.waitMs ?? 0) < ROUTINE_ERROR_MS;
   const problem = (about: string, what: string, fix: string): ProblemDraft => ({
     ...platformProblem("AzureAccess", severity, about),
     message: `Azure ${what} (${azure.code}), as for ${subject}.`,
     fix,
-    ...(severity === "warning" && { graceMs: ROUTINE_ERROR_MS }),
+    ...(mayBeRoutine && { graceMs: ROUTINE_ERROR_MS }),
   });
   if (kind === "throttled") {
     const fix = "Find what else calls this subscription so often. Berth waits as long as Azure asks.";

@@ -5,7 +5,15 @@ import { backendsFingerprint } from "../state/documents.ts";
 import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
 import { ITSELF, withTarget } from "../state/writer-state.ts";
-import { type Batch, changingItems, chooseBatch, type ItemChoice, mayMisleadReads, planForAll } from "./batch.ts";
+import {
+  type Batch,
+  changingItems,
+  chooseBatch,
+  isRetryingAll,
+  type ItemChoice,
+  mayMisleadReads,
+  planForAll,
+} from "./batch.ts";
 import { planChildren, rememberChildren, renewTurns, takeTurn } from "./children.ts";
 import { mayBeCreatedLate } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";
@@ -30,7 +38,9 @@ export function decide(observed: Writer, observation: Observation, moment: Momen
     moment,
   );
   const conflicts = repairConflicts(all);
-  const batch = chooseBatch(all, new Set([...conflicts, ...children.flatMap(({ awaitedBy }) => awaitedBy)]));
+  // A Failed resource gets no new child, so a write of every desired spec, which may mend it, cannot wait for one.
+  const awaitingChild = isRetryingAll(all.writer, observation) ? [] : children.flatMap(({ awaitedBy }) => awaitedBy);
+  const batch = chooseBatch(all, new Set([...conflicts, ...awaitingChild]));
   const itself = proposeBatch(batch);
   const waitsForReference =
     itself !== undefined && observed.kind.refersToBusyResource?.(observation, batch.plan.body, moment.now) === true;

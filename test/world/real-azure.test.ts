@@ -6,6 +6,13 @@ import { idOf, TestWorld, TWO } from "../support/world.ts";
 
 const namesOf = (count: number) => Array.from({ length: count }, (_, i) => `s${i}`);
 const allReady = (world: TestWorld, names: string[]) => names.every((name) => world.place(name));
+const problemsIn = (world: TestWorld) =>
+  problemsOf({
+    config: world.config.clusters[0]!,
+    timing: world.config.timing,
+    state: world.state(),
+    now: world.clock.now(),
+  });
 const isBalancerWrite = ({ kind, type }: any) => kind === "write" && type === "loadBalancers";
 
 describe("Microsoft.Network's throttle", () => {
@@ -16,7 +23,9 @@ describe("Microsoft.Network's throttle", () => {
     world.arm.throttleNetwork(240);
     const start = world.clock.now();
     for (const [i, name] of names.entries()) world.put(service(name, { annotations: i % 5 ? {} : INTERNAL }));
-    await world.runFor(100);
+    await world.runFor(5);
+    expect(problemsIn(world)).toMatchObject([{ kind: "AzureAccess", subject: "Azure request limits" }]);
+    await world.runFor(95);
     // Neither an edit, a request to retry nor a restart ends the wait.
     world.annotate("s1", { "berth.dev/retry": "1" });
     world.put(service("s2", { ports: [port(81)] }));
@@ -68,9 +77,8 @@ test.each([
   const world = new TestWorld();
   world.arm.inject({ when: ({ kind }) => kind === "write", refuse: { status, code } });
   await world.apply(service("web"));
-  const { clusters, timing } = world.config;
   expect(world.says("web")).toMatch(fix);
-  expect(problemsOf({ config: clusters[0]!, timing, state: world.state(), now: world.clock.now() })).toMatchObject([
+  expect(problemsIn(world)).toMatchObject([
     { kind: "AzureAccess", severity: "critical", subject, fix: expect.stringMatching(fix) },
   ]);
 });

@@ -156,6 +156,14 @@ describe("the decision", () => {
   const repaired = {
     targets: { p: { matched: "x", repair: { what: "pool p", inputs: "x", at: 0, count: 1, notBefore: NOW + 1 } } },
   };
+  test("sends every desired spec to a Failed resource that cannot be restored, even one that awaits a child", () => {
+    const blocked = withChild({ state: "blocked", awaitedBy: ["a"] });
+    const writer = writerOf([item("a", "new", { spec: "old" })], { restoreRejected: true }, blocked);
+    expect(decide(writer, observationOf(liveWith({ a: "old" }, "Failed")), moment)).toMatchObject({
+      request: { body: { values: { a: "new" } } },
+    });
+  });
+
   test.each([
     ["is to rest when Azure matches", writerOf([serving("a")]), undefined],
     ["is to write what differs", writerOf([serving("a"), fresh("b")]), "/things/one"],

@@ -12,9 +12,9 @@ export interface FlatFault extends FaultDetail {
 }
 
 export function flatFault(fault: AzureFault): FlatFault {
-  const { code, text, requestId, retryAt } = fault;
+  const { code, text, requestId, retryAt, waitMs } = fault;
   const status = fault.type === "response" ? fault.status : { noAnswer: 0, operationFailed: 200 }[fault.type];
-  return { status, code, text, requestId, retryAt };
+  return { status, code, text, requestId, retryAt, waitMs };
 }
 
 function faultFrom({ status, ...detail }: FlatFault): AzureFault {
@@ -29,6 +29,7 @@ export const STORED_FAULT = storedAs(
     text: TEXT,
     requestId: TEXT.optional(),
     retryAt: NUMBER.optional(),
+    waitMs: NUMBER.optional(),
   }),
   { decode: faultFrom, encode: flatFault },
 );
