@@ -2,6 +2,7 @@
 import { problemsOf } from "../../shared/health/problems.ts";
 import type { Problem, ProblemKind } from "../../shared/health/problem.ts";
 import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
+import { hasDepartingNode } from "../../shared/nodes/backends.ts";
 import type { Scenario, SimulatedService } from "./scenario.ts";
 import { isHeldBack } from "./sets.ts";
 
@@ -29,7 +30,8 @@ export function listsRefusal(scenario: Scenario, resource: string): boolean {
 }
 
 /** The kinds of problem that a seed may rightly have while every Service is well. */
-function standingKinds({ conditions, services, counts, tableLost, foreign }: Scenario): ProblemKind[] {
+function standingKinds(scenario: Scenario, cluster: string): ProblemKind[] {
+  const { world, conditions, services, counts, tableLost, foreign } = scenario;
   // Another tool's rule counts against `maxRules` too.
   const hasRules = foreign.outbound || services.some(({ desired }) => desired !== undefined);
   // Only an event that arrives shows that events flow again.
@@ -37,6 +39,7 @@ function standingKinds({ conditions, services, counts, tableLost, foreign }: Sce
   return [
     ...(hasRules ? (["RuleCapacity"] as const) : []),
     ...(conditions.securityRules !== undefined ? (["SecurityRuleCapacity"] as const) : []),
+    ...(hasDepartingNode(world.state(cluster).backends) ? (["NodesDeparting"] as const) : []),
     ...(tableLost ? (["Orphans"] as const) : []),
     ...(lostEvents ? (["ClusterEventsQuiet", "AzureEventsQuiet"] as const) : []),
   ];
@@ -44,9 +47,9 @@ function standingKinds({ conditions, services, counts, tableLost, foreign }: Sce
 
 export function findLingeringProblem(scenario: Scenario): string | undefined {
   const { world, services } = scenario;
-  const standing = standingKinds(scenario);
   for (const name of world.clusters.keys()) {
     if (services.some((one) => one.clusterName === name && (isFailing(one) || isHeldBack(one)))) continue;
+    const standing = standingKinds(scenario, name);
     const problem = problemsIn(scenario, name).find(({ kind }) => !standing.includes(kind));
     if (problem)
       return `all is well in ${name}, but it lists ${problem.kind} of ${problem.subject}: ${problem.message}`;

@@ -70,18 +70,28 @@ export function isMeantForBerth(key: string): boolean {
 const KEYS = [...Object.values(ANNOTATIONS), ...Object.values(PORT_ANNOTATIONS)].map(({ key }) => key);
 const bare = (key: string): string => key.slice(key.indexOf("/") + 1).toLowerCase();
 
-function adviceOn(key: string): string | undefined {
+function keysLike(key: string): string[] {
   const port = /port_(\d+)_/i.exec(key)?.[1] ?? "80";
-  const known = KEYS.map((one) => one.replace("{N}", port));
-  if (known.includes(key) || sameName(key, ANNOTATIONS.configurations.key)) return undefined;
+  return KEYS.map((one) => one.replace("{N}", port));
+}
+
+function adviceOn(key: string): string | undefined {
+  if (keysLike(key).includes(key) || sameName(key, ANNOTATIONS.configurations.key)) return undefined;
   if (key.startsWith(`${AZURE_PREFIX}azure-pls-`)) return "Private Link is not supported.";
   const retired = own(RETIRED, bare(key));
   if (retired !== undefined) return `${retired}.`;
-
-  const nearest = closest(bare(key), known.map(bare));
-  const near = distance(bare(key), nearest) <= bare(key).length / 3;
-  const meant = own(MISTAKEN, bare(key))?.key ?? (near ? known.find((one) => bare(one) === nearest) : undefined);
+  const meant = keyMeantBy(key);
   return meant === undefined ? "Berth does not know it." : `did you mean ${meant}?`;
+}
+
+/** The annotation that this key is, or is nearly. */
+export function keyMeantBy(key: string): string | undefined {
+  const known = keysLike(key);
+  const nearest = closest(bare(key), known.map(bare));
+  // Other clouds' keys differ from Azure's in little but the cloud's name.
+  const tolerance = isMeantForBerth(key) ? bare(key).length / 3 : 2;
+  const near = distance(bare(key), nearest) <= tolerance;
+  return own(MISTAKEN, bare(key))?.key ?? (near ? known.find((one) => bare(one) === nearest) : undefined);
 }
 
 /** The address that a Service pins, by annotation or in its spec. */

@@ -230,9 +230,11 @@ export const RETIRED: Readonly<Record<string, string>> = {
   "azure-load-balancer-mixed-protocols": "TCP and UDP ports mix without it",
 };
 
-/** Common wrong keys, each with the annotation meant. The nearest spelling would suggest a different one. */
+/** Common wrong keys, each with the annotation meant. The nearest spelling would suggest a different one, or none. */
 export const MISTAKEN: Readonly<Record<string, Annotation>> = {
   "azure-load-balancer-internal-ip": ANNOTATIONS.ipv4,
   "azure-load-balancer-ip": ANNOTATIONS.ipv4,
   "azure-load-balancer-pip-name": ANNOTATIONS.pipName,
+  "azure-internal-load-balancer": ANNOTATIONS.internal,
+  "azure-deny-all-except-source-ranges": ANNOTATIONS.denyAll,
 };

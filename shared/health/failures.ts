@@ -3,6 +3,7 @@ import type { Failure } from "../azure/failure.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { NO_ELIGIBLE_ENDPOINT, POOL_NOT_WRITABLE } from "../resources/backend-pool/outage.ts";
 import { WRITERS } from "../resources/index.ts";
+import { reachOf, trafficNote } from "../rollout/exposure.ts";
 import { isWorthReporting } from "../runner/backoff.ts";
 import { progressOf } from "../service/progress.ts";
 import type { Repair } from "../state/backoff.ts";
@@ -60,10 +61,25 @@ export function serviceProblems({ config, state }: HealthFacts): ProblemDraft[] 
     const unreadable = claim.state === "active" ? claim.unreadableSources : undefined;
     return [
       outage && noBackends(record, outage),
-      trouble && causeOf({ ...trouble, ...(resourceBehind(record, trouble.failure, config) ?? own) }),
-      unreadable && causeOf({ failure: unreadable, attempts: 0, ...own }),
+      trouble &&
+        failingService(record, config, { ...trouble, ...(resourceBehind(record, trouble.failure, config) ?? own) }),
+      unreadable && failingService(record, config, { failure: unreadable, attempts: 0, ...own }),
     ].flatMap((problem) => (problem ? { ...problem, services: [name] } : []));
   });
+}
+
+/** Berth closes a Service rather than leave it more open than asked. That loses traffic, whoever's mistake it is. */
+function failingService(record: ServiceRecord, config: ClusterConfig, occurrence: Occurrence): ProblemDraft {
+  const { name, claim, report } = record;
+  const problem = causeOf(occurrence);
+  const ingress = claim.state === "active" ? (report?.ingress ?? []) : [];
+  // An outage of Azure is waited out, and closes nothing.
+  const isRefused = ["invalid", "rejected"].includes(occurrence.failure.kind);
+  const reach = isRefused && ingress.length > 0 ? reachOf(record, config) : undefined;
+  if (reach !== "closed" && reach !== "virtualNetworkOnly") return problem;
+  return problem.subject === `Service ${name}`
+    ? { ...problem, severity: "critical", message: problem.message + trafficNote(record, config, ingress) }
+    : { ...problem, severity: "critical", closed: [name] };
 }
 
 /** A held or deleted Service has no traffic to lose. */

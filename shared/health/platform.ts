@@ -94,6 +94,16 @@ export function sightedProblems({ state }: HealthFacts): ProblemDraft[] {
           fix: `If it is meant for Berth, create it again with the class ${LOAD_BALANCER_CLASS}, since a class cannot be edited.`,
           services: [sighting.name],
         };
+      case "misspeltKey":
+        return {
+          kind: "MisspeltAnnotation",
+          severity: "warning",
+          owner: "tenant",
+          subject: `Service ${sighting.name}`,
+          message: `${sighting.key} is ignored: did you mean ${sighting.meant}? That annotation decides who can reach the Service.`,
+          fix: "Correct the annotation's key, or remove it.",
+          services: [sighting.name],
+        };
     }
   });
 }

@@ -8,6 +8,7 @@ export const PROBLEM_KINDS = [
   "ServiceStuck",
   "ServiceSetFailing",
   "NoBackends",
+  "NodesDeparting",
   "ResourceFailing",
   "StepFailing",
   "AzureAccess",
@@ -22,6 +23,7 @@ export const PROBLEM_KINDS = [
   "ClusterEventsQuiet",
   "AzureEventsQuiet",
   "MisspeltClass",
+  "MisspeltAnnotation",
 ] as const;
 
 export type ProblemKind = (typeof PROBLEM_KINDS)[number];
@@ -48,6 +50,8 @@ export interface ProblemDraft extends Omit<Problem, "since"> {
   startedAt?: number;
   /** It is a problem only once it has lasted this long. */
   graceMs?: number;
+  /** Those of its Services that Berth has closed because of it, where the subject is not the Service itself. */
+  closed?: string[];
 }
 
 export interface HealthFacts {

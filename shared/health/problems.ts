@@ -1,6 +1,7 @@
 // The one list of problems. It follows from the stored state alone, so no two views of it can disagree.
 import { fingerprint, sortedSet } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
+import { departingPools } from "./departures.ts";
 import { resourceProblems, serviceProblems, setProblems, stuckServices, undoneRepairs } from "./failures.ts";
 import { appProblems, capacityProblems, orphanProblems, quietProblems, sightedProblems } from "./platform.ts";
 import type { HealthFacts, Problem, ProblemDraft, ProblemKind } from "./problem.ts";
@@ -38,9 +39,10 @@ export function firstSeenTimes(facts: HealthFacts): Record<string, number> {
 }
 
 export function finishProblem(draft: ProblemDraft, since: number): Problem {
-  const { kind, severity, owner, subject, fix, services = [] } = draft;
+  const { kind, severity, owner, subject, fix, services = [], closed = [] } = draft;
   const harmed = services.length > 0 && !subject.startsWith("Service ") ? ` It affects ${listSome(services)}.` : "";
-  const message = draft.message + harmed;
+  const shutOut = closed.length > 0 ? ` Berth has closed ${listSome(closed)} until this is mended.` : "";
+  const message = draft.message + harmed + shutOut;
   return { kind, severity, owner, subject, since: new Date(since).toISOString(), message, fix, services };
 }
 
@@ -53,6 +55,7 @@ function draftsOf(facts: HealthFacts): ProblemDraft[] {
     appProblems,
     resourceProblems,
     serviceProblems,
+    departingPools,
     undoneRepairs,
     setProblems,
     sightedProblems,
@@ -79,5 +82,6 @@ function merge(drafts: readonly ProblemDraft[]): ProblemDraft[] {
   return [...Map.groupBy(sorted, problemKey).values()].map((same) => ({
     ...same[0]!,
     services: sortedSet(same.flatMap(({ services = [] }) => services)),
+    closed: sortedSet(same.flatMap(({ closed = [] }) => closed)),
   }));
 }

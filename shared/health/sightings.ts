@@ -1,5 +1,7 @@
 // What only the sweep can see, in the form in which the heartbeat stores it.
 import { distance } from "fastest-levenshtein";
+import { keyMeantBy } from "../annotations/reader.ts";
+import { ANNOTATIONS } from "../annotations/table.ts";
 import { ingressOf, LOAD_BALANCER_CLASS, nameOf, type Service } from "../kubernetes/objects.ts";
 import type { MemberState, ServiceSet } from "../kubernetes/service-set.ts";
 import { inputsOf, needsLoadBalancer } from "../service/claim.ts";
@@ -24,6 +26,16 @@ const DRIFT_PASS_MS = 15_000;
 /** The states that are a ServiceSet's normal course. */
 const SET_IS_FINE: readonly string[] = ["Ready", "Pending", "Recreating", "Terminating"] satisfies MemberState[];
 
+/** The annotations that decide who can reach a Service. Ignoring one may leave it open to more than its owner thinks. */
+const ACCESS_KEYS = [
+  ANNOTATIONS.internal,
+  ANNOTATIONS.ranges,
+  ANNOTATIONS.sourceRanges,
+  ANNOTATIONS.serviceTags,
+  ANNOTATIONS.denyAll,
+  ANNOTATIONS.noSecurityRules,
+].map(({ key }) => key);
+
 export function stepSightings(tasks: readonly TaskStatus[], now: number): Sighting[] {
   const message = `It has not come to an end in ${STUCK_STEP_MS / 60_000} minutes.`;
   const sightings = tasks.flatMap(({ task, errors, error, startedAt = now }): Sighting[] => {
@@ -40,8 +52,9 @@ export function clusterSightings(
   services: readonly Service[],
   sets: readonly ServiceSet[],
 ): Sighting[] {
-  const unrecorded = services
-    .filter((service) => needsLoadBalancer(service, config) && !state.services.has(nameOf(service)))
+  const served = services.filter((service) => needsLoadBalancer(service, config));
+  const unrecorded = served
+    .filter((service) => !state.services.has(nameOf(service)))
     .map((service): Sighting => ({ type: "unrecorded", name: nameOf(service) }));
   const misspelt = services.flatMap((service): Sighting[] => {
     const className = service.spec.loadBalancerClass ?? "";
@@ -53,7 +66,18 @@ export function clusterSightings(
     if (ready === undefined || SET_IS_FINE.includes(ready.reason)) return [];
     return [{ type: "set", name: nameOf(set), message: clip(ready.message, 500) }];
   });
-  return [unrecorded, misspelt, failingSets].flatMap((sightings) => sightings.slice(0, MAX_SIGHTINGS));
+  const misspeltKeys = served.flatMap((service) => misspeltAccessKeys(service).slice(0, 1));
+  return [unrecorded, misspelt, misspeltKeys, failingSets].flatMap((sightings) => sightings.slice(0, MAX_SIGHTINGS));
+}
+
+/** A wrong key does no harm beside the right one. */
+function misspeltAccessKeys(service: Service): Sighting[] {
+  const keys = Object.keys(service.metadata.annotations ?? {}).sort();
+  return keys.flatMap((key): Sighting[] => {
+    const meant = keyMeantBy(key) ?? "";
+    const isMissed = ACCESS_KEYS.includes(meant) && !keys.includes(meant);
+    return isMissed ? [{ type: "misspeltKey", name: nameOf(service), key: clip(key, 120), meant }] : [];
+  });
 }
 
 function isNearlyBerths(className: string): boolean {

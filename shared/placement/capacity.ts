@@ -72,7 +72,8 @@ export class Capacity {
    */
   overflow(configuration: string, group: readonly Placeable[]): string | undefined {
     const growth = this.#growth(configuration, group);
-    // A drained Service's rules may be counted here already, but it must not be detached for a place that is too full.
+    // The rules of a Service on a removed configuration may be counted here already, but it must not be detached
+    // for a place that is too full.
     const leavesRemoved = group.some(({ record }) =>
       isRemovedConfiguration(this.#config, assignmentOf(record)?.configuration),
     );
@@ -119,7 +120,7 @@ export class Capacity {
     return growth;
   }
 
-  /** A drained configuration with no node of its own serves from any, and one with none yet may take the drained one's. */
+  /** A removed configuration with no node of its own serves from any, and one with none yet may take the removed one's. */
   #sharingNodesWith(configuration: string): string[] {
     if (!isRemovedConfiguration(this.#config, configuration)) return [configuration];
     const names = this.#config.configurations.map(({ name }) => name);

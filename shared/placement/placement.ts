@@ -130,7 +130,7 @@ class Planner {
       if (excess) return { kind: "refuse", failure: flipRefusal(service, excess) };
       return { kind: "admit", configuration: preferred, why: "the address that it pins is there", group: [service] };
     }
-    const whyNot = (name: string): string => reasons.get(name) ?? "it is being drained";
+    const whyNot = (name: string): string => reasons.get(name) ?? "it is no longer configured";
     const joining = pinnedTo !== current || keys.some((key) => !assignedKeys(record).includes(key));
     if (pinnedTo !== undefined && joining)
       return unplaceable([[pinnedTo, `the pinned address is there, but ${whyNot(pinnedTo)}`]]);

@@ -97,6 +97,7 @@ export interface Heartbeat {
 export type Sighting =
   | { type: "unrecorded"; name: string }
   | { type: "misspeltClass"; name: string; className: string }
+  | { type: "misspeltKey"; name: string; key: string; meant: string }
   | { type: "set"; name: string; message: string }
   | { type: "step"; task: Task; error: StepError };
 

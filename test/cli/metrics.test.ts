@@ -123,3 +123,28 @@ test.each([
     berth_storage_readable: 0,
   });
 });
+
+test.each([
+  [3, 1, { up: 2, gone: 1 }],
+  [3, 3, { up: 0, gone: 3 }],
+  [60, 20, { up: 40, gone: 20 }],
+  [60, 60, { up: 0, gone: 60 }],
+])("of %i members whose pool cannot be written, %i lose their nodes", async (length, deleted, { up, gone }) => {
+  const nodes = Array.from({ length }, (_, i) => ({
+    name: `node-${i}`,
+    pool: "system",
+    ips: [`10.224.200.${i + 10}`],
+  }));
+  const world = new TestWorld({}, { nodes });
+  await world.apply(service("web"));
+  world.arm.inject({ when: ({ kind }) => kind === "write", refuse: { status: 403, code: "AuthorizationFailed" } });
+  for (const { name } of nodes.slice(0, deleted)) world.cluster.deleteNode(name);
+  await world.settle();
+
+  expect(await scrape(world)).toMatchObject({
+    'berth_pool_members{load_balancer="kubernetes",pool="kubernetes",state="up"}': up,
+    'berth_pool_members{load_balancer="kubernetes",pool="kubernetes",state="gone"}': gone,
+  });
+  const { configurations } = clusterView(await readFacts(...operatorOf(world)), undefined);
+  expect(configurations).toMatchObject([{ nodes: up }]);
+});

@@ -53,9 +53,10 @@ test.each([
   expect((await preview(live, edit, config)).forecast.access).toEqual([]);
 });
 
-test("plan warns of a misspelt annotation", async () => {
-  const { text } = await preview(undefined, { annotations: { "azure-load-balancer-interal": "true" } });
+test("plan warns of a misspelt annotation, once", async () => {
+  const { text, forecast } = await preview(undefined, { annotations: { "azure-load-balancer-interal": "true" } });
   expect(text).toMatch(/Warnings\n +Service default\/web: .*did you mean \S+azure-load-balancer-internal\?/);
+  expect(forecast.warnings).toHaveLength(1);
 });
 
 test("plan warns of a class that is nearly Berth's, which is no change", async () => {

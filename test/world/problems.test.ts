@@ -4,7 +4,7 @@ import { diagnose } from "../../shared/operator/commands/doctor.ts";
 import { readStatus } from "../../shared/operator/commands/inspect.ts";
 import { ClusterError } from "../../shared/ports.ts";
 import { operatorOf } from "../cli/world-operator.ts";
-import { addNode } from "../support/pools.ts";
+import { addNode, changeNode, SCALE_IN, setEndpoints, taint } from "../support/pools.ts";
 import { port, service } from "../support/services.ts";
 import { TestWorld, TWO } from "../support/world.ts";
 import { blocked, shop } from "./service-set-fixture.ts";
@@ -316,5 +316,96 @@ test.each([
   await expectProblems(world, [`${kind} warning platform`]);
   world.route = () => [10];
   change(world, 3);
+  await expectToClear(world, 0);
+});
+
+const OFFICE = { loadBalancerSourceRanges: ["203.0.113.0/24"] };
+const INVALID = { "azure-load-balancer-tcp-idle-timeout": "3" };
+
+test.each([
+  [
+    "an unreadable source",
+    { annotations: { "azure-allowed-ip-ranges": "office" } },
+    "critical",
+    /Closed to all sources at/,
+  ],
+  [
+    "a refused edit that replaces its range",
+    { loadBalancerSourceRanges: ["198.51.100.0/24"], annotations: INVALID },
+    "critical",
+    /Closed to all but the virtual network at/,
+  ],
+  ["a refused edit that keeps its range", { ...OFFICE, annotations: INVALID }, "warning", /^(?!.*Closed)/],
+])("a serving Service with %s", async (_, edit, severity, says) => {
+  const world = new TestWorld();
+  await world.apply(service("web", OFFICE));
+  await world.apply(service("web", edit));
+  await expectProblems(world, [`ServiceFailing ${severity} tenant`]);
+  expect((await viewOf(world)).problems[0]!.message).toMatch(says);
+  await world.apply(service("web", OFFICE));
+  await expectToClear(world, 0);
+});
+
+test("Services that are closed because the security group is full are one critical problem of the platform's", async () => {
+  const world = await serving();
+  await world.apply(service("api"), service("other"));
+  world.arm.limits.securityRules = world.view().securityRules.length;
+  await world.apply(service("web", OFFICE), service("api", OFFICE));
+  await expectProblems(world, ["ResourceFailing critical platform"]);
+  expect((await viewOf(world)).problems[0]!.message).toContain("Berth has closed default/api, default/web until");
+  world.arm.limits.securityRules = 1000;
+  await expectToClear(world);
+});
+
+const KEY = "service.beta.kubernetes.io/";
+
+test.each([
+  [[`${KEY}azure-load-balancer-interal`], "azure-load-balancer-internal"],
+  [[`${KEY}azur-load-balancer-internal`], "azure-load-balancer-internal"],
+  [["service.beta.kubernets.io/azure-load-balancer-internal"], "azure-load-balancer-internal"],
+  [[`${KEY}azure-internal-load-balancer`], "azure-load-balancer-internal"],
+  [[`${KEY}azure-allowed-ip-range`], "azure-allowed-ip-ranges"],
+  [[`${KEY}azure-allowed-service-tag`], "azure-allowed-service-tags"],
+  [[`${KEY}azure-deny-all-except-source-ranges`], "azure-deny-all-except-load-balancer-source-ranges"],
+  [[`${KEY}azure-load-balancer-interal`, `${KEY}azure-load-balancer-internal`], undefined],
+  [[`${KEY}azure-load-balancer-tcp-idle-timout`, `${KEY}azure-load-balancer-internal-ip`], undefined],
+  [[`${KEY}aws-load-balancer-internal`, `${KEY}oci-load-balancer-internal`], undefined],
+])("the annotations %j are a problem if they miss a key about access: %s", async (keys, meant) => {
+  const world = new TestWorld();
+  const manifest = service("web");
+  manifest.metadata.annotations = Object.fromEntries(keys.map((key) => [key, "true"]));
+  await world.apply(manifest);
+  await expectProblems(world, meant ? ["MisspeltAnnotation warning tenant"] : []);
+  for (const { message } of (await viewOf(world)).problems) expect(message).toContain(`did you mean ${KEY}${meant}?`);
+  await world.apply(service("web"));
+  await expectToClear(world, 0);
+});
+
+test.each([
+  ["draining", SCALE_IN, "warning"],
+  ["out of service", taint("node.kubernetes.io/out-of-service"), "critical"],
+])("every node of a pool is %s", async (_, signal, severity) => {
+  const world = await serving();
+  for (const name of ["node-0", "node-1"]) changeNode(world, name, signal);
+  await expectProblems(world, []);
+  changeNode(world, "node-2", signal);
+  await expectProblems(world, [`NodesDeparting ${severity} platform`]);
+  expect((await viewOf(world)).problems).toMatchObject([
+    { subject: "load balancer kubernetes", services: ["default/web"] },
+  ]);
+  addNode(world, 7);
+  await expectToClear(world, 0);
+});
+
+test("a Local Service's only Pod stays on a draining node", async () => {
+  const world = new TestWorld({ configurations: [TWO[0]] });
+  setEndpoints(world, "web", ["node-1"]);
+  await world.apply(service("web", { externalTrafficPolicy: "Local" }));
+  changeNode(world, "node-1", SCALE_IN);
+  await world.runFor(120);
+  await expectProblems(world, []);
+  await world.runFor(180);
+  await expectProblems(world, ["NodesDeparting warning platform"]);
+  setEndpoints(world, "web", ["node-0"]);
   await expectToClear(world, 0);
 });

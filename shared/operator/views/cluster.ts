@@ -15,6 +15,7 @@ import { describeTask } from "../../state/tasks.ts";
 import { backoffsOf } from "../../state/writer-state.ts";
 import { sortedSet } from "../../util/data.ts";
 import { taskFor } from "../../writer/items.ts";
+import { currentNodes } from "./member-counts.ts";
 import { appliedBalancers, type PortalLink, portalLinks } from "./portal.ts";
 import {
   failureView,
@@ -137,7 +138,7 @@ export function clusterView(
 function configurationViews({ config, state }: ViewFacts, services: readonly ServiceView[]): ConfigurationView[] {
   const capacity = new Capacity(config, state);
   const inUse = sortedSet(services.flatMap(({ configuration }) => configuration ?? []));
-  const nodes = Object.values(state.backends?.nodes ?? {});
+  const nodes = Object.values(currentNodes(state.backends));
   return [...new Set([...config.configurations.map(({ name }) => name), ...inUse])].map((name) => ({
     name,
     rules: capacity.used(name),

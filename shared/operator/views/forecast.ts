@@ -66,7 +66,12 @@ function placesOf(snapshot: Snapshot): Map<string, ServicePlace> {
 }
 
 /** The problems that follow from what the Services ask for. Others are about the running app, which a plan is not. */
-const FORESEEN_PROBLEMS: readonly ProblemKind[] = ["MisspeltClass", "RuleCapacity", "SecurityRuleCapacity"];
+const FORESEEN_PROBLEMS: readonly ProblemKind[] = [
+  "MisspeltClass",
+  "MisspeltAnnotation",
+  "RuleCapacity",
+  "SecurityRuleCapacity",
+];
 
 function warningsOf(snapshot: Snapshot): Forecast["warnings"] {
   const ofServices = [...snapshot.state.services.values()].flatMap((record) =>
@@ -76,7 +81,12 @@ function warningsOf(snapshot: Snapshot): Forecast["warnings"] {
     })),
   );
   const problems = problemsOf(snapshot).filter(({ kind }) => FORESEEN_PROBLEMS.includes(kind));
-  return [...ofServices, ...problems.map(({ subject, message, fix }) => ({ subject, message: `${message} ${fix}` }))];
+  const isRepeated = ({ subject, message }: Forecast["warnings"][number]): boolean =>
+    problems.some((problem) => problem.subject === subject && problem.message.startsWith(message));
+  return [
+    ...ofServices.filter((warning) => !isRepeated(warning)),
+    ...problems.map(({ subject, message, fix }) => ({ subject, message: `${message} ${fix}` })),
+  ];
 }
 
 export function forecast(basis: Forecast["basis"], start: Snapshot, end: Snapshot, revisions: Revision[]): Forecast {

@@ -6,6 +6,7 @@ import { PROBLEM_KINDS } from "../../health/problem.ts";
 import { addressLocksOf } from "../../rollout/address-locks.ts";
 import { type Phase, phaseOf } from "../../rollout/phase.ts";
 import type { ClusterView } from "./cluster.ts";
+import { countMembers } from "./member-counts.ts";
 import type { ViewFacts } from "./service.ts";
 
 /** What is stored of one cluster, and the view that `berth status` gives of it. */
@@ -76,7 +77,11 @@ export function metricFamilies(scrapes: readonly ClusterScrape[]): MetricFamily[
     gauge("berth_security_group_limit", "What Azure allows in one security group.", (reading) =>
       securityGroupSamples(reading, "limit"),
     ),
-    gauge("berth_pool_members", "Backend pool members at the last read, by admin state.", poolMemberCounts),
+    gauge(
+      "berth_pool_members",
+      "Backend pool members at the last read: up, down, or gone with their node.",
+      poolMemberCounts,
+    ),
     gauge("berth_heartbeat_age_seconds", "Time since a sweep last finished, or +Inf if none has.", heartbeatAge),
     gauge(
       "berth_oldest_pending_service_age_seconds",
@@ -108,12 +113,14 @@ function problemCounts({ view }: ClusterReading): MetricSample[] {
 
 function poolMemberCounts({ facts: { config, state } }: ClusterReading): MetricSample[] {
   return [...state.writers.balancers].flatMap(([balancer, { targets }]) => {
-    const pools = Object.entries(targets).flatMap(([name, { summary }]) => (summary ? [{ name, summary }] : []));
+    const pools = Object.entries(targets).flatMap(([name, { summary }]) =>
+      summary ? [{ name, counts: countMembers(summary, state.backends) }] : [],
+    );
     const groups = Map.groupBy(pools, ({ name }) => (sharedPoolKind(config, name) ? name : OWN_POOLS));
     return [...groups].flatMap(([pool, group]) =>
-      (["up", "down"] as const).map((adminState) => ({
-        labels: { load_balancer: balancer, pool, state: adminState },
-        value: group.reduce((total, { summary }) => total + summary[adminState], 0),
+      (["up", "down", "gone"] as const).map((memberState) => ({
+        labels: { load_balancer: balancer, pool, state: memberState },
+        value: group.reduce((total, { counts }) => total + counts[memberState], 0),
       })),
     );
   });

@@ -5,6 +5,7 @@ import { isPreconfigured, type PoolContext } from "../../resources/backend-pool/
 import { mayStillServe } from "../../resources/backend-pool/outage.ts";
 import { IDLE, type PoolSummary, targetStateOf } from "../../state/writer-state.ts";
 import { equal, own } from "../../util/data.ts";
+import { countMembers, currentNodes } from "./member-counts.ts";
 import type { PathStep } from "./path-step.ts";
 import type { ViewFacts } from "./service.ts";
 import { count } from "./words.ts";
@@ -49,12 +50,13 @@ export function viewPool(facts: ViewFacts, balancer: string, name: string): { st
     return { step: step("unknown", "Berth has no record of its members") };
 
   const members = memberViews(context, name, summary);
-  const number = (...states: PoolMemberState[]): number => members.filter(({ state }) => states.includes(state)).length;
-  const [gone, missing] = [number("gone"), number("missing")];
+  const number = (wanted: PoolMemberState): number => members.filter(({ state }) => state === wanted).length;
+  const { up, down, gone } = countMembers(summary, context.backends);
+  const missing = number("missing");
   const counts = [
     count(summary.up + summary.down, "member"),
-    summary.up > summary.someUp.length ? `${summary.up} up` : `${number("up", "departing", "unwanted")} up`,
-    summary.down > 0 && `${summary.down} down`,
+    `${up} up`,
+    down > 0 && `${down} down`,
     gone > 0 && `${gone} gone`,
     missing > 0 && `${missing} not yet added`,
   ];
@@ -73,7 +75,7 @@ export function viewPool(facts: ViewFacts, balancer: string, name: string): { st
 }
 
 function memberViews({ config, balancer, backends }: PoolContext, name: string, summary: PoolSummary): MemberView[] {
-  const nodes = backends?.emptyList?.confirmed ? {} : (backends?.nodes ?? {});
+  const nodes = currentNodes(backends);
   const byAddress = new Map(
     Object.entries(nodes).flatMap(([node, { IPv4, IPv6 }]) => [IPv4, IPv6].map((address) => [address, node] as const)),
   );

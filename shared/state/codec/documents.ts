@@ -46,6 +46,7 @@ const DRIFT_REPORT = storedObject<DriftReport>(
 const SIGHTING: z.ZodType<Sighting> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("unrecorded"), name: TEXT }),
   z.object({ type: z.literal("misspeltClass"), name: TEXT, className: TEXT }),
+  z.object({ type: z.literal("misspeltKey"), name: TEXT, key: TEXT, meant: TEXT }),
   z.object({ type: z.literal("set"), name: TEXT, message: TEXT }),
   z.object({ type: z.literal("step"), task: z.object({ step: STEP_NAME, name: TEXT }), error: STORED_STEP_ERROR }),
 ]);
