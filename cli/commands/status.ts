@@ -91,7 +91,7 @@ function describeCluster(cluster: ClusterView, now: string): OutputLine[] {
       ["CONFIGURATION", "RULES", "CAPACITY", "SERVICES", "NODES"],
       ...configurations.map((one) => [
         one.name,
-        `${one.rules}/${one.maxRules ?? "-"}`,
+        `${one.rules}/${one.maxRules ?? "-"}${one.otherRules > 0 ? ` (${one.otherRules} on other load balancers)` : ""}`,
         one.maxRules === undefined ? "no longer configured" : bar(one.rules / one.maxRules),
         String(one.services),
         String(one.nodes),

@@ -27,19 +27,21 @@ export function seedNetwork(simulator: ArmSimulator, seed: NetworkSeed): void {
     `networkSecurityGroups/${seed.securityGroupName}`,
   );
   if (!simulator.get(securityGroup)) simulator.put(securityGroup, { location });
-  seedVirtualNetwork(simulator, networkId(subscriptionId, vnetResourceGroup, `virtualNetworks/${seed.vnetName}`), seed);
+  const network = networkId(subscriptionId, vnetResourceGroup, `virtualNetworks/${seed.vnetName}`);
+  seedVirtualNetwork(simulator, network, seed, { id: securityGroup });
 }
 
 function seedVirtualNetwork(
   simulator: ArmSimulator,
   id: string,
   { location, subnetName, vnetName }: NetworkSeed,
+  networkSecurityGroup: { id: string },
 ): void {
   const addressSpace = { addressPrefixes: ["10.224.0.0/12", "fd00:224::/48"] };
   const network = simulator.get(id) ?? { id, name: vnetName, location, properties: { addressSpace } };
   const present = children(network, "subnets");
   const desired = [
-    { name: subnetName, properties: { addressPrefixes: ["10.224.0.0/16", "fd00:224::/64"] } },
+    { name: subnetName, properties: { addressPrefixes: ["10.224.0.0/16", "fd00:224::/64"], networkSecurityGroup } },
     ...(same(subnetName, "frontends") ? [] : [{ name: "frontends", properties: { addressPrefix: "10.225.0.0/24" } }]),
   ];
   const missing = desired.filter((subnet) => !present.some(({ name }) => same(name, subnet.name)));

@@ -213,6 +213,11 @@ export class ArmSimulator {
     this.#setBackReferences(poolId, POOLS, NIC_MEMBERS, ipConfigurationIds);
   }
 
+  /** Says which address a NIC member has, so that its rules and those of that address count against one limit. */
+  setNicAddress(ipConfigurationId: string, networkId: string, address: string): void {
+    this.#store.nics.set(`${networkId}|${address}`.toLowerCase(), ipConfigurationId.toLowerCase());
+  }
+
   attachPrivateLinkService(frontendId: string, serviceId: string): void {
     this.#setBackReferences(frontendId, FRONTENDS, "privateLinkServices", [serviceId]);
     const { location } = this.#store.get(parseResourceId(parentId(frontendId)).id)!;

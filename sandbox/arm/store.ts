@@ -62,6 +62,8 @@ function indexKeys(resource: StoredResource): string[] {
 /** All that Azure holds. A stored resource is never changed, only replaced, so readers may keep it. */
 export class ResourceStore {
   readonly groups = new Map<string, Group>();
+  /** The id of the NIC's IP configuration that has each `network|address`, all in lower case. */
+  readonly nics = new Map<string, string>();
   readonly limits: ArmLimits = { ...DEFAULT_LIMITS };
   counters = { guids: 0, IPv4: 0, IPv6: 0 };
   changes = 0;
@@ -145,6 +147,7 @@ export class ResourceStore {
 
   clear(): void {
     this.groups.clear();
+    this.nics.clear();
     this.#resources.clear();
     this.#index.clear();
     this.changes++;

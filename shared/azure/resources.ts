@@ -51,6 +51,7 @@ export type ArmRule = Child<
     frontendIPConfigurations?: Reference[];
     backendAddressPool?: Reference | undefined;
     backendAddressPools?: Reference[] | undefined;
+    backendIPConfiguration?: Reference;
     probe?: Reference | undefined;
     frontendPortRangeStart?: number;
     frontendPortRangeEnd?: number;
@@ -116,7 +117,11 @@ export type SecurityRule = Child<{
   destinationPortRanges?: string[] | undefined;
 }>;
 
-export type SecurityGroup = Resource<{ securityRules?: SecurityRule[] }>;
+export type SecurityGroup = Resource<{
+  securityRules?: SecurityRule[];
+  subnets?: Reference[];
+  networkInterfaces?: Reference[];
+}>;
 
 export type PrivateLinkService = Resource<{ loadBalancerFrontendIpConfigurations?: Reference[] }>;
 

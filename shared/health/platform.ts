@@ -2,7 +2,7 @@
 import type { Timing } from "../config/schema.ts";
 import { LOAD_BALANCER_CLASS } from "../kubernetes/objects.ts";
 import { Capacity } from "../placement/capacity.ts";
-import type { MissedEvents } from "../state/documents.ts";
+import type { MissedEvents, OtherRules } from "../state/documents.ts";
 import { describeTask, type StepError, task, type Task } from "../state/tasks.ts";
 import { listSome, quote } from "../util/text.ts";
 import { causeOf, MORE_RULES, splitAdvice } from "./causes.ts";
@@ -114,7 +114,7 @@ export function capacityProblems({ config, state }: HealthFacts): ProblemDraft[]
     .filter(({ name, maxRules }) => capacity.used(name) >= NEARLY_FULL * maxRules)
     .map(({ name, maxRules }) => ({
       ...platformProblem("RuleCapacity", "warning", `configuration ${name}`),
-      message: `It has ${capacity.used(name)} of its ${maxRules} rules.`,
+      message: `It has ${capacity.used(name)} of its ${maxRules} rules.${describeOthers(capacity.usedByOthers(name))}`,
       fix: MORE_RULES,
     }));
   const securityRules = (state.driftReport?.securityGroupUse ?? [])
@@ -125,6 +125,25 @@ export function capacityProblems({ config, state }: HealthFacts): ProblemDraft[]
       fix: "Remove rules that nothing needs, and give Services fewer, wider source ranges. Services with the same sources and ports share a rule.",
     }));
   return [...rules, ...securityRules];
+}
+
+function describeOthers(others: OtherRules | undefined): string {
+  if (others === undefined) return "";
+  return ` That includes ${others.rules} on its nodes from ${listSome(others.balancers)}, which Berth does not manage.`;
+}
+
+export function uncountedRules({ timing, state }: HealthFacts): ProblemDraft[] {
+  return (state.driftReport?.otherBalancers?.unread ?? []).map(({ name, code, isDenied }) => {
+    const problem = {
+      ...platformProblem("RuleCapacity", "warning", `resource group ${name}`),
+      message: `Berth cannot list the load balancers in this resource group of the nodes (${code}). Their rules share each node's limit, so Azure may refuse a Service that Berth finds room for.`,
+    };
+    if (isDenied)
+      return { ...problem, fix: "Give the app's identity Microsoft.Network/loadBalancers/read there, as Reader does." };
+    // One failed list is routine, so this waits for the next drift pass to fail too.
+    const graceMs = (timing.driftSeconds + 2 * timing.resyncSeconds) * 1000;
+    return { ...problem, fix: "Check Azure's service health. Berth keeps trying.", graceMs };
+  });
 }
 
 export function orphanProblems({ state }: HealthFacts): ProblemDraft[] {

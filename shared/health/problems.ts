@@ -3,7 +3,14 @@ import { fingerprint, sortedSet } from "../util/data.ts";
 import { listSome } from "../util/text.ts";
 import { departingPools } from "./departures.ts";
 import { resourceProblems, serviceProblems, setProblems, stuckServices, undoneRepairs } from "./failures.ts";
-import { appProblems, capacityProblems, orphanProblems, quietProblems, sightedProblems } from "./platform.ts";
+import {
+  appProblems,
+  capacityProblems,
+  orphanProblems,
+  quietProblems,
+  sightedProblems,
+  uncountedRules,
+} from "./platform.ts";
 import type { HealthFacts, Problem, ProblemDraft, ProblemKind } from "./problem.ts";
 
 /** Keeps the heartbeat's row small. A problem beyond these counts as new at each sweep. */
@@ -61,6 +68,7 @@ function draftsOf(facts: HealthFacts): ProblemDraft[] {
     sightedProblems,
     stuckServices,
     capacityProblems,
+    uncountedRules,
     orphanProblems,
     quietProblems,
   ].flatMap((find) => find(facts));

@@ -157,7 +157,7 @@ function scaleSetOf({ metadata: { labels }, spec }: Node): string | undefined {
   );
 }
 
-function candidatesFor(node: Node, active: readonly Configuration[]): string[] {
+export function candidatesFor(node: Node, active: readonly Configuration[]): string[] {
   const labels = node.metadata.labels ?? {};
   const set = scaleSetOf(node);
   const hasSelector = ({ nodeSelector }: Configuration): boolean =>

@@ -1,8 +1,9 @@
-// Counts the rules on each configuration's nodes: both sides, whether applied or only assigned so far.
+// Counts the rules on each configuration's nodes: both sides, whether applied or only assigned so far, and those
+// of load balancers that are not Berth's.
 import { balancerName, configurationOf, sharedPoolKind, type Side, sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { configurationsWithNodes, isRemovedConfiguration } from "../nodes/backends.ts";
-import type { State } from "../state/documents.ts";
+import type { OtherRules, State } from "../state/documents.ts";
 import { assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { countRules, type Intent, type LoadBalancerSpec, rulesOf } from "../state/specs.ts";
 import { specsInUse } from "./sharing.ts";
@@ -32,6 +33,8 @@ export function flipExceedsAlone({ record, intent }: Placeable, limit: number): 
   return oldSide.reduce((rules, [, { spec }]) => rules + countRules(spec), countRules(intent.loadBalancer)) > limit;
 }
 
+export type CapacityState = Pick<State, "services" | "writers" | "backends" | "driftReport">;
+
 type RuleCounts = Map<string, number>;
 
 function add(counts: RuleCounts, key: string, rules: number): void {
@@ -43,11 +46,14 @@ export class Capacity {
   readonly #byConfiguration: RuleCounts = new Map();
   readonly #byBalancer: RuleCounts = new Map();
   readonly #withNodes: ReadonlySet<string | undefined>;
+  readonly #others: readonly OtherRules[];
 
-  constructor(config: ClusterConfig, state: Pick<State, "services" | "writers" | "backends">) {
-    const { services, writers, backends } = state;
+  constructor(config: ClusterConfig, state: CapacityState) {
+    const { services, writers, backends, driftReport } = state;
     this.#config = config;
     this.#withNodes = configurationsWithNodes(backends);
+    this.#others = driftReport?.otherBalancers?.counts ?? [];
+    for (const { configuration, rules } of this.#others) add(this.#byConfiguration, configuration, rules);
     for (const [balancer, { foreignUsage }] of writers.balancers) {
       if (foreignUsage === undefined) continue;
       add(this.#byBalancer, balancer, foreignUsage.foreignRules);
@@ -59,6 +65,11 @@ export class Capacity {
 
   used(configuration: string): number {
     return this.#byConfiguration.get(configuration) ?? 0;
+  }
+
+  /** The part of `used` that is on load balancers which are not Berth's. */
+  usedByOthers(configuration: string): OtherRules | undefined {
+    return this.#others.find((one) => one.configuration === configuration);
   }
 
   replace(before: ServiceRecord, after: ServiceRecord): void {

@@ -7,11 +7,10 @@ import { narrowIntent } from "../rollout/access.ts";
 import { targetOf } from "../rollout/target.ts";
 import { mayAttempt, type Moment } from "../runner/backoff.ts";
 import { claimFingerprint } from "../state/codec/service-row.ts";
-import type { State } from "../state/documents.ts";
 import { type Assignment, assignmentOf, type ServiceRecord } from "../state/records.ts";
 import { earliest, equal } from "../util/data.ts";
 import { forbiddenAdditional, withoutAdditional } from "./additional.ts";
-import { Capacity, type Excess, flipExceedsAlone, NO_ROOM, type Placeable } from "./capacity.ts";
+import { Capacity, type CapacityState, type Excess, flipExceedsAlone, NO_ROOM, type Placeable } from "./capacity.ts";
 import { objections, type Objections } from "./eligibility.ts";
 import { blockingRejection, endMove, moveOrigin } from "./moves.ts";
 import { assignedKeys, byCreation, desiredKeys, ownersAmong, Sharing } from "./sharing.ts";
@@ -20,7 +19,7 @@ import { assignedKeys, byCreation, desiredKeys, ownersAmong, Sharing } from "./s
 export type Namespaces = ReadonlyMap<string, Labels> | undefined;
 
 interface PlacementFacts {
-  state: Pick<State, "services" | "writers" | "backends">;
+  state: CapacityState;
   config: ClusterConfig;
   namespaces: Namespaces;
   moment: Moment;
@@ -184,7 +183,9 @@ class Planner {
 
   #overflow(configuration: string, group: readonly Placeable[]): string | undefined {
     const full = this.#capacity.overflow(configuration, group);
-    return full && `${NO_ROOM} within maxRules${full === configuration ? "" : ` of ${full}`}`;
+    if (full === undefined) return undefined;
+    const others = this.#capacity.usedByOthers(full) ? ", which also counts other load balancers' rules" : "";
+    return `${NO_ROOM} within maxRules${full === configuration ? "" : ` of ${full}`}${others}`;
   }
 
   #admit({ record, intent }: Placeable, { configuration, why }: Admission, verdict: Partial<Assignment>): void {

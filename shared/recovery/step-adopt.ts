@@ -19,6 +19,7 @@ import { task } from "../state/tasks.ts";
 import { earliest } from "../util/data.ts";
 import { rebuildRecords } from "./adoption.ts";
 import { backOffStep, inventoryFailure, takeInventory } from "./step-inventory.ts";
+import { readOtherBalancers } from "./step-other-balancers.ts";
 
 interface AdoptionResult {
   changes: Change[];
@@ -101,5 +102,7 @@ async function adopt(
 
   const nodes = await run.cluster.listNodes();
   const documents = KINDS.flatMap(({ adoption }) => adoption?.documents?.(facts, [...known, ...records], nodes) ?? []);
+  const otherBalancers = await readOtherBalancers(run, state, inventory, nodes);
+  if (otherBalancers) documents.push(putDocument("driftReport", { at: 0, changed: [], orphans: [], otherBalancers }));
   return { changes: [...inserts, ...documents], theirs, registers: true };
 }

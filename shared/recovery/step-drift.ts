@@ -1,4 +1,5 @@
-// Lists Azure to find resources that someone else has changed, and orphans. It changes nothing there.
+// Lists Azure to find resources that someone else has changed, orphans, and what others use of Azure's limits.
+// It changes nothing there.
 import { faultOf } from "../azure/failure.ts";
 import type { Step } from "../ports.ts";
 import { KINDS } from "../resources/index.ts";
@@ -10,6 +11,7 @@ import { task } from "../state/tasks.ts";
 import { equal } from "../util/data.ts";
 import { backOffStep, inventoryFailure, takeInventory } from "./step-inventory.ts";
 import { forgetFormerGroups } from "./step-names.ts";
+import { readOtherBalancers } from "./step-other-balancers.ts";
 
 const MAX_ORPHANS = 500;
 
@@ -33,7 +35,10 @@ export const driftStep: Step = async (run) => {
     const found = KINDS.map(({ drift, writer }) => ({ writer, keys: drift?.changed?.(facts, after) ?? [] }));
     const changed = found.flatMap(({ keys }) => keys);
     const securityGroupUse = KINDS.flatMap(({ drift }) => drift?.limits?.(facts) ?? []);
-    await run.commit([putDocument("driftReport", { at: clock.now(), changed, orphans, securityGroupUse })]);
+    const otherBalancers = await readOtherBalancers(run, after, inventory);
+    const report = { at: clock.now(), changed, orphans, securityGroupUse, otherBalancers };
+    await run.commit([putDocument("driftReport", report)]);
+    if (!equal(otherBalancers?.counts, driftReport.otherBalancers?.counts)) run.wake(task("placement"));
     if (orphans.length > 0 && !equal(orphans, driftReport.orphans))
       run.log.warn({ count: orphans.length, orphans: orphans.slice(0, 20) }, "orphans found");
     run.wake(...found.flatMap(({ writer, keys }) => (writer && keys.length > 0 ? task(writer.step) : [])));

@@ -53,7 +53,7 @@ export interface FormerSecurityGroup {
   destinations: string[];
 }
 
-/** Written by `drift`. */
+/** Written by `drift`. The first adoption writes it too, so that no Service is placed before `otherBalancers` is known. */
 export interface DriftReport {
   at: number;
   /** Public IPs that are not as their records say. */
@@ -61,7 +61,29 @@ export interface DriftReport {
   orphans: string[];
   /** Counts every rule in the group, not only Berth's. */
   securityGroupUse?: LimitUse[] | undefined;
+  otherBalancers?: OtherBalancers | undefined;
   backoff?: Backoff | undefined;
+}
+
+/** In `beside` mode: what load balancers that are not Berth's, such as AKS's own, use of each node's rules. */
+export interface OtherBalancers {
+  counts: OtherRules[];
+  /** The nodes' resource groups whose load balancers could not be listed. */
+  unread: UnreadGroup[];
+}
+
+export interface OtherRules {
+  configuration: string;
+  /** On the node of that configuration which has the most. */
+  rules: number;
+  balancers: string[];
+}
+
+export interface UnreadGroup {
+  name: string;
+  /** Azure's. */
+  code: string;
+  isDenied: boolean;
 }
 
 export interface LimitUse {

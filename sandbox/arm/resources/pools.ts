@@ -103,7 +103,7 @@ function refuseInUse(pool: StoredChild, user: StoredChild): never {
 // Stored load balancers never change, so each is counted once.
 const loads = new WeakMap<StoredResource, Map<string, number>>();
 
-/** How many rules reach each backend, keyed by `network|address`. */
+/** How many rules reach each backend, keyed by `network|address`, or by its id for a NIC member. */
 function loadOf(balancer: StoredResource): Map<string, number> {
   let load = loads.get(balancer);
   if (load) return load;
@@ -117,6 +117,7 @@ function loadOf(balancer: StoredResource): Map<string, number> {
       const key = `${network}|${canonical(text(properties.ipAddress))}`;
       load.set(key, (load.get(key) ?? 0) + rules);
     }
+    for (const key of children(pool, NIC_MEMBERS).map(refKey)) load.set(key, (load.get(key) ?? 0) + rules);
   }
   return load;
 }
@@ -133,11 +134,12 @@ export function checkRulesPerBackend(store: ResourceStore, balancer: StoredResou
     .map(loadOf);
   const limit = store.limits.rulesPerBackend;
   for (const [key, own] of loadOf(balancer)) {
-    const total = others.reduce((sum, load) => sum + (load.get(key) ?? 0), own);
+    const nic = store.nics.get(key) ?? "";
+    const total = others.reduce((sum, load) => sum + (load.get(key) ?? 0) + (load.get(nic) ?? 0), own);
     if (own === 0 || total <= limit) continue;
     refuse(
       "LoadBalancerRuleCountLimitReachedForNic",
-      `With load balancer ${balancer.id}, backend ${key.split("|")[1]} would have ${total} rules across all load balancers, which exceeds the limit of ${limit}.`,
+      `With load balancer ${balancer.id}, backend ${key.split("|").at(-1)} would have ${total} rules across all load balancers, which exceeds the limit of ${limit}.`,
     );
   }
 }

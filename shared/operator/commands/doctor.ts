@@ -4,7 +4,9 @@ import type { LoadBalancer, SecurityGroup } from "../../azure/resources.ts";
 import { splitAdvice } from "../../health/causes.ts";
 import { storageProblem } from "../../health/platform.ts";
 import { problemsOf } from "../../health/problems.ts";
+import { isEligible } from "../../kubernetes/nodes.ts";
 import type { Right } from "../../kubernetes/objects.ts";
+import { collectionIn, nodeGroupsOf } from "../../nodes/machines.ts";
 import { checkIdentity, Halted } from "../../state/identity.ts";
 import { QUEUE, TABLE } from "../../state/storage-names.ts";
 import { messageOf } from "../../util/text.ts";
@@ -18,7 +20,6 @@ import {
   judgePools,
   judgeProblems,
   judgeRival,
-  judgeSecurityGroup,
   judgeSubnet,
   ok,
   rightsNeeded,
@@ -28,6 +29,7 @@ import {
   warning,
 } from "../views/checks.ts";
 import { appView } from "../views/cluster.ts";
+import { judgeSecurityGroup, judgeUnmanaged, type Reading } from "../views/security-group-check.ts";
 import { timeOf } from "../views/words.ts";
 import { type Operator, type OperatorClients, readFacts } from "./operator.ts";
 
@@ -139,14 +141,32 @@ async function checkAzure(clients: OperatorClients): Promise<Record<string, Find
       subnet = await cloud.get<Subnet>(subnetId(azure, azure.subnetName));
       return judgeSubnet(config, subnet);
     }, AZURE_FIX),
-    "security group":
-      config.securityRules === "unmanaged"
-        ? skipped("securityRules is unmanaged")
-        : await attempt(
-            async () => judgeSecurityGroup(config, await cloud.get<SecurityGroup>(securityGroupId(azure)), subnet),
-            AZURE_FIX,
-          ),
+    "security group": await attempt(() => checkSecurityGroup(clients, subnet), AZURE_FIX),
     "load balancers": balancers ? judgeBalancers(config, balancers) : skipped("needs Azure"),
     pools: balancers ? judgePools(config, balancers) : skipped("needs Azure"),
   };
+}
+
+async function checkSecurityGroup(clients: OperatorClients, subnet: Subnet | undefined): Promise<Finding> {
+  const { cloud, cluster, config } = clients;
+  const nodes = await reading(async () =>
+    (await cluster.listNodes()).filter((node) => isEligible(node, config.azure.admitsControlPlane)),
+  );
+  if (config.securityRules === "unmanaged") return judgeUnmanaged(config, nodes);
+  const group = await cloud.get<SecurityGroup>(securityGroupId(config.azure));
+  const nodeGroups = await reading(async () => {
+    const lists = nodeGroupsOf(nodes.type === "read" ? nodes.value : []).map((id) =>
+      cloud.list<SecurityGroup>(collectionIn(id, "networkSecurityGroups")),
+    );
+    return (await Promise.all(lists)).flat();
+  });
+  return judgeSecurityGroup({ config, group, subnet, nodes, nodeGroups });
+}
+
+async function reading<T>(read: () => Promise<T>): Promise<Reading<T>> {
+  try {
+    return { type: "read", value: await read() };
+  } catch (error) {
+    return { type: "unread", error: messageOf(error) };
+  }
 }

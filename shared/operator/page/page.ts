@@ -76,10 +76,11 @@ function clusterSection(cluster: ClusterView, now: string): Html {
   </section>`;
 }
 
-function capacityBar({ name, rules, maxRules, services, nodes }: ConfigurationView): Html {
+function capacityBar({ name, rules, otherRules, maxRules, services, nodes }: ConfigurationView): Html {
   const percent = maxRules === undefined ? 0 : Math.min(100, (100 * rules) / maxRules);
   const use =
     maxRules === undefined ? `${count(rules, "rule")}, no longer configured` : `${rules} of ${maxRules} rules`;
+  const others = otherRules > 0 && `, ${count(otherRules, "rule")} on other load balancers`;
   const belowLimit = percent >= 80 ? "pending" : "";
   return html`<div class="${percent >= 100 ? "failing" : belowLimit}">
     <div class="title">
@@ -87,7 +88,7 @@ function capacityBar({ name, rules, maxRules, services, nodes }: ConfigurationVi
       <span>${use}</span>
     </div>
     <svg role="img" aria-label="${name}: ${use}"><rect width="${percent.toFixed(1)}%" height="100%" /></svg>
-    <small>${count(services, "Service")}, ${count(nodes, "node")}</small>
+    <small>${count(services, "Service")}, ${count(nodes, "node")}${others}</small>
   </div>`;
 }
 

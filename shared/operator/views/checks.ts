@@ -1,7 +1,6 @@
 // The verdicts of `berth doctor`, from what it has read.
-import { securityGroupId } from "../../azure/ids.ts";
 import { balancersOf, sharedPoolKind } from "../../azure/names.ts";
-import type { LoadBalancer, Reference, Resource, SecurityGroup } from "../../azure/resources.ts";
+import type { LoadBalancer, Reference, Resource } from "../../azure/resources.ts";
 import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
 import type { Problem, ProblemKind } from "../../health/problem.ts";
 import { isCriticalForPlatform } from "../../health/problems.ts";
@@ -92,28 +91,6 @@ export function judgeSubnet({ azure }: ClusterConfig, subnet: Subnet | undefined
   return subnet
     ? ok(name)
     : failed(`There is no subnet ${name}.`, "Correct vnetName, subnetName or vnetResourceGroup.");
-}
-
-export function judgeSecurityGroup(
-  { azure }: ClusterConfig,
-  group: SecurityGroup | undefined,
-  subnet: Subnet | undefined,
-): Finding {
-  const name = `${azure.securityGroupName} in resource group ${azure.securityGroupResourceGroup}`;
-  if (group === undefined) {
-    return failed(
-      `There is no security group ${name}.`,
-      "Correct securityGroupName or securityGroupResourceGroup, or set securityRules: unmanaged.",
-    );
-  }
-  const guard = subnet?.properties.networkSecurityGroup?.id;
-  if (guard !== undefined && !sameName(guard, securityGroupId(azure))) {
-    return warning(
-      `The subnet has another security group, ${guard}, which Berth does not open.`,
-      "Allow the Services' traffic there too, or name that group in securityGroupName.",
-    );
-  }
-  return ok(`${name}, with ${count(group.properties.securityRules?.length ?? 0, "rule")}`);
 }
 
 export function judgeBalancers(config: ClusterConfig, listed: readonly LoadBalancer[]): Finding {

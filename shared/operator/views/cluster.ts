@@ -64,6 +64,8 @@ export interface AppView {
 export interface ConfigurationView {
   name: string;
   rules: number;
+  /** Those of `rules` that load balancers which are not Berth's put on its nodes. */
+  otherRules: number;
   /** Absent for one that is no longer configured. */
   maxRules: number | undefined;
   services: number;
@@ -142,6 +144,7 @@ function configurationViews({ config, state }: ViewFacts, services: readonly Ser
   return [...new Set([...config.configurations.map(({ name }) => name), ...inUse])].map((name) => ({
     name,
     rules: capacity.used(name),
+    otherRules: capacity.usedByOthers(name)?.rules ?? 0,
     maxRules: config.configurations.find((one) => one.name === name)?.maxRules,
     services: services.filter(({ configuration }) => configuration === name).length,
     nodes: nodes.filter(({ configuration }) => configuration === name).length,

@@ -68,6 +68,9 @@ export function metricFamilies(scrapes: readonly ClusterScrape[]): MetricFamily[
     gauge("berth_configuration_rules", "Load-balancing rules that count against maxRules.", ({ view }) =>
       view.configurations.map(({ name, rules }) => ({ labels: { configuration: name }, value: rules })),
     ),
+    gauge("berth_configuration_other_rules", "Those of the rules that are on others' load balancers.", ({ view }) =>
+      view.configurations.map(({ name, otherRules }) => ({ labels: { configuration: name }, value: otherRules })),
+    ),
     gauge("berth_configuration_max_rules", "The configuration's maxRules.", ({ facts }) =>
       facts.config.configurations.map(({ name, maxRules }) => ({ labels: { configuration: name }, value: maxRules })),
     ),

@@ -8,9 +8,12 @@ import type {
   Heartbeat,
   LimitUse,
   MissedEvents,
+  OtherBalancers,
+  OtherRules,
   RecordedNames,
   Registration,
   Sighting,
+  UnreadGroup,
 } from "../documents.ts";
 import { type Change, type Row, rowKey } from "../rows.ts";
 import type { Recreation, SetBackoff, SetState } from "../service-set.ts";
@@ -32,12 +35,18 @@ const NAMES = storedObject<RecordedNames>({
   formerSecurityGroups: z.array(storedObject<FormerSecurityGroup>({ name: TEXT, leftAt: NUMBER, destinations: TEXTS })),
 });
 
+const OTHER_BALANCERS = storedObject<OtherBalancers>({
+  counts: z.array(storedObject<OtherRules>({ configuration: TEXT, rules: NUMBER, balancers: TEXTS })),
+  unread: z.array(storedObject<UnreadGroup>({ name: TEXT, code: TEXT, isDenied: z.boolean() })),
+});
+
 const DRIFT_REPORT = storedObject<DriftReport>(
   {
     at: NUMBER,
     changed: TEXTS,
     orphans: TEXTS,
     securityGroupUse: z.array(storedObject<LimitUse>({ what: TEXT, used: NUMBER, limit: NUMBER })).optional(),
+    otherBalancers: OTHER_BALANCERS.optional(),
     backoff: STORED_BACKOFF.optional(),
   },
   { changed: "suspects" },
