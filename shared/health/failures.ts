@@ -78,7 +78,7 @@ function failingService(record: ServiceRecord, config: ClusterConfig, occurrence
   const reach = isRefused && ingress.length > 0 ? reachOf(record, config) : undefined;
   if (reach !== "closed" && reach !== "virtualNetworkOnly") return problem;
   return problem.subject === `Service ${name}`
-    ? { ...problem, severity: "critical", message: problem.message + trafficNote(record, config, ingress) }
+    ? { ...problem, severity: "critical", message: `${trafficNote(record, config, ingress).trim()} ${problem.message}` }
     : { ...problem, severity: "critical", closed: [name] };
 }
 
@@ -119,7 +119,8 @@ function noBackends({ name, balancers }: ServiceRecord, outage: Failure): Proble
   const problem = platformProblem("NoBackends", "critical", `load balancer ${balancer}`);
   if (!message.endsWith(POOL_NOT_WRITABLE)) return { ...problem, message, fix };
   const mend = "Mend what keeps Berth from writing the pool, as its AzureAccess or ResourceFailing problem says.";
-  return { ...problem, message: outage.message, fix: mend };
+  // The rest is the obstacle's own cause and fix, and its own problem gives that fix.
+  return { ...problem, message: `${message} ${splitAdvice(fix).message}`, fix: mend };
 }
 
 /** Whether Berth has work left for the Service, and has met no failure in it. */

@@ -72,6 +72,7 @@ thead th { color: var(--faint); font-size: .86em; font-weight: 600; }
 thead th:first-child { width: 34%; }
 thead th:nth-child(4) { width: 21%; }
 thead .number { width: 8%; }
+thead .number:last-child { width: 10%; }
 thead, tbody { border-top: 1px solid var(--line); }
 tbody th { font-weight: 600; }
 tbody th span { color: var(--faint); font-weight: 400; }

@@ -81,6 +81,9 @@ function capacityBar({ name, rules, otherRules, maxRules, services, nodes }: Con
   const use =
     maxRules === undefined ? `${count(rules, "rule")}, no longer configured` : `${rules} of ${maxRules} rules`;
   const others = otherRules > 0 && `, ${count(otherRules, "rule")} on other load balancers`;
+  // One that is no longer configured may serve from other configurations' nodes.
+  const lacksNodes = maxRules !== undefined && services > 0 && nodes === 0;
+  const nodeCount = lacksNodes ? html`<span class="state failing">no node</span>` : count(nodes, "node");
   const belowLimit = percent >= 80 ? "pending" : "";
   return html`<div class="${percent >= 100 ? "failing" : belowLimit}">
     <div class="title">
@@ -88,7 +91,7 @@ function capacityBar({ name, rules, otherRules, maxRules, services, nodes }: Con
       <span>${use}</span>
     </div>
     <svg role="img" aria-label="${name}: ${use}"><rect width="${percent.toFixed(1)}%" height="100%" /></svg>
-    <small>${count(services, "Service")}, ${count(nodes, "node")}${others}</small>
+    <small>${count(services, "Service")}, ${nodeCount}${others}</small>
   </div>`;
 }
 
@@ -101,7 +104,7 @@ function serviceTable({ name, services }: ClusterView, now: string): Html {
           <th>Load balancer</th>
           <th>Address</th>
           <th class="number">Rules</th>
-          <th class="number">Since</th>
+          <th class="number">Changed</th>
         </tr>
       </thead>
       ${services.map((service) => serviceRows(name, service, now))}

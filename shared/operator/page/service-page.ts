@@ -29,7 +29,9 @@ const MEMBER_CLASSES: Record<PoolMemberState, string> = {
 };
 
 export function renderServicePage(found: Explanation): string {
-  const { at, name, cluster, state, app, advice, warnings, path, links } = found;
+  const { at, name, cluster, state, app, message, advice, warnings, path, links } = found;
+  // The advice refers to the message, so the two stand together.
+  const fields = explanationFields(found).filter(([label]) => !advice || label !== "Message");
   const body = html`<header>
       <h1>Berth</h1>
       <a href="?">All Services</a>
@@ -42,8 +44,14 @@ export function renderServicePage(found: Explanation): string {
           <span class="state ${state}">${describeState(found)}</span>
         </div>
         ${app.state !== "running" && html`<p class="banner failing">${describeApp(app, at)}</p>`}
-        ${advice && html`<p class="banner ${state}"><strong>What to do:</strong> ${withCode(advice)}</p>`}
-        ${warnings.map((warning) => html`<p class="warning">${warning}</p>`)} ${definitions(explanationFields(found))}
+        ${
+          advice &&
+          html`<div class="banner ${state}">
+            ${message && html`<p>${withCode(message)}</p>`}
+            <p><strong>What to do:</strong> ${withCode(advice)}</p>
+          </div>`
+        }
+        ${warnings.map((warning) => html`<p class="warning">${warning}</p>`)} ${definitions(fields)}
         ${portalAnchors(links)}
       </section>
       ${pathSection(path)}

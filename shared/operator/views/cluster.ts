@@ -93,9 +93,10 @@ export function describeApp({ state, heartbeat, trouble }: AppView, now: string)
   return `Last heartbeat ${ago(heartbeat, now)}.${trouble === undefined ? "" : ` Its sweep failed: ${trouble}`}`;
 }
 
-export function describeAttempts({ attempts, nextAttempt, kind }: FailureView, now: string): string {
+export function describeAttempts({ attempts, nextAttempt, kind, reason }: FailureView, now: string): string {
   if (nextAttempt !== undefined)
     return `attempt ${attempts} failed, ${nextAttempt > now ? `next ${dueIn(nextAttempt, now)}` : "the next is due"}`;
+  if (reason === "NoBackends") return "waits for a node in its pool";
   return kind === "invalid" ? "waits for an edit" : "waits for a change";
 }
 
