@@ -139,7 +139,10 @@ export function uncountedRules({ timing, state }: HealthFacts): ProblemDraft[] {
       message: `Berth cannot list the load balancers in this resource group of the nodes (${code}). Their rules share each node's limit, so Azure may refuse a Service that Berth finds room for.`,
     };
     if (isDenied)
-      return { ...problem, fix: "Give the app's identity Microsoft.Network/loadBalancers/read there, as Reader does." };
+      return {
+        ...problem,
+        fix: "Give the app's identity Microsoft.Network/loadBalancers/read on that group, or on the subscription if node resource group lockdown is on.",
+      };
     // One failed list is routine, so this waits for the next drift pass to fail too.
     const graceMs = (timing.driftSeconds + 2 * timing.resyncSeconds) * 1000;
     return { ...problem, fix: "Check Azure's service health. Berth keeps trying.", graceMs };
