@@ -210,6 +210,11 @@ export class ArmSimulator implements ProtocolSettings {
     this.#amendChild(poolId, POOLS, (pool, balancer) => withNicMembers(balancer, pool, ipConfigurationIds));
   }
 
+  /** Says which address a NIC member has, so that its rules and those of that address count against one limit. */
+  setNicAddress(ipConfigurationId: string, networkId: string, address: string): void {
+    this.#store.nics.set(`${networkId}|${address}`.toLowerCase(), ipConfigurationId.toLowerCase());
+  }
+
   attachPrivateLinkService(frontendId: string, serviceId: string): void {
     const privateLinkServices = [backReference(serviceId)];
     this.#amendChild(frontendId, FRONTENDS, (frontend) => withProperties(frontend, { privateLinkServices }));

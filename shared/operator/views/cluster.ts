@@ -15,6 +15,7 @@ import { describeTask } from "../../state/tasks.ts";
 import { backoffsOf } from "../../state/writer-state.ts";
 import { sortedSet } from "../../util/data.ts";
 import { taskFor } from "../../writer/items.ts";
+import { currentNodes } from "./member-counts.ts";
 import { appliedBalancers, type PortalLink, portalLinks } from "./portal.ts";
 import {
   failureView,
@@ -63,6 +64,8 @@ export interface AppView {
 export interface ConfigurationView {
   name: string;
   rules: number;
+  /** Those of `rules` that load balancers which are not Berth's put on its nodes. */
+  otherRules: number;
   /** Absent for one that is no longer configured. */
   maxRules: number | undefined;
   services: number;
@@ -90,9 +93,10 @@ export function describeApp({ state, heartbeat, trouble }: AppView, now: string)
   return `Last heartbeat ${ago(heartbeat, now)}.${trouble === undefined ? "" : ` Its sweep failed: ${trouble}`}`;
 }
 
-export function describeAttempts({ attempts, nextAttempt, kind }: FailureView, now: string): string {
+export function describeAttempts({ attempts, nextAttempt, kind, reason }: FailureView, now: string): string {
   if (nextAttempt !== undefined)
     return `attempt ${attempts} failed, ${nextAttempt > now ? `next ${dueIn(nextAttempt, now)}` : "the next is due"}`;
+  if (reason === "NoBackends") return "waits for a node in its pool";
   return kind === "invalid" ? "waits for an edit" : "waits for a change";
 }
 
@@ -137,10 +141,11 @@ export function clusterView(
 function configurationViews({ config, state }: ViewFacts, services: readonly ServiceView[]): ConfigurationView[] {
   const capacity = new Capacity(config, state);
   const inUse = sortedSet(services.flatMap(({ configuration }) => configuration ?? []));
-  const nodes = Object.values(state.backends?.nodes ?? {});
+  const nodes = Object.values(currentNodes(state.backends));
   return [...new Set([...config.configurations.map(({ name }) => name), ...inUse])].map((name) => ({
     name,
     rules: capacity.used(name),
+    otherRules: capacity.usedByOthers(name)?.rules ?? 0,
     maxRules: config.configurations.find((one) => one.name === name)?.maxRules,
     services: services.filter(({ configuration }) => configuration === name).length,
     nodes: nodes.filter(({ configuration }) => configuration === name).length,
