@@ -19,7 +19,7 @@ function networkCall(subscription: string, { path, kind, at }: LoggedRequest): N
   return { subscription, kind: kind === "write" ? "writes" : "reads", at };
 }
 
-export class Admission {
+export class RequestAdmission {
   readonly network: NetworkThrottle;
   readonly #buckets = new RateLimiter();
   readonly #settings: AdmissionSettings;

@@ -13,7 +13,7 @@ export interface NetworkCall {
 /** Reports of this throttle differ in its outer code. */
 export type ThrottleCode = "RetryableError" | "TooManyRequests";
 
-interface Window {
+interface CallWindow {
   used: number;
   bytes: number;
   end: number;
@@ -26,7 +26,7 @@ const WINDOW_MS = 300_000;
 /** Microsoft.Network's own throttle, behind ARM's token buckets. All callers in a subscription share it. */
 export class NetworkThrottle {
   readonly #limits: ArmLimits;
-  readonly #windows = new Map<string, Window>();
+  readonly #windows = new Map<string, CallWindow>();
   readonly #imposed = new Map<CallKind, { until: number; code: ThrottleCode }>();
 
   constructor(limits: ArmLimits) {
@@ -68,7 +68,7 @@ export class NetworkThrottle {
     this.#imposed.clear();
   }
 
-  #windowOf({ subscription, kind, at }: NetworkCall): Window {
+  #windowOf({ subscription, kind, at }: NetworkCall): CallWindow {
     const key = `${subscription.toLowerCase()}|${kind}`;
     let window = this.#windows.get(key);
     if (!window || window.end <= at)

@@ -13,20 +13,20 @@ export interface PaceSettings {
   latencyMs: number;
 }
 
-interface Timing {
+interface RecordedTiming {
   shortestMs: number;
   longestMs: number;
   /** In seconds: on the write's reply, and on a poll that finds the operation running. */
   retryAfter: { reply: number; poll: number };
 }
 
-const PUBLIC_IP: Timing = { shortestMs: 2000, longestMs: 2000, retryAfter: { reply: 1, poll: 2 } };
-const SECURITY_GROUP: Timing = { shortestMs: 3000, longestMs: 3000, retryAfter: { reply: 3, poll: 10 } };
-const LOAD_BALANCER: Timing = { shortestMs: 10_000, longestMs: 60_000, retryAfter: { reply: 10, poll: 10 } };
-const POOL: Timing = { ...LOAD_BALANCER, retryAfter: { reply: 1, poll: 10 } };
+const PUBLIC_IP: RecordedTiming = { shortestMs: 2000, longestMs: 2000, retryAfter: { reply: 1, poll: 2 } };
+const SECURITY_GROUP: RecordedTiming = { shortestMs: 3000, longestMs: 3000, retryAfter: { reply: 3, poll: 10 } };
+const LOAD_BALANCER: RecordedTiming = { shortestMs: 10_000, longestMs: 60_000, retryAfter: { reply: 10, poll: 10 } };
+const POOL: RecordedTiming = { ...LOAD_BALANCER, retryAfter: { reply: 1, poll: 10 } };
 const DELETE_RETRY_AFTER = 10;
 
-function timingOf({ type, child }: ResourceTarget): Timing {
+function timingOf({ type, child }: ResourceTarget): RecordedTiming {
   if (type === "loadBalancers") return child ? POOL : LOAD_BALANCER;
   return type === "publicIPAddresses" ? PUBLIC_IP : SECURITY_GROUP;
 }

@@ -1,4 +1,4 @@
-import { Admission, type AdmissionSettings } from "./admission.ts";
+import { RequestAdmission, type AdmissionSettings } from "./admission.ts";
 import { ArmError, isThrottle, refuse, replyTo } from "./errors.ts";
 import { Faults } from "./faults.ts";
 import { parsePath, type ListTarget, type PathTarget } from "./ids.ts";
@@ -59,12 +59,12 @@ function setRetryAfter(headers: Record<string, string>, seconds: number): void {
 export class Protocol {
   readonly log = new RequestLog();
   readonly faults = new Faults();
-  readonly admission: Admission;
+  readonly admission: RequestAdmission;
   readonly #options: ProtocolOptions;
 
   constructor(options: ProtocolOptions) {
     this.#options = options;
-    this.admission = new Admission(options.settings, options.store.limits, options.operations);
+    this.admission = new RequestAdmission(options.settings, options.store.limits, options.operations);
   }
 
   /** Returns the request without logging it, so that listeners can see its body before the log may drop it. */

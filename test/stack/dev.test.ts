@@ -29,7 +29,7 @@ test("--dir keeps addresses across restarts, a dead host comes back, and Ctrl-C 
   });
   const address = /default\/web +\S+ +(\S+)/.exec(once.stdout)![1]!;
 
-  const stack = dev(["--dir", dir, "--no-examples", "--hosts", "2"]);
+  const stack = dev(["--dir", dir, "--no-examples", "--hosts", "2", "--pace", "recorded"]);
   await stack.ready();
   const { kubeconfig, arm, status, hostPids } = sandboxOf(dir);
   expect(stack.output.stdout).toContain(`export KUBECONFIG=${kubeconfig}`);
@@ -39,6 +39,16 @@ test("--dir keeps addresses across restarts, a dead host comes back, and Ctrl-C 
     headers: { authorization: "Bearer test" },
   });
   expect(await addresses.text()).toContain(`"${address}"`);
+
+  const send = (method, url, body) =>
+    fetch(url, { method, headers: { authorization: "Bearer test" }, body: JSON.stringify(body) });
+  const putGroup = () =>
+    send("PUT", `${group}/providers/Microsoft.Network/networkSecurityGroups/other?api-version=1`, {
+      location: "eastus",
+    });
+  expect((await putGroup()).headers.get("retry-after")).toBe("3");
+  await send("POST", /Faults: (\S+)/.exec(stack.output.stdout)![1], { fault: "lock", scope: "/subscriptions" });
+  expect(await (await putGroup()).text()).toContain("ScopeLocked");
 
   expect(await dev(["--dir", dir]).ended).toMatchObject({ code: 1, stderr: expect.stringContaining("Another stack") });
 
