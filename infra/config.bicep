@@ -78,6 +78,8 @@ func actions() object => {
   securityRules: [
     'Microsoft.Network/networkSecurityGroups/read'
     'Microsoft.Network/networkSecurityGroups/write'
+    // On AKS this is the node resource group, whose load balancers' rules count against each node's limit.
+    'Microsoft.Network/loadBalancers/read'
     // Other owners' rules are sent back as they came, and may name an application security group.
     'Microsoft.Network/applicationSecurityGroups/joinNetworkSecurityRule/action'
     'Microsoft.Network/locations/operations/read'

@@ -82,6 +82,7 @@ export class World implements HostEnvironment {
       random: rng.random,
       pace,
       latencyMs: 1000,
+      poolsNeedDelete: true,
       onEvent: (event) => this.deliver("azureEvent", event),
     });
     for (const [i, { name, azure }] of this.config.clusters.entries()) {

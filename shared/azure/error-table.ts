@@ -19,6 +19,8 @@ export type ErrorCause =
   | "limit"
   /** A value that a Service gave. */
   | "serviceValue"
+  /** Another tool has left the resource in a form that Berth's change does not fit. */
+  | "foreignChange"
   | "unknown";
 
 export interface ErrorMeaning {
@@ -86,11 +88,20 @@ const ERRORS: readonly [RegExp, ErrorMeaning][] = [
     { cause: "policy", fix: "An Azure policy forbids the change. Meet it, or get an exemption." },
   ],
 
+  [
+    /^RequestContentTooLarge$/i,
+    limit("The request is over ARM's 4 MiB. Add a load balancer configuration, to spread the rules and nodes."),
+  ],
   [/SubnetIsFull/i, limit("Free addresses in the subnet, or name another in azure-load-balancer-internal-subnet.")],
   [/PublicIPCountLimit|Quota/i, limit("Raise the subscription's quota, or release unused public IPs.")],
   [
     /CountLimit|Limit(Reached|Exceeded)/i,
     limit("One of Azure's limits is reached. Remove ports or sources, or add a load balancer configuration."),
+  ],
+
+  [
+    /NICIpConfigBackendPool|CannotMixIPBased|IpBasedLbShouldHaveVnet/i,
+    { cause: "foreignChange", fix: "Something else has given the pool NICs or another network. Find and stop it." },
   ],
 
   [/PrivateIPAddress(NotInSubnet|InReservedRange)/i, serviceValue(`Choose a usable address of the subnet in ${PIN}.`)],

@@ -19,6 +19,7 @@ const KINDS: Record<ErrorCause, AzureFailureKind> = {
   policy: "rejected",
   limit: "rejected",
   serviceValue: "rejected",
+  foreignChange: "rejected",
   unknown: "rejected",
 };
 

@@ -79,6 +79,7 @@ export type ArmPool = Child<{
   virtualNetwork?: Reference;
   loadBalancerBackendAddresses?: ArmPoolMember[];
   backendIPConfigurations?: Reference[];
+  loadBalancingRules?: Reference[];
 }>;
 
 export type LoadBalancer = Resource<{

@@ -135,7 +135,7 @@ function platformFixFor({ kind, azure, message }: Failure): string {
   if (cause === "linkedPermissions" || cause === "permissions")
     return `Give the app's identity the role in infra/ on the subnet or address that the resource refers to. ${RETRIES}`;
   if (cause === "policy") return `Exempt the resource from the Azure policy, or meet it. ${RETRIES}`;
-  return MEND_AZURES_ANSWER;
+  return cause === "foreignChange" ? fix : MEND_AZURES_ANSWER;
 }
 
 /** Berth's own refusals give the cause in their first sentence, and the fix in the rest. */

@@ -37,8 +37,8 @@ export interface ResourceKind {
   shadow?: {
     /** The resource with the values that Azure would choose. */
     fillIn?(sent: Resource, earlier: Resource | undefined, newAddress: (family?: Family) => string): Resource;
-    /** For a child resource: its parent after the write. */
-    putInParent?(sent: Resource, parent: Resource): Resource;
+    /** For a child resource: its parent after the write. `sent` is undefined for a deletion. */
+    writeInParent?(parent: Resource, name: string, sent: Resource | undefined): Resource;
     /** The other resources that Azure would change as a result of this write. */
     sideEffects?(written: Revision, all: readonly Revision[]): Revision[];
   };

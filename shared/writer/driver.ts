@@ -49,7 +49,7 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
 
   const limit = pLimit(CONNECTIONS);
   const read = resourceReader(run, schedule);
-  const decisions: Outcome[] = [];
+  const decisions: ReadResult[] = [];
   const decideFor = async (due: readonly Writer[]): Promise<void> => {
     decisions.push(...(await limit.map(due, (writer) => readAndDecide(run, state, writer, read, startedAt))));
     for (const { writer } of decisions) writers.set(writer.key, writer);
@@ -98,7 +98,7 @@ async function runningUntil({ collection, schedule }: KindWriter, run: Run): Pro
 }
 
 /** `wait` means that there was no conclusive read. */
-type Outcome = Decision | { type: "wait"; writer: Writer };
+type ReadResult = Decision | { type: "wait"; writer: Writer };
 
 async function readAndDecide(
   run: Run,
@@ -106,7 +106,7 @@ async function readAndDecide(
   before: Writer,
   read: ResourceReader,
   startedAt: number,
-): Promise<Outcome> {
+): Promise<ReadResult> {
   let writer = before;
   // A slow answer may tell of any moment since the run began.
   const asked = { ...momentOf(run), now: startedAt };

@@ -33,6 +33,9 @@ export interface KindWriter<Spec = unknown, Live extends Resource = Resource> {
     rollout: { phase: Phase; locks: AddressLocks; config: ClusterConfig },
   ): boolean;
 
+  /** Whether the applied state is about another resource, which the configuration used to name under the same key. */
+  isAboutFormer?(applied: AppliedState<Spec>, config: ClusterConfig): boolean;
+
   idOf(subject: WriterSubject<Spec>): string;
   /** Such as `load balancer lb1`. */
   describe(subject: WriterSubject<Spec>): string;

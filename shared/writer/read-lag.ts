@@ -13,9 +13,11 @@ export const UNSEEN: AzureFault = {
   text: "Azure says that the resource does not exist, but it was created or first seen a short while ago.",
 };
 
-function knownSince({ items }: Writer): number | undefined {
-  const latest = items.reduce((time, { applied }) => Math.max(time, applied?.existsSince ?? -Infinity), -Infinity);
-  return latest === -Infinity ? undefined : latest;
+function knownSince({ kind, config, items }: Writer): number | undefined {
+  const times = items.flatMap(({ applied }) =>
+    applied?.existsSince === undefined || kind.isAboutFormer?.(applied, config) ? [] : applied.existsSince,
+  );
+  return times.length === 0 ? undefined : times.reduce((latest, time) => Math.max(latest, time));
 }
 
 function lagEndsAt(writer: Writer, { timing }: Moment): number {

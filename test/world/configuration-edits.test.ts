@@ -8,7 +8,7 @@ import { planPurgeOf, purge } from "../../shared/operator/commands/purge.ts";
 import { planRelease, release } from "../../shared/operator/commands/release.ts";
 import { hasChanges } from "../../shared/operator/views/forecast.ts";
 import { operatorOf } from "../cli/world-operator.ts";
-import { INTERNAL, service } from "../support/services.ts";
+import { endpointSlice, INTERNAL, service } from "../support/services.ts";
 import { AZURE, type Block, configWith, idOf, TestWorld, TWO } from "../support/world.ts";
 
 const CLASS = { loadBalancerClass: "berth.dev/azure" };
@@ -205,4 +205,24 @@ describe("the advice to a halted cluster", () => {
     expect([world.arm.list("publicIPAddresses").length, world.arm.list("loadBalancers").length]).toEqual([1, 1]);
     expect(world.state().driftReport?.orphans).toEqual([]);
   });
+});
+
+test("a purge of orphans deletes an orphan's own pool after its rules", async () => {
+  const world = new TestWorld({ configurations: TWO.slice(0, 1) });
+  await world.apply(
+    service("api"),
+    service("web", { externalTrafficPolicy: "Local" }),
+    endpointSlice("web-1", "web", { "node-1": true }),
+  );
+  world.stop();
+  world.cluster.services.delete("default/web");
+  world.loseTable();
+  world.start();
+  await world.settle();
+  const writes = await world.writesOf(() => purgeNow(world, { orphans: true }));
+  expect(writes.slice(0, 2)).toEqual([
+    "PUT loadBalancers/lb1",
+    "DELETE loadBalancers/backendAddressPools/lb1/default-web",
+  ]);
+  expect(world.balancer("lb1").pools.map(({ name }: any) => name)).toEqual(["kubernetes"]);
 });

@@ -48,7 +48,7 @@ export class ShadowCloud implements Cloud {
     const id = kind?.parentType === undefined ? target : target.split("/").slice(0, -2).join("/");
     const live = await this.get(id);
     const sent = (structuredClone(body) ?? undefined) as Resource | undefined;
-    const whole = (sent && live && kind?.shadow?.putInParent?.(sent, live)) ?? sent;
+    const whole = (live && kind?.shadow?.writeInParent?.(live, lastName(target), sent)) ?? sent;
     const before = this.#resources.get(id.toLowerCase())?.before;
     const written = { id, before, after: whole && this.#complete(id, whole, live) };
     const affected = kindOfId(id)?.shadow?.sideEffects?.(written, this.revisions) ?? [];

@@ -1,6 +1,6 @@
-// Backend pools. They are read, and removed, with the load balancer that contains them.
+// Backend pools. They are read with the load balancer that contains them.
 import { configurationOf, sharedPoolKind } from "../../azure/names.ts";
-import type { LoadBalancer } from "../../azure/resources.ts";
+import type { ArmPool, LoadBalancer } from "../../azure/resources.ts";
 import type { Node } from "../../kubernetes/objects.ts";
 import { nodeAddress } from "../../nodes/backends.ts";
 import { putBackends } from "../../state/codec/backends-rows.ts";
@@ -15,12 +15,17 @@ export const backendPoolKind: ResourceKind = {
   noun: "backend pool",
   armType: "backendAddressPools",
   parentType: LOAD_BALANCER_TYPE,
-  removalOrder: 1,
+  removalOrder: 2,
   adoption: { documents: (facts, _records, nodes) => putBackends(backendsFound(facts, nodes)) },
+  // The load balancer's purge plans its pools' deletions. Its write changes their ETags, so each is read again.
+  purge: { plan: () => [], isStillRemovable: ({ properties }: ArmPool) => !properties.loadBalancingRules?.length },
   shadow: {
-    putInParent(pool, balancer: LoadBalancer) {
-      const others = (balancer.properties.backendAddressPools ?? []).filter(({ name }) => !sameName(name, pool.name));
-      return { ...balancer, properties: { ...balancer.properties, backendAddressPools: [...others, pool] } };
+    writeInParent(balancer: LoadBalancer, name, sent) {
+      const others = (balancer.properties.backendAddressPools ?? []).filter((pool) => !sameName(pool.name, name));
+      return {
+        ...balancer,
+        properties: { ...balancer.properties, backendAddressPools: sent ? [...others, sent] : others },
+      };
     },
   },
   describe: {

@@ -8,7 +8,7 @@ import { type LoadBalancerSpec, rulesOf } from "../../state/specs.ts";
 import { task } from "../../state/tasks.ts";
 import { sortedSet } from "../../util/data.ts";
 import { sameName, startsWithName } from "../../util/text.ts";
-import { LEAVE, type PlanItem } from "../../writer/plan.ts";
+import { LEAVE, type Plan, type PlanItem } from "../../writer/plan.ts";
 import { poolAddresses } from "../backend-pool/members.ts";
 import {
   type InventoryFacts,
@@ -141,12 +141,18 @@ function removalFrom(live: LoadBalancer, scope: RemovalScope): Removal | undefin
 
   const isStray = ({ name }: { name: string }): boolean => strays.includes(prefixIn(name) ?? "");
   const strayRules = rules.filter(isStray);
-  const body = withoutStrays(live, strays, strayRules, scope);
+  const { body, outcomes } = planWithoutStrays(live, strays, strayRules, scope);
+  const id = balancerId(config.azure, live.name);
+  // The plan's body keeps the removed Services' pools, since each goes by a DELETE of its own.
+  const { pool: retired = [] } = mergeParts(...[...outcomes.values()].map(({ facts }) => facts.owned));
+  const poolDeletions = (body?.properties.backendAddressPools ?? [])
+    .filter(({ name }) => retired.includes(name.toLowerCase()))
+    .map((pool) => ({ id: `${id}/backendAddressPools/${pool.name}`, before: pool, after: undefined }));
   const used = new Set(strayRules.flatMap(frontendsOf));
   const reachedDirectly = strayRules.filter(({ properties }) => !properties.enableFloatingIP).flatMap(poolsOf);
   const claimed = new Set(spared.records.flatMap(({ balancers }) => ownedNames(balancers[live.name], "frontend")));
   return {
-    revisions: [{ id: balancerId(config.azure, live.name), before: live, after: body && { ...body, tags: live.tags } }],
+    revisions: [{ id, before: live, after: body && { ...body, tags: live.tags } }, ...poolDeletions],
     left: (body?.properties.frontendIPConfigurations ?? [])
       .filter((frontend) => isStray(frontend) && !claimed.has(frontend.name.toLowerCase()))
       .map(({ name }) => `frontend ${name} of load balancer ${live.name}: something that is not Berth's needs it`),
@@ -161,13 +167,12 @@ function removalFrom(live: LoadBalancer, scope: RemovalScope): Removal | undefin
   };
 }
 
-/** Undefined if the whole load balancer goes. */
-function withoutStrays(
+function planWithoutStrays(
   live: LoadBalancer,
   strays: readonly string[],
   strayRules: readonly ArmRule[],
   { config, spared, related, tombstone }: RemovalScope,
-): LoadBalancer | undefined {
+): Plan<LoadBalancer> {
   const leaving = (name: string, prefix: string, owned: OwnedParts): PlanItem<LoadBalancerSpec> => ({
     record: tombstone(name, prefix),
     applied: { owned: { prefix: [prefix], ...owned } },
@@ -182,5 +187,5 @@ function withoutStrays(
     ...pools.map((pool) => leaving(pool.replace(/-ipv6$/, ""), strays[0]!, { pool: [pool] })),
   ];
   const observation = { config, state: NO_RECORDS, key: live.name, live, zones: [], related: [...related] };
-  return planBalancer(observation, items).body;
+  return planBalancer(observation, items);
 }

@@ -41,7 +41,7 @@ export const publicIpKind: ResourceKind = {
   noun: "public IP",
   armType: PUBLIC_IP_TYPE,
   // Last, so that no security rule is left open to an address that Azure gives to someone else.
-  removalOrder: 3,
+  removalOrder: 4,
   writer: publicIpWriter,
   inventory: groupsToList,
   adoption: {

@@ -42,7 +42,7 @@ const SECURITY_GROUP_TYPE = "networkSecurityGroups";
 export const securityGroupKind: ResourceKind = {
   noun: "security group",
   armType: SECURITY_GROUP_TYPE,
-  removalOrder: 2,
+  removalOrder: 3,
   writer: securityGroupWriter,
   inventory({ config, state }) {
     if (config.securityRules !== "managed") return [];

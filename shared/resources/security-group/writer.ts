@@ -5,6 +5,7 @@ import type { SecurityGroup } from "../../azure/resources.ts";
 import { desiredSecurityRules } from "../../rollout/security-rules.ts";
 import { SECURITY_GROUP } from "../../state/records.ts";
 import type { SecurityRuleSpec } from "../../state/specs.ts";
+import { sameName } from "../../util/text.ts";
 import type { KindWriter } from "../../writer/kind.ts";
 import { closedFallbacks, sourcesNamedBy } from "./fallbacks.ts";
 import { planSecurityGroup } from "./plan.ts";
@@ -16,6 +17,8 @@ export const securityGroupWriter: KindWriter<SecurityRuleSpec[], SecurityGroup> 
   schedule: { type: "each" },
   isManaged: (config) => config.securityRules === "managed",
   desired: (record, _phase, config) => ({ [SECURITY_GROUP]: desiredSecurityRules(record, config) }),
+  isAboutFormer: ({ owned: { group } }, { azure }) =>
+    group !== undefined && !group.some((name) => sameName(name, azure.securityGroupName)),
   idOf: ({ config }) => securityGroupId(config.azure),
   describe: ({ config }) => `security group ${config.azure.securityGroupName}`,
   plan: planSecurityGroup,
