@@ -50,7 +50,11 @@ export function armCloud(transport: ArmTransport, azure: AzureConfig, clock: Pic
     return new CloudError({
       type: "response",
       status,
-      code: decisiveCode([outer, ...inner].flatMap(({ code }) => (code ? String(code) : []))) ?? `Http${status}`,
+      code:
+        decisiveCode(
+          [outer, ...inner].flatMap(({ code }) => (code ? String(code) : [])),
+          status,
+        ) ?? `Http${status}`,
       text: [outer.message ?? `HTTP ${status}`, ...inner.map(({ code, message }) => `${code}: ${message}`)].join(" "),
       requestId: headers["x-ms-request-id"] ?? headers["x-ms-correlation-request-id"],
       retryAt: until,

@@ -12,7 +12,7 @@ export type ErrorCause =
   | "permissions"
   | "denyAssignment"
   | "lock"
-  | "disabledSubscription"
+  | "subscription"
   /** Berth may write the resource, but not use a subnet or an address that it refers to. */
   | "linkedPermissions"
   | "policy"
@@ -76,11 +76,15 @@ const ERRORS: readonly [RegExp, ErrorMeaning][] = [
   ],
   [
     /^(ReadOnly)?DisabledSubscription$/i,
-    { cause: "disabledSubscription", fix: "The subscription is disabled. Enable it again." },
+    { cause: "subscription", fix: "The subscription is disabled. Enable it again." },
   ],
   [
     /^LinkedAuthorizationFailed$/i,
     { cause: "linkedPermissions", fix: "Give Berth's identity access to the subnet or address that it refers to." },
+  ],
+  [
+    /^SubscriptionNotFound$/i,
+    { cause: "subscription", fix: "Correct subscriptionId, or sign in to that subscription's tenant." },
   ],
   [/^Authorization|Authentication/i, PERMISSIONS],
   [
@@ -126,7 +130,7 @@ const ERRORS: readonly [RegExp, ErrorMeaning][] = [
   [/PublicIpPrefix/i, serviceValue("Check that the prefix in azure-pip-prefix-id exists and has a free address.")],
   [/ResourceGroupNotFound/i, serviceValue("Create the resource group, or correct azure-load-balancer-resource-group.")],
   [
-    /InvalidResourceReference|NotFound/i,
+    /InvalidResourceReference|ResourceNotFound/i,
     serviceValue(
       "Check that what azure-load-balancer-internal-subnet, azure-pip-name or azure-pip-prefix-id names exists.",
     ),
@@ -139,9 +143,11 @@ function rowFor(code: string): ErrorMeaning | undefined {
 
 /**
  * Which of an error's codes says what is wrong, given from the outermost to the innermost. `RetryableError`, for one,
- * wraps both a throttle and a busy resource. A detail that the table lacks says less than a wrapper that it has.
+ * wraps both a throttle and a busy resource. A detail that the table lacks says less than a wrapper that it has,
+ * except in a 429: a new kind of throttle must not be taken for a collision.
  */
-export function decisiveCode(codes: readonly string[]): string | undefined {
+export function decisiveCode(codes: readonly string[], status: number): string | undefined {
+  if (status === 429) return codes.at(-1);
   return codes.findLast((code) => rowFor(code) !== undefined) ?? codes.at(-1);
 }
 

@@ -14,7 +14,7 @@ const KINDS: Record<ErrorCause, AzureFailureKind> = {
   permissions: "unavailable",
   denyAssignment: "unavailable",
   lock: "unavailable",
-  disabledSubscription: "unavailable",
+  subscription: "unavailable",
   linkedPermissions: "rejected",
   policy: "rejected",
   limit: "rejected",

@@ -29,7 +29,7 @@ const BARRIERS: Partial<Record<ErrorCause, { subject: string; what: string; fix?
   },
   denyAssignment: { subject: "Azure deny assignments", what: "denies changes" },
   lock: { subject: "Azure locks", what: "forbids changes" },
-  disabledSubscription: { subject: "Azure subscription", what: "forbids changes" },
+  subscription: { subject: "Azure subscription", what: "forbids changes" },
 };
 
 const TENANT_FIXES: Partial<Record<Reason, string>> = {
@@ -85,7 +85,7 @@ function clusterWideCause({ failure, scope }: Occurrence): ProblemDraft | undefi
       fix: platformFixFor(failure),
     };
   if (azure !== undefined && cause === "limit") {
-    const fix = "Raise the quota, or free some of what the limit counts.";
+    const { fix } = meaningOf(azure);
     return { ...platformProblem("ResourceFailing", "warning", `Azure limit ${azure.code}`), message, fix };
   }
   if (reason === "Unplaceable" && message.includes(NO_ROOM))

@@ -61,8 +61,9 @@ export interface TargetState {
   repair?: Repair | undefined;
   /** For a child resource: a fingerprint of the desired content when Azure was last known to match it. */
   matched?: string | undefined;
-  /** For a child resource that differs: since when it has waited for its turn, and when it last had one. */
+  /** Since when a child that differs has waited for its turn, or the resource itself for another that it names. */
   waitingSince?: number | undefined;
+  /** For a child resource that differs: when it last had a turn. */
   writtenAt?: number | undefined;
   /** For a child resource: since when it has let no traffic through for want of a write. */
   cutOffSince?: number | undefined;

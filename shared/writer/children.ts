@@ -34,13 +34,14 @@ export function planChildren({ kind, items }: Writer, observation: Observation, 
 
 /** Remembers what this read shows of each child, and forgets those that are gone. */
 export function rememberChildren(writer: Writer, children: readonly ChildPlan[], now: number): Writer {
-  const remember = ({ name, inputs, state, summary }: ChildPlan): TargetState => {
+  const remember = ({ name, inputs, state, summary, request }: ChildPlan): TargetState => {
     const before = targetStateOf(writer.state, name);
     if (state === "matches") return { repair: before.repair, matched: inputs, summary };
     // Others may have begun to differ during this child's write, and are seen only now. So its turn counts until now.
     const writtenAt = writer.succeeded?.target === name ? now : before.writtenAt;
     // A child that has to be made again holds nothing of what it was given, and that is no drift of its content.
-    const matched = summary && before.matched;
+    const exists = request.etag !== undefined;
+    const matched = exists ? before.matched : undefined;
     return { ...before, summary, matched, writtenAt, waitingSince: before.waitingSince ?? now };
   };
   const targets = Object.fromEntries(children.map((child) => [child.name, remember(child)]));

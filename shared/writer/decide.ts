@@ -4,7 +4,7 @@ import type { Moment } from "../runner/backoff.ts";
 import { backendsFingerprint } from "../state/documents.ts";
 import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
 import type { AppliedState } from "../state/records.ts";
-import { ITSELF, withTarget } from "../state/writer-state.ts";
+import { ITSELF, targetStateOf, withTarget } from "../state/writer-state.ts";
 import {
   type Batch,
   changingItems,
@@ -29,6 +29,8 @@ export type Decision =
 
 /** The other resource's writer wakes this one for Services that are behind. A repair has only this timer. */
 const REFERENCE_WAIT_MS = 5000;
+/** After this long the write is sent all the same. Azure's refusal then backs off, and tells the user what is busy. */
+const MAX_REFERENCE_WAIT_MS = 120_000;
 
 export function decide(observed: Writer, observation: Observation, moment: Moment): Decision {
   const children = planChildren(observed, observation, moment.now);
@@ -42,8 +44,8 @@ export function decide(observed: Writer, observation: Observation, moment: Momen
   const awaitingChild = isRetryingAll(all.writer, observation) ? [] : children.flatMap(({ awaitedBy }) => awaitedBy);
   const batch = chooseBatch(all, new Set([...conflicts, ...awaitingChild]));
   const itself = proposeBatch(batch);
-  const waitsForReference =
-    itself !== undefined && observed.kind.refersToBusyResource?.(observation, batch.plan.body, moment.now) === true;
+  const busySince = changingItems(all).length > 0 || itself !== undefined ? referenceBusySince(batch) : undefined;
+  const waitsForReference = busySince !== undefined && moment.now < busySince + MAX_REFERENCE_WAIT_MS;
   const proposal = takeTurn(
     batch,
     waitsForReference ? undefined : itself,
@@ -52,11 +54,18 @@ export function decide(observed: Writer, observation: Observation, moment: Momen
 
   let writer = showConflictsAndErrors(confirmMatches(batch), conflicts, moment.now);
   if (changingItems(all).length === 0) writer = forgetFailures(writer, itself === undefined, batch);
+  writer = { ...writer, state: withTarget(writer.state, ITSELF, { waitingSince: busySince }) };
   if (waitsForReference) writer = { ...writer, lookAgainAt: moment.now + REFERENCE_WAIT_MS };
   if (proposal === undefined) return { type: "rest", writer: summarise(writer, observation) };
   const { request, differences } = proposal;
   writer = recordWrite(renewTurns(writer, proposal, children), proposal);
   return { type: "write", writer: summarise(writer, observation), request, differences };
+}
+
+/** Undefined unless something that the planned body names is being written. */
+function referenceBusySince({ writer, observation, plan, moment }: Batch): number | undefined {
+  if (!writer.kind.refersToBusyResource?.(observation, plan.body, moment.now)) return undefined;
+  return targetStateOf(writer.state, ITSELF).waitingSince ?? moment.now;
 }
 
 /** No Service needs a change, so the search for a culprit is over. If the resource needs none either, so is its backoff. */

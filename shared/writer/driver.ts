@@ -20,7 +20,7 @@ import { decide, type Decision } from "./decide.ts";
 import { lookUp, poll, resourceReader, type ResourceReader } from "./driver-reads.ts";
 import type { KindWriter } from "./kind.ts";
 import { UNSEEN } from "./read-lag.ts";
-import { hasNewWork, nextRunOf, roomInWave, scheduleRun } from "./schedule.ts";
+import { hasNewWork, isWaveFull, nextRunOf, roomInWave, scheduleRun } from "./schedule.ts";
 import { backOffReads, mayRead, showResourceErrors, type Writer } from "./writer.ts";
 
 const CONNECTIONS = 16;
@@ -88,7 +88,9 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
     const after = await wakeDue(run, { ...stored, services: state.services }, [...changed]);
     if (hasNewWork(kind, name, [...writers.values()], after, config, clock.now())) return clock.now();
   }
-  return nextRunOf([...writers.values()], schedule.waiting.length > room, startedAt);
+  // A full wave gets room only from a poll, which has its own time.
+  const mayStartMore = schedule.waiting.length > room && !isWaveFull(kind, [...writers.values()]);
+  return nextRunOf([...writers.values()], mayStartMore, startedAt);
 }
 
 /** When the task's one operation is next polled. Reading this row alone spares the many wakes before then a full list. */

@@ -52,7 +52,7 @@ export interface ChildPlan {
   state: "matches" | "differs" | "blocked";
   /** `outage`: it carries no traffic until it is written. `degraded`: it carries less than it should. */
   urgency: "outage" | "degraded" | "routine";
-  /** Undefined while it does not exist. */
+  /** Undefined if it does not exist, or is to be deleted. */
   summary: PoolSummary | undefined;
   request: WriteRequest;
   /** The Services whose new specs must wait until this child exists. */

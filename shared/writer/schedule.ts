@@ -64,8 +64,15 @@ export function roomInWave(
   now: number,
 ): number {
   if (schedule.type === "each") return 0;
-  const running = writers.filter(({ state }) => state.status.type === "polling").length;
-  return Math.max(0, Math.min(schedule.size - running - decided, writesLeft(wave, now)));
+  return Math.max(0, Math.min(schedule.size - countRunning(writers) - decided, writesLeft(wave, now)));
+}
+
+export function isWaveFull({ schedule }: KindWriter, writers: readonly Writer[]): boolean {
+  return schedule.type === "waves" && countRunning(writers) >= schedule.size;
+}
+
+function countRunning(writers: readonly Writer[]): number {
+  return writers.filter(({ state }) => state.status.type === "polling").length;
 }
 
 /** Once no Service is on a resource, its failed write is never sent again, so no success would end the backoff. */

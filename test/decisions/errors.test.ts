@@ -24,7 +24,9 @@ test.each([
   [429, "SubscriptionRequestsThrottled", "throttle", "throttled"],
   [429, "SomethingNew", "throttle", "throttled"],
   [429, "RetryableError RetryableErrorDueToAnotherOperation", "collision", "contended"],
-  [429, "RetryableError SomethingNew", "collision", "contended"],
+  [429, "RetryableError SomethingNew", "throttle", "throttled"],
+  [429, "RetryableError", "collision", "contended"],
+  [404, "SubscriptionNotFound", "subscription", "unavailable"],
   [429, "RetryableError ReferencedResourceNotProvisioned", "referenceNotReady", "contended"],
   [412, "PreconditionFailed PreconditionFailedEtagMismatch", "collision", "contended"],
   [403, "AuthorizationFailed", "permissions", "unavailable"],
@@ -48,6 +50,7 @@ test.each([
   expect([meaningOf(fault).cause, failureKindOf(fault)]).toEqual([cause, kind]);
 });
 
-test("the innermost code is the one that is shown", async () => {
+test("the innermost code is the one that is shown, unless only its wrapper is known", async () => {
   expect((await faultFor(400, ["BadRequest", "SomethingNew"])).code).toBe("SomethingNew");
+  expect((await faultFor(400, ["InvalidResourceReference", "NotFound"])).code).toBe("InvalidResourceReference");
 });

@@ -310,6 +310,7 @@ test("purge --orphans, release and purge each remove only their own share", asyn
   expect(sent.map(({ type, ifMatch }) => ifMatch && type)).toEqual([
     "loadBalancers",
     "loadBalancers",
+    "loadBalancers/backendAddressPools",
     "networkSecurityGroups",
     "publicIPAddresses",
   ]);

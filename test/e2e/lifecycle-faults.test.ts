@@ -118,7 +118,7 @@ test("settings that cannot work do not block a deletion (F7)", async () => {
   await remove(kube, lost, invalid, spoilt);
 
   expect(azure()).toEqual({});
-  expect((await stack.state()).services.size).toBe(0);
+  await expect.poll(async () => (await stack.state()).services.size).toBe(0);
 });
 
 test("Services that are deleted or turn ClusterIP while Berth is down are cleaned up on its return (F8)", async () => {

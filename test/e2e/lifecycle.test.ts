@@ -37,7 +37,8 @@ test.each(["public-lifecycle", "internal-lifecycle"])("%s goes as recorded, and 
     await eventually(async () => replay.check(step.expect, azure(), await kube.list("/api/v1/services")));
   }
 
-  expect((await stack.state()).services.size).toBe(0);
+  // The record goes after the finalizer.
+  await expect.poll(async () => (await stack.state()).services.size).toBe(0);
   const recordedWrites = recorded.steps.flatMap((step) => Object.values(step.expect.armWrites));
   expect(stack.armWrites().length).toBeLessThanOrEqual(recordedWrites.reduce((sum, count) => sum + count));
 });

@@ -193,6 +193,12 @@ describe("the scratch group", () => {
     },
   );
 
+  test("a group that Azure keeps denying is not said to be removed", async () => {
+    const rig = interrupted();
+    rig.arm.inject({ when: isGroupWrite("DELETE"), refuse: { status: 404, code: "ResourceGroupNotFound" } });
+    expect([(await rig.run()).group.state, rig.groups().length]).toEqual(["left", 1]);
+  });
+
   test("a deletion that Azure refuses is reported", async () => {
     const rig = interrupted();
     rig.arm.inject({ when: isGroupWrite("DELETE"), refuse: { status: 409, code: "ScopeLocked" } });

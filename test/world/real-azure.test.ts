@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { problemsOf } from "../../shared/health/problems.ts";
 import { endpointSlice, INTERNAL, port, service } from "../support/services.ts";
-import { idOf, TestWorld, TWO } from "../support/world.ts";
+import { configWith, idOf, TestWorld, TWO } from "../support/world.ts";
 
 const namesOf = (count: number) => Array.from({ length: count }, (_, i) => `s${i}`);
 const allReady = (world: TestWorld, names: string[]) => names.every((name) => world.place(name));
@@ -114,6 +114,20 @@ describe("a load balancer is not written while a public IP that it names is", ()
     ).toBe(true);
   });
 
+  test("but after two minutes Azure is asked, and the waiting Service says what is in its way", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web"), service("api"));
+    world.arm.latencyMs = 400_000;
+    await world.apply(service("web", { annotations: LABEL }));
+    world.arm.latencyMs = 1000;
+    await world.apply(service("api", { ports: [port(81)] }));
+    expect(await world.writesOf(() => world.runFor(90))).not.toContain("PUT loadBalancers/kubernetes");
+    await world.runFor(60);
+    expect(world.says("api")).toMatch(/^AzureBusy: Something that load balancer kubernetes refers to is being changed/);
+    await world.until(() => world.place("api"));
+    expect(world.writes("loadBalancers").length).toBeLessThan(20);
+  });
+
   test.each([400, 500])("but one whose writes fail with %i holds up no other Service", async (status) => {
     const world = new TestWorld();
     await world.apply(service("web"), service("api"));
@@ -216,6 +230,15 @@ describe("a pool is removed by its own DELETE", () => {
       "PUT loadBalancers/lb1",
       "DELETE loadBalancers/backendAddressPools/lb1/default-web",
     ]);
+    expect([poolsOf(world), [...world.state().services.keys()]]).toEqual([["kubernetes"], ["default/api"]]);
+  });
+
+  test("also where the cluster's pools are preconfigured", async () => {
+    const world = await withLocalService();
+    world.start(
+      configWith({ configurations: TWO.slice(0, 1), azure: { preConfiguredBackendPoolLoadBalancerTypes: "all" } }),
+    );
+    await world.delete("web");
     expect([poolsOf(world), [...world.state().services.keys()]]).toEqual([["kubernetes"], ["default/api"]]);
   });
 

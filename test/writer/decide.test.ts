@@ -147,8 +147,7 @@ describe("the decision", () => {
     state: "differs",
     urgency: "routine",
     awaitedBy: [],
-    summary: { up: 0, down: 0, someUp: [], someDown: [] },
-    request: { id: "/pools/p" },
+    request: { id: "/pools/p", etag: "1" },
     ...more,
   });
   const withChild = (more?) => ({ child: { partType: "pool", plan: () => [pool(more)] } });
@@ -178,7 +177,7 @@ describe("the decision", () => {
     ["waits before repairing a child again", writerOf([serving("a")], repaired, withChild()), undefined],
     [
       "makes a missing child at once",
-      writerOf([serving("a")], repaired, withChild({ summary: undefined })),
+      writerOf([serving("a")], repaired, withChild({ request: { id: "/pools/p" } })),
       "/pools/p",
     ],
     [

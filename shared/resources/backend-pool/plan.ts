@@ -50,14 +50,12 @@ export function planPools(
     ),
   ).filter((name) => named(existing, name) === undefined);
   const names = [...awaited, ...existing.filter((pool) => !isNicBased(pool) && isBerths(pool)).map(({ name }) => name)];
-  if (isPreconfigured(context)) return [];
   const unused = unusedPools(context, live, items);
-  return names.map((name) => {
-    const pool = named(unused, name);
-    return pool === undefined
-      ? planPool(context, live, name, rulesByPool.get(name.toLowerCase()) ?? [])
-      : planDeletion(context, live, pool);
-  });
+  const keptUp = isPreconfigured(context) ? [] : names.filter((name) => named(unused, name) === undefined);
+  return [
+    ...keptUp.map((name) => planPool(context, live, name, rulesByPool.get(name.toLowerCase()) ?? [])),
+    ...unused.map((pool) => planDeletion(context, live, pool)),
+  ];
 }
 
 /** Berth's pools that no rule sends to, and that no Service is about to use. */

@@ -8,7 +8,7 @@ import { type ArmSession, isThrottle, type OperationLabel } from "./session.ts";
 
 export const RUN_TAG = "berth-verify";
 
-/** ARM may deny for a while that a new group exists, so one such answer is not believed. */
+/** ARM may deny for a while that a new group exists, so it is asked again. If it keeps to that, the group may still be there. */
 const LOOKS = 6;
 const LOOK_GAP_MS = 5000;
 
@@ -74,7 +74,7 @@ export class ScratchGroup {
       await session.sleep(look === 0 ? 0 : LOOK_GAP_MS);
       live = await session.request(() => this.#groups.get(this.name));
     }
-    this.#state = tagOf(live?.tags, RUN_TAG) === this.#run ? "made" : "notMade";
+    if (live !== undefined) this.#state = tagOf(live.tags, RUN_TAG) === this.#run ? "made" : "notMade";
     return this.#state === "made";
   }
 
@@ -85,7 +85,9 @@ export class ScratchGroup {
     const finish = await session.start(this.#label("DELETE"), async () => {
       for (let look = 1; ; look++) {
         const { wasAbsent, operation } = await this.#groups.delete(this.name);
-        if (!wasAbsent || look === LOOKS) return operation;
+        if (!wasAbsent) return operation;
+        if (look === LOOKS)
+          throw new Error(`Azure says that resource group ${this.name} does not exist, but it was just made.`);
         await session.sleep(LOOK_GAP_MS);
       }
     });
