@@ -54,6 +54,10 @@ export function isDeparting({ conditions }: Scenario, node: Node): boolean {
   return signal !== undefined && signal !== "scheduled freeze";
 }
 
+export function isStopped(node: Node): boolean {
+  return signalOf(node) === "out of service" || signalOf(node) === "shut down";
+}
+
 /** Replaces the node's signal, or withdraws it. As in Kubernetes, a `deletionTimestamp` stays. */
 export function setSignal({ world }: Scenario, cluster: MemoryCluster, name: string, signal?: NodeSignal): void {
   const live = cluster.nodes.get(name);

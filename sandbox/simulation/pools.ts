@@ -2,7 +2,7 @@
 import { ingressOf, type Node, readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { children, same, type StoredChild, text } from "../arm/json.ts";
 import { packetsTo } from "./desired-service.ts";
-import { isDeparting, nodesByAddress, podsOf } from "./nodes.ts";
+import { isDeparting, isStopped, nodesByAddress, podsOf } from "./nodes.ts";
 import type { Scenario, Served, SimulatedService } from "./scenario.ts";
 import { carriersOf, membersUp, type Route, routeOf } from "./traffic.ts";
 
@@ -72,7 +72,7 @@ function hasReadyPod(service: SimulatedService, { metadata }: Node): boolean {
   return podsOf(service)?.some(({ node, ready }) => ready && node === metadata.name) ?? false;
 }
 
-/** It is the last member that is up, or a Local Service on the pool has no ready endpoint on a member that stays. */
+/** It is the last member that is up or that runs, or a Local Service has no ready endpoint on a member that stays. */
 function isRightlySpared(scenario: Scenario, service: SimulatedService, node: Node, up: readonly Node[]): boolean {
   const staying = up.filter((one) => !isDeparting(scenario, one));
   const balancers = routesOf(scenario, service).map(({ balancer }) => balancer.name);
@@ -84,5 +84,6 @@ function isRightlySpared(scenario: Scenario, service: SimulatedService, node: No
     // A Service that is failing may still have, or already ask for, rules that no packet of its spec finds.
     (readyConditionOf(one.cluster.services.get(one.name)!)?.reason !== "Ready" ||
       routesOf(scenario, one).some(({ balancer }) => balancers.some((name) => same(name, balancer.name))));
-  return up.length === 1 || scenario.services.some(needsIt);
+  const isLastRunning = !isStopped(node) && up.every((one) => one === node || isStopped(one));
+  return up.length === 1 || isLastRunning || scenario.services.some(needsIt);
 }

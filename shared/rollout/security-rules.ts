@@ -3,7 +3,7 @@ import { type Side, sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { ownedNames } from "../state/owned-parts.ts";
 import { appliedSecurityRules, assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
-import { type Access, type Frontend, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
+import { type Access, type Frontend, type LoadBalancerSpec, rulesOf, type SecurityRuleSpec } from "../state/specs.ts";
 import { canonical, equal, memoize, sortedSet } from "../util/data.ts";
 import { familyOf, isPrivate } from "../util/values.ts";
 import { isRange, narrowAccess } from "./access.ts";
@@ -71,10 +71,19 @@ function frontendRules(record: ServiceRecord, { balancer, intent }: Target, fron
   const addresses = sortedSet(pool === undefined ? [address, ...additional] : additional);
   const ports = intent.haPorts ?? rules.map(({ protocol, backendPort }) => ({ protocol, port: backendPort }));
   const byProtocol = Map.groupBy(ports, ({ protocol }) => (protocol === "All" ? "*" : protocol));
+  // While a port of the address is someone else's, opening the Service's new ports would admit sources to that rule.
+  const applied = record.balancers[balancer];
+  const hasPortConflict = applied?.backoff?.failure.reason === "PortConflict";
   return [...byProtocol].flatMap(([protocol, group]) => {
     const destination = { family, protocol, ports: sortedSet(group.map(({ port }) => String(port))), addresses, pool };
-    return [...allowRules(destination, access, side), ...(access.deny ? denyRules(destination) : [])];
+    const open = destination.ports.filter((port) => !hasPortConflict || servesPort(applied?.spec, port));
+    const allowed = open.length > 0 ? allowRules({ ...destination, ports: open }, access, side) : [];
+    return [...allowed, ...(access.deny ? denyRules(destination) : [])];
   });
+}
+
+function servesPort(spec: LoadBalancerSpec | undefined, port: string): boolean {
+  return rulesOf(spec).some(({ backendPort }) => backendPort === 0 || String(backendPort) === port);
 }
 
 function allowRules(destination: Destination, access: Access, side: Side): SecurityRuleSpec[] {
@@ -119,8 +128,6 @@ function rulesStillNeeded(
     ...(applied?.addresses ?? []).map(({ address }) => address),
     ...ownedNames(applied, "address"),
   ];
-  const isServed = (port: string): boolean =>
-    rulesOf(applied?.spec).some(({ backendPort }) => backendPort === 0 || String(backendPort) === port);
   // A flip's old side keeps its old sources, since the new ones are meant for other clients. Both sides are
   // restricted if a source cannot be read, or if Azure rejects the new side, since the old one may then stay for good.
   const newSide = [
@@ -144,7 +151,7 @@ function rulesStillNeeded(
     if (rule.ports.includes("*")) return successors.some(({ ports }) => ports.includes("*")) ? [] : [rule];
     const isSuperseded = (port: string): boolean =>
       successors.some(({ protocol, ports }) => protocol === rule.protocol && ports.includes(port));
-    const ports = rule.ports.filter((port) => isServed(port) && !isSuperseded(port));
+    const ports = rule.ports.filter((port) => servesPort(applied?.spec, port) && !isSuperseded(port));
     return ports.length === 0 ? [] : narrowRule({ ...rule, ports }, limit);
   });
 }

@@ -2,6 +2,7 @@
 import {
   ingressOf,
   type KubernetesEvent,
+  readyConditionOf,
   type Service,
   type ServicePatch,
   type ServiceStatus,
@@ -81,8 +82,9 @@ function planStatus(facts: RecordedFacts, service: Service, leftover: string[]):
     ...outcomeEvents(record, config, desired),
   ];
   const events = desiredEvents.filter((event) => !before?.events.includes(fingerprint(event)));
-  // Most deletions end within QUIET_MS, so the condition of a Service that was Ready is left alone until then.
-  const quiet = readiness?.reason === "Deleting" && before?.served !== undefined && now - claim.changedAt < QUIET_MS;
+  // Most deletions end within QUIET_MS, so a Ready condition is left alone until then. A failure that is over is not.
+  const isReady = before?.served !== undefined && readyConditionOf(service)?.status === "True";
+  const quiet = readiness?.reason === "Deleting" && isReady && now - claim.changedAt < QUIET_MS;
   if (quiet && !active) return { forget: false, status: undefined, events, report: before };
 
   // Traffic does not depend on Events, so their refusal is added to the message and changes no reason.

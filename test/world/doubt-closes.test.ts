@@ -215,3 +215,20 @@ test("a refused edit that replaces every source says that the Service is closed"
   expect(admitted(world)).toEqual(["neighbour"]);
   expect(world.says("web")).toMatch(/^InvalidSpec: .*Closed to all but the virtual network at/);
 });
+
+test("a port that another rule holds on the address is not opened for the Service that cannot have it", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  world.tamper("loadBalancers/kubernetes", ({ loadBalancingRules: rules }) =>
+    rules.push({ name: "theirs", properties: { ...rules[0].properties, frontendPort: 22, backendPort: 22 } }),
+  );
+  await world.apply(service("web", { ports: [port(80), port(22)] }));
+  expect(world.says("web")).toMatch(/^PortConflict/);
+  const openPorts = () => world.view().securityRules.flatMap(({ ports }: any) => ports);
+  expect(openPorts()).toEqual(["80"]);
+  expect(await world.writesOf(() => world.runFor(120))).toEqual([]);
+
+  world.tamper("loadBalancers/kubernetes", ({ loadBalancingRules: rules }) => rules.pop());
+  await world.until(() => world.place("web"));
+  expect(openPorts()).toEqual(["22", "80"]);
+});

@@ -56,6 +56,15 @@ describe("Microsoft.Network's throttle", () => {
     expect(world.writes("networkSecurityGroups")[0]!.at).toBeLessThan(refused!.at + 1000);
   });
 
+  test("a deleted Service stops saying that it is throttled once it is not", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web"));
+    world.arm.throttleNetwork(5);
+    world.cluster.deleteService("default/web");
+    await world.until(() => world.says("web").startsWith("AzureThrottled"));
+    await world.until(() => world.says("web").startsWith("Deleting"), 8);
+  });
+
   test.each([1000, 9000])("at most 40 public IP operations of %i ms run at once", async (latencyMs) => {
     const world = new TestWorld();
     const names = namesOf(100);
