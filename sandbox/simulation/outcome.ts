@@ -1,6 +1,7 @@
 // What must hold once edits and faults have stopped. Each `find` function describes the first violation it meets.
 import { configurationOf, sideOf } from "../../shared/azure/names.ts";
 import { ingressOf, readyConditionOf } from "../../shared/kubernetes/objects.ts";
+import { heldAddressesOf } from "../../shared/rollout/target.ts";
 import { isPrivate } from "../../shared/util/values.ts";
 import { children, same } from "../arm/json.ts";
 import { findWrongAdminState, isCutOff } from "./pools.ts";
@@ -73,6 +74,9 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     listed.length > 0 && desired.configuration && !listed.some(({ name }) => same(name, desired.configuration));
   const portAccepted = routeOf(scenario.world.arm, { address, protocol: "Tcp", port: REJECTED_PORT }) !== undefined;
   const sharesOrPins = scenario.sharers.has(service) || pin !== undefined;
+  // Azure may give a Service a private address that its last owner has left, and that another Service still pins.
+  const record = scenario.world.state(service.clusterName).services.get(service.name);
+  const holdsPinned = peers.some((peer) => record && heldAddressesOf(record).includes(peer.desired?.pin ?? ""));
   // After the table is lost, Berth cannot tell a rejected rule on a Failed load balancer from one that was serving. It
   // keeps sending that rule, so Azure rejects other Services' writes too.
   const blocked =
@@ -86,6 +90,7 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
   return [
     ...(blocked || atLimit ? ["AzureRejected"] : []),
     ...(atLimit && isCutOff(scenario, service) ? ["NoBackends"] : []),
+    ...(holdsPinned ? ["PortConflict"] : []),
     ...(namesRemoved ? ["Unplaceable"] : []),
     ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : REASONS_BY_MISTAKE[mistake]),
     ...(mistake === "port" && portAccepted ? ["Ready"] : []),

@@ -11,7 +11,9 @@ export function routesOf({ world }: Scenario, service: SimulatedService, served?
   const live = service.cluster.services.get(service.name);
   const options = served?.options ?? service.desired;
   if (live === undefined || options === undefined) return [];
-  const addresses = served?.addresses ?? ingressOf(live).filter((address) => address !== options.additional);
+  // An additional address is listed after the Service's own, which may be the same one.
+  const addresses =
+    served?.addresses ?? ingressOf(live).filter((address, i) => i === 0 || address !== options.additional);
   return packetsTo(addresses, options).flatMap((packet) => routeOf(world.arm, packet) ?? []);
 }
 
