@@ -13,7 +13,7 @@ import { MemoryStore } from "./adapters/memory-store.ts";
 import { armResourceGroups } from "./adapters/resource-groups.ts";
 import { queueClient, type Settings, storageAccess, storageAdmin, storageQueue } from "./adapters/storage.ts";
 import { tableClient, tableStore } from "./adapters/table.ts";
-import { type AzureConfig, type ClusterConfig, type Config, parseConfig } from "./config/config.ts";
+import { type AzureConfig, type ClusterConfig, type Config, parseConfig, misspeltKeys } from "./config/config.ts";
 import { decodeText } from "./config/document.ts";
 import { joinConfigParts } from "./config/parts.ts";
 import { type Controller, createController } from "./controller/controller.ts";
@@ -93,7 +93,9 @@ export function createApp(settings: Settings): App {
   const credential = (): TokenCredential => (identity ??= managedIdentity(settings));
   const storage = connectStorage(settings, credential);
   const operator = createOperator(config, settings, credential, storage);
-  for (const { name, ignoredKeys } of config.clusters) {
+  for (const cluster of config.clusters) {
+    const { name, ignoredKeys } = cluster;
+    for (const message of misspeltKeys(cluster)) log.warn({ cluster: name }, message);
     if (ignoredKeys.length > 0) log.info({ cluster: name, keys: ignoredKeys }, "these azure keys are ignored");
   }
   const { store, queue } = storage;

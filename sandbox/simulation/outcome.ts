@@ -35,7 +35,7 @@ const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
 /** Whether the message is Azure's refusal at a drawn limit that Berth had no means of staying within. */
 function isAtDrawnLimit(
   { world, conditions, services, tableLost }: Scenario,
-  { clusterName, desired }: SimulatedService,
+  { clusterName, name, desired }: SimulatedService,
   address: string,
   message: string,
 ): boolean {
@@ -47,7 +47,9 @@ function isAtDrawnLimit(
     localPools === "endpoints" &&
     services.some((one) => one.clusterName === clusterName && one.history.some(({ local }) => local));
   // A flip has rules on both sides, which may pass `maxRules` up to the 300 that real Azure allows.
-  const isFlipping = address !== "" && isPrivate(address) !== Boolean(desired?.internal);
+  const record = world.state(clusterName).services.get(name);
+  const held = [address, ...(record ? heldAddressesOf(record) : [])].filter((one) => one !== "" && !one.includes(":"));
+  const isFlipping = held.some((one) => isPrivate(one) !== Boolean(desired?.internal));
   const canCountRules = multiple && !hasEndpointPool && !isFlipping && !tableLost;
   return (
     conditions.rulesPerNode !== undefined &&

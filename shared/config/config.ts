@@ -1,3 +1,4 @@
+import { distance } from "fastest-levenshtein";
 import type * as z from "zod";
 import { BERTH_FINALIZER, STANDARD_FINALIZER } from "../kubernetes/objects.ts";
 import type { Selector } from "../kubernetes/selector.ts";
@@ -106,6 +107,14 @@ function describeIssue(issue: z.core.$ZodIssue): string[] {
   if (issue.code === "unrecognized_keys")
     return issue.keys.map((key) => `${pathOf([...issue.path, key])}: is not a known key`);
   return [`${pathOf(issue.path)}: ${issue.message}`];
+}
+
+/** Says which ignored keys of `azure` are nearly ones that Berth reads. A pasted azure.json has many others, so none is refused. */
+export function misspeltKeys({ ignoredKeys }: ClusterConfig): string[] {
+  return ignoredKeys.flatMap((key) => {
+    const meant = AZURE_KEYS.find((known) => distance(known.toLowerCase(), key.toLowerCase()) <= 2);
+    return meant === undefined ? [] : `azure.${key} is ignored. Did you mean ${meant}?`;
+  });
 }
 
 /** A missing space after a colon makes a value part of its key, and the value may be a secret. */

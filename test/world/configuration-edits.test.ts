@@ -226,3 +226,17 @@ test("a purge of orphans deletes an orphan's own pool after its rules", async ()
   ]);
   expect(world.balancer("lb1").pools.map(({ name }: any) => name)).toEqual(["kubernetes"]);
 });
+
+test("doctor warns of a key under azure that is nearly a known one, and of no other that azure.json has", async () => {
+  const azure = {
+    securityGroupResourceGrop: "nodes",
+    tenantId: "t",
+    routeTableName: "r",
+    routeTableResourceGroup: "g",
+  };
+  const checks = await diagnose(operatorOf(new TestWorld({ azure }))[0], undefined);
+  expect(checks.find(({ check }) => check === "configuration")).toMatchObject({
+    result: "warning",
+    detail: "azure.securityGroupResourceGrop is ignored. Did you mean securityGroupResourceGroup?",
+  });
+});

@@ -1,18 +1,22 @@
 // What recordings and reports of Azure show, and a quick, consistent mock hides.
 import { describe, expect, test } from "vitest";
 import { problemsOf } from "../../shared/health/problems.ts";
+import { diagnose } from "../../shared/operator/commands/doctor.ts";
+import { explain } from "../../shared/operator/views/explanation.ts";
+import { lookupOf } from "../../shared/operator/views/service.ts";
+import { operatorOf } from "../cli/world-operator.ts";
 import { endpointSlice, INTERNAL, port, service } from "../support/services.ts";
 import { configWith, idOf, TestWorld, TWO } from "../support/world.ts";
 
 const namesOf = (count: number) => Array.from({ length: count }, (_, i) => `s${i}`);
 const allReady = (world: TestWorld, names: string[]) => names.every((name) => world.place(name));
-const problemsIn = (world: TestWorld) =>
-  problemsOf({
-    config: world.config.clusters[0]!,
-    timing: world.config.timing,
-    state: world.state(),
-    now: world.clock.now(),
-  });
+const factsOf = (world: TestWorld) => ({
+  config: world.config.clusters[0]!,
+  timing: world.config.timing,
+  state: world.state(),
+  now: world.clock.now(),
+});
+const problemsIn = (world: TestWorld) => problemsOf(factsOf(world));
 const isBalancerWrite = ({ kind, type }: any) => kind === "write" && type === "loadBalancers";
 
 describe("Microsoft.Network's throttle", () => {
@@ -65,6 +69,17 @@ describe("Microsoft.Network's throttle", () => {
     await world.until(() => world.says("web").startsWith("Deleting"), 8);
   });
 
+  test("doctor says to wait, and not to sign in", async () => {
+    const world = new TestWorld();
+    await world.settle();
+    world.arm.throttleNetwork(240, "reads");
+    const checks = await diagnose(operatorOf(world)[0], undefined);
+    expect(checks.find(({ check }) => check === "azure")).toMatchObject({
+      result: "failed",
+      fix: expect.stringMatching(/^Wait/),
+    });
+  });
+
   test.each([1000, 9000])("at most 40 public IP operations of %i ms run at once", async (latencyMs) => {
     const world = new TestWorld();
     const names = namesOf(100);
@@ -87,6 +102,9 @@ test.each([
   world.arm.inject({ when: ({ kind }) => kind === "write", refuse: { status, code } });
   await world.apply(service("web"));
   expect(world.says("web")).toMatch(fix);
+  expect(explain(factsOf(world), "default/web", lookupOf(world.live("web"))).advice).toMatch(
+    code === "AuthorizationFailed" ? /access/ : fix,
+  );
   expect(problemsIn(world)).toMatchObject([
     { kind: "AzureAccess", severity: "critical", subject, fix: expect.stringMatching(fix) },
   ]);

@@ -1,4 +1,6 @@
 // Reads what `berth doctor` judges. One check's failure never hides another's result.
+import { meaningOf } from "../../azure/error-table.ts";
+import { CloudError } from "../../azure/failure.ts";
 import { balancersId, publicIpsId, securityGroupId, subnetId } from "../../azure/ids.ts";
 import type { LoadBalancer, SecurityGroup } from "../../azure/resources.ts";
 import { splitAdvice } from "../../health/causes.ts";
@@ -40,8 +42,15 @@ async function attempt(look: () => Promise<Finding>, fix: string, verdict = fail
   try {
     return await look();
   } catch (error) {
-    return verdict(messageOf(error), fix);
+    return verdict(messageOf(error), azureFixFor(error) ?? fix);
   }
+}
+
+/** For the errors of Azure's that signing in or a role does not mend. */
+function azureFixFor(error: unknown): string | undefined {
+  const meaning = error instanceof CloudError ? meaningOf(error.fault) : undefined;
+  if (meaning?.cause === "throttle") return "Wait for as long as Azure asks, and run this again.";
+  return meaning?.cause === "denyAssignment" || meaning?.cause === "subscription" ? meaning.fix : undefined;
 }
 
 /** `user` is whose Kubernetes rights to check, if not the caller's. */

@@ -1,7 +1,7 @@
 // The verdicts of `berth doctor`, from what it has read.
 import { balancersOf, sharedPoolKind } from "../../azure/names.ts";
 import type { LoadBalancer, Reference, Resource } from "../../azure/resources.ts";
-import { type ClusterConfig, selectsNamespaces } from "../../config/config.ts";
+import { type ClusterConfig, selectsNamespaces, misspeltKeys } from "../../config/config.ts";
 import type { Problem, ProblemKind } from "../../health/problem.ts";
 import { isCriticalForPlatform } from "../../health/problems.ts";
 import type { Right, Rival } from "../../kubernetes/objects.ts";
@@ -55,7 +55,11 @@ export function describeRight({ verb, resource, name }: Right): string {
   return `${verb} ${resource}${name === undefined ? "" : ` ${name}`}`;
 }
 
-export function judgeConfiguration({ mode, configurations, ignoredKeys }: ClusterConfig): Finding {
+export function judgeConfiguration(config: ClusterConfig): Finding {
+  const { mode, configurations, ignoredKeys } = config;
+  const misspelt = misspeltKeys(config);
+  if (misspelt.length > 0)
+    return warning(misspelt.join(" "), "Correct or remove the key, and deploy the template again.");
   const ignored = ignoredKeys.length > 0 ? `; ignored azure keys: ${ignoredKeys.join(", ")}` : "";
   return ok(`${mode} mode, load balancers ${configurations.map(({ name }) => name).join(", ")}${ignored}`);
 }

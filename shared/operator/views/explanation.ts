@@ -1,4 +1,6 @@
 // Everything that is known about one Service, and what to do about it.
+import { meaningOf } from "../../azure/error-table.ts";
+import { faultFrom } from "../../state/codec/failures.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { LOAD_BALANCER_CLASS, nameOf, splitName } from "../../kubernetes/objects.ts";
 import type { Labels } from "../../kubernetes/selector.ts";
@@ -116,6 +118,11 @@ function adviceFor({ name, state, failure }: ServiceView, app: AppView): string 
     return `Exempt Berth from the admission policy, mend the webhook, or grant the right that \`berth doctor\` finds missing. Then wait, or run ${retry}.`;
   if (failure.reason === "OtherDeployment")
     return "Take the cluster out of one deployment's configuration. To hand it to this one, stop the other and run `berth release` with its configuration.";
+  const meaning = failure.azure && meaningOf(faultFrom(failure.azure));
+  if (meaning && ["denyAssignment", "lock", "subscription"].includes(meaning.cause))
+    return `${meaning.fix} Then run ${retry}.`;
+  if (meaning?.cause === "readLag" || meaning?.cause === "referenceNotReady")
+    return "Wait, since this passes by itself. If it lasts, look at the resource that Azure's answer names.";
   switch (failure.kind) {
     case "invalid":
       return "Correct the Service. Berth reads an edit at once, and keeps the last good spec in force until then, less any source that the edit omits.";

@@ -17,7 +17,7 @@ export function flatFault(fault: AzureFault): FlatFault {
   return { status, code, text, requestId, retryAt, waitMs };
 }
 
-function faultFrom({ status, ...detail }: FlatFault): AzureFault {
+export function faultFrom({ status, ...detail }: FlatFault): AzureFault {
   if (status === 0) return { type: "noAnswer", ...detail };
   return status === 200 ? { type: "operationFailed", ...detail } : { type: "response", status, ...detail };
 }
