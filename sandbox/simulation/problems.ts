@@ -45,12 +45,23 @@ function standingKinds(scenario: Scenario, cluster: string): ProblemKind[] {
   ];
 }
 
+/**
+ * A pool of endpoints reaches any node, so Berth cannot keep it within a node's limit of rules. Azure then refuses a
+ * member for good, and Berth lists that and retries, while the Service is Ready on its other members.
+ */
+export function isPoolAtDrawnLimit({ conditions, services }: Scenario, { subject }: Problem): boolean {
+  const hasLocal = services.some(({ desired }) => desired?.local);
+  return conditions.rulesPerNode !== undefined && hasLocal && subject.endsWith("RuleCountLimitReachedForNic");
+}
+
 export function findLingeringProblem(scenario: Scenario): string | undefined {
   const { world, services } = scenario;
   for (const name of world.clusters.keys()) {
     if (services.some((one) => one.clusterName === name && (isFailing(one) || isHeldBack(one)))) continue;
     const standing = standingKinds(scenario, name);
-    const problem = problemsIn(scenario, name).find(({ kind }) => !standing.includes(kind));
+    const problem = problemsIn(scenario, name).find(
+      (one) => !standing.includes(one.kind) && !isPoolAtDrawnLimit(scenario, one),
+    );
     if (problem)
       return `all is well in ${name}, but it lists ${problem.kind} of ${problem.subject}: ${problem.message}`;
   }
