@@ -7,6 +7,7 @@ import { type Scenario, type SimulatedService, TIMING } from "./scenario.ts";
 
 /** How long after the timer a resync is taken to be complete, where calls are not slow. */
 const RESYNC_TAKES_MS = 10_000;
+const STATUS_LAG_MS = 1000;
 
 /** The Services of which something has been true at every moment since an earlier resync. */
 class Lasting {
@@ -93,10 +94,14 @@ function isListed(scenario: Scenario, { clusterName, name }: SimulatedService): 
 function checkListed(scenario: Scenario, service: SimulatedService): void {
   const { clusterName, name } = service;
   scenario.count("checked: a Service that keeps failing");
-  must(
-    isListed(scenario, service),
-    "8",
-    `${clusterName} ${name} has failed for a whole resync and says ${reasonOf(service)}, but no problem names it`,
+  if (isListed(scenario, service)) return;
+  // A failure that has just ended is off the record a moment before it is out of the condition.
+  scenario.world.clock.after(STATUS_LAG_MS, () =>
+    must(
+      !isFailing(service) || isListed(scenario, service),
+      "8",
+      `${clusterName} ${name} has failed for a whole resync and says ${reasonOf(service)}, but no problem names it`,
+    ),
   );
 }
 

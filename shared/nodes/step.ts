@@ -26,7 +26,8 @@ export async function nodesStep(run: Run, wakeDue: WakeDue): Promise<number | un
   const unassigned = Object.keys(backends.nodes).filter((name) => backends.nodes[name]?.configuration === undefined);
   if (demand.active.length > 0 && unassigned.length > 0)
     run.log.warn({ nodes: unassigned.slice(0, 20) }, "no configuration in use takes these nodes");
-  await wakeDue(run, { ...state, backends }, []);
+  // The nodes may have taken long to list, and a load balancer that was made meanwhile waits for them too.
+  await wakeDue(run, (await readState(run)) ?? state, []);
   return againAt;
 }
 

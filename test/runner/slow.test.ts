@@ -229,3 +229,13 @@ describe("hosts whose clocks differ", () => {
     expect(Math.max(...delays)).toBeLessThan(2.5);
   });
 });
+
+test("a load balancer that is made while the nodes are being listed gets them without a resync", async () => {
+  const world = new TestWorld({ timing: { resyncSeconds: 3600 } });
+  world.intercept = ({ method }, phase) =>
+    method === "listNodes" && phase === "after" ? { stall: 15_000 } : undefined;
+  await world.runFor(60);
+  world.put(service("first"));
+  await world.until(() => world.place("first"), 120);
+  expect(world.balancer("kubernetes").pools[0].addresses).not.toEqual([]);
+});
