@@ -147,7 +147,9 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
     if (fires("out-of-band edit", 0.03)) editOutOfBand(scenario);
     if (fires("Microsoft.Network throttles", 0.02))
       world.arm.throttleNetwork(rng.between(2, 30), rng.pick(["reads", "writes", "writes"] as const));
-    if (fires("table lost", 0.01)) loseTable(scenario);
+    // A load balancer that Berth did not make has no tag, so once it has left the configuration only records show it.
+    const canRebuild = !(scenario.foreign.outbound && scenario.conditions.configurationEdits);
+    if (canRebuild && fires("table lost", 0.01)) loseTable(scenario);
     world.clock.after(rng.between(10, 1500), actAsOthers);
   };
   actAsOthers();

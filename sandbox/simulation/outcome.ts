@@ -5,6 +5,7 @@ import { heldAddressesOf } from "../../shared/rollout/target.ts";
 import { isPrivate } from "../../shared/util/values.ts";
 import { children, same } from "../arm/json.ts";
 import { findWrongAdminState, isCutOff } from "./pools.ts";
+import { listsDrawnLimit } from "./problems.ts";
 import { balancerOf, followsAnAddress } from "./promises.ts";
 import { type SimulatedService, type Scenario } from "./scenario.ts";
 import { isCurrent, isHeldBack } from "./sets.ts";
@@ -163,7 +164,8 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
     const route = routeOf(arm, packet);
     const where = `${packet.address}:${packet.port}`;
     if (!route || !same(route.balancer.name, balancer)) return `has no rule for ${where} on ${balancer}`;
-    if (route.members.length === 0 || allMembers(route.pool).some((member) => !nodes.includes(member)))
+    const hasStaleMember = allMembers(route.pool).some((member) => !nodes.includes(member));
+    if (route.members.length === 0 || (hasStaleMember && !listsDrawnLimit(scenario, service.clusterName)))
       return `sends ${where} to [${route.members.join()}] of [${allMembers(route.pool).join()}]`;
     if (hasOrphanedRule(scenario, service, packet.address)) continue;
     for (const [who, source] of Object.entries(sampleSources(packet.address))) {

@@ -3,6 +3,7 @@ import { ingressOf, type Node, readyConditionOf } from "../../shared/kubernetes/
 import { children, same, type StoredChild, text } from "../arm/json.ts";
 import { packetsTo } from "./desired-service.ts";
 import { isDeparting, isStopped, nodesByAddress, podsOf } from "./nodes.ts";
+import { listsDrawnLimit } from "./problems.ts";
 import type { Scenario, Served, SimulatedService } from "./scenario.ts";
 import { carriersOf, membersUp, type Route, routeOf } from "./traffic.ts";
 
@@ -46,6 +47,7 @@ export function findLastMemberTakenDown(before: StoredChild | undefined, written
 export function findWrongAdminState(scenario: Scenario, service: SimulatedService): string | undefined {
   const live = service.cluster.services.get(service.name);
   if (live === undefined || readyConditionOf(live)?.reason !== "Ready" || service.desired?.paused) return undefined;
+  if (listsDrawnLimit(scenario, service.clusterName)) return undefined;
   const nodes = nodesByAddress(service.cluster);
   for (const route of routesOf(scenario, service)) {
     const where = `${route.balancer.name}/${route.pool?.name}`;

@@ -46,12 +46,21 @@ function standingKinds(scenario: Scenario, cluster: string): ProblemKind[] {
 }
 
 /**
- * A pool of endpoints reaches any node, so Berth cannot keep it within a node's limit of rules. Azure then refuses a
- * member for good, and Berth lists that and retries, while the Service is Ready on its other members.
+ * Berth cannot keep a node within a drawn limit of rules that no `maxRules` tells it, or with a pool of endpoints, which
+ * reaches any node. Azure then refuses a pool's write for good. Berth lists that, and retries.
  */
-export function isPoolAtDrawnLimit({ conditions, services }: Scenario, { subject }: Problem): boolean {
-  const hasLocal = services.some(({ desired }) => desired?.local);
-  return conditions.rulesPerNode !== undefined && hasLocal && subject.endsWith("RuleCountLimitReachedForNic");
+export function listsDrawnLimit(scenario: Scenario, clusterName: string): boolean {
+  if (scenario.conditions.rulesPerNode === undefined) return false;
+  return problemsIn(scenario, clusterName).some((problem) => isDrawnLimit(scenario, clusterName, problem));
+}
+
+function isDrawnLimit(
+  { conditions, configurations, services }: Scenario,
+  clusterName: string,
+  { subject }: Problem,
+): boolean {
+  const cannotCount = configurations[clusterName]!.length === 0 || services.some(({ desired }) => desired?.local);
+  return conditions.rulesPerNode !== undefined && cannotCount && subject.endsWith("RuleCountLimitReachedForNic");
 }
 
 export function findLingeringProblem(scenario: Scenario): string | undefined {
@@ -60,7 +69,7 @@ export function findLingeringProblem(scenario: Scenario): string | undefined {
     if (services.some((one) => one.clusterName === name && (isFailing(one) || isHeldBack(one)))) continue;
     const standing = standingKinds(scenario, name);
     const problem = problemsIn(scenario, name).find(
-      (one) => !standing.includes(one.kind) && !isPoolAtDrawnLimit(scenario, one),
+      (one) => !standing.includes(one.kind) && !isDrawnLimit(scenario, name, one),
     );
     if (problem)
       return `all is well in ${name}, but it lists ${problem.kind} of ${problem.subject}: ${problem.message}`;

@@ -6,7 +6,7 @@ import type { InjectedFault } from "../arm/simulator.ts";
 import type { WorldOptions } from "../memory/world.ts";
 import { outlastAzureRefusal } from "./azure-refusals.ts";
 import { drawNodeEvent, liveThroughOutages } from "./node-events.ts";
-import { findLingeringProblem, isPoolAtDrawnLimit, problemsIn } from "./problems.ts";
+import { findLingeringProblem, listsDrawnLimit } from "./problems.ts";
 import { watchResyncs } from "./resyncs.ts";
 import { editConfiguration } from "./configuration-edits.ts";
 import { checkProgress } from "./progress.ts";
@@ -176,9 +176,7 @@ async function checkBackoff(scenario: Scenario, rejection: InjectedFault): Promi
 async function checkQuiet(scenario: Scenario): Promise<void> {
   const { world } = scenario;
   const retrying = (): boolean =>
-    [...world.clusters.keys()]
-      .flatMap((name) => problemsIn(scenario, name))
-      .some((one) => isPoolAtDrawnLimit(scenario, one)) ||
+    [...world.clusters.keys()].some((name) => listsDrawnLimit(scenario, name)) ||
     scenario.services.some(({ cluster, name }) =>
       /AzureRejected|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation|NoBackends/.test(
         cluster.services.has(name) ? (readyConditionOf(cluster.services.get(name)!)?.reason ?? "") : "",

@@ -1,4 +1,5 @@
 // Gives every step its configuration as the records spell it, and records each name before any step uses it.
+import { balancersOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import { retryOnConflict, type Run, type Step } from "../ports.ts";
 import { readDocument } from "../runner/records.ts";
@@ -10,6 +11,7 @@ import { coversConfig, namesFor, respell } from "../state/names.ts";
 import { replaceValue, STATE_ROWS } from "../state/rows.ts";
 import { task } from "../state/tasks.ts";
 import { equal } from "../util/data.ts";
+import { sameName } from "../util/text.ts";
 
 /** Configurations that are known to be on record exactly as they are spelt. This saves each run a read. */
 const onRecord = new WeakSet<ClusterConfig>();
@@ -17,14 +19,22 @@ const onRecord = new WeakSet<ClusterConfig>();
 export function withRecordedNames(step: Step): Step {
   return async (run) => {
     // The sweep always looks, so that the row comes back if the table is lost.
-    if (onRecord.has(run.config) && run.step !== "sweep") return step(run);
+    if (onRecord.has(run.config) && run.step !== "sweep") return runAsSpelt(step, run);
     const stored = await readDocument(run, "names");
     const isCovered = stored !== undefined && coversConfig(stored, run.config);
     const config = respell(run.config, isCovered ? stored : await retryOnConflict(() => recordNames(run), 3));
     if (isCovered && config === run.config) onRecord.add(config);
     else onRecord.delete(run.config);
-    return step({ ...run, config });
+    return runAsSpelt(step, { ...run, config });
   };
+}
+
+/** An Azure event names its task as the file spells the load balancer. Under that name it would get a second writer. */
+async function runAsSpelt(step: Step, run: Run): Promise<number | undefined> {
+  const recorded = balancersOf(run.config).find((name) => sameName(name, run.name)) ?? run.name;
+  if (recorded === run.name) return step(run);
+  run.wake(task(run.step, recorded));
+  return undefined;
 }
 
 async function recordNames(run: Run): Promise<RecordedNames> {

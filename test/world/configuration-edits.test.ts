@@ -240,3 +240,13 @@ test("doctor warns of a key under azure that is nearly a known one, and of no ot
     detail: "azure.securityGroupResourceGrop is ignored. Did you mean securityGroupResourceGroup?",
   });
 });
+
+test("after a change of letter case, an Azure event wakes the load balancer's one writer", async () => {
+  const world = await serving({ azure: { loadBalancerName: "lb" } });
+  world.start(configWith({ azure: { loadBalancerName: "LB" } }));
+  await world.settle();
+  world.tamper("loadBalancers/lb", (properties) => (properties.loadBalancingRules = []));
+  await world.settle();
+  expect(world.balancer("lb").rules).toHaveLength(1);
+  expect([...world.state().writers.balancers.keys()].sort()).toEqual(["lb", "lb-internal"]);
+});
