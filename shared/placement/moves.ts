@@ -18,11 +18,15 @@ export function endMove(group: readonly ServiceRecord[], moment: Moment): [Servi
     const target = targetOf(record);
     return target && record.assignment?.from ? [{ record, target, from: record.assignment.from }] : [];
   });
-  const shared = moving.length > 1;
+  // One that has arrived holds nobody up, and undoing the move for it would interrupt the others a second time.
+  const mayHoldUpSharers = (record: ServiceRecord, target: Target): boolean =>
+    moving.length > 1 && !isAtTarget(record, target);
   const failure = moving
     .map(
       ({ record, target }) =>
-        rejectionAt(record, target) ?? refusalToDetach(record) ?? (shared ? blockingRejection(record) : undefined),
+        rejectionAt(record, target) ??
+        refusalToDetach(record) ??
+        (mayHoldUpSharers(record, target) ? blockingRejection(record) : undefined),
     )
     .find((one) => one !== undefined);
   if (failure !== undefined) {

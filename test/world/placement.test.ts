@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { endMove } from "../../shared/placement/moves.ts";
 import { endpointSlice, INTERNAL, namespace, port, service } from "../support/services.ts";
 import { configWith, idOf, TestWorld, TWO } from "../support/world.ts";
 
@@ -362,4 +363,25 @@ describe("nodes", () => {
     expect(world.says("web")).toMatch(/^ResourceConflict: Pool kubernetes of load balancer kubernetes is NIC-based/);
     expect(world.writes().filter(({ type }) => type.startsWith("loadBalancers"))).toEqual([]);
   });
+});
+
+test("a move whose sharers have all arrived is not undone for one's rejected security rules", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web"));
+  await world.apply(service("api", { ports: [port(81)], loadBalancerIP: world.address("web") }));
+  await world.apply(
+    service("api", {
+      ports: [port(81)],
+      loadBalancerIP: world.address("web"),
+      annotations: { "azure-allowed-service-tags": "NoSuchTag" },
+    }),
+  );
+  expect(world.says("api")).toMatch(/^AzureRejected.*security group/);
+  const from = { configuration: "lb2", intent: undefined };
+  const group = [...world.state().services.values()].map((one) => ({
+    ...one,
+    assignment: { ...one.assignment!, from },
+  }));
+  const changes = endMove(group, { now: world.clock.now(), timing: world.config.timing, random: () => 0 });
+  expect(changes.map(([, change]) => change)).toEqual([{}, {}]);
 });
