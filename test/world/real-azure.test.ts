@@ -284,6 +284,31 @@ describe("a pool is removed by its own DELETE", () => {
     expect([poolsOf(world), [...world.state().services.keys()]]).toEqual([["kubernetes"], ["default/api"]]);
   });
 
+  test("which is sent again if it leaves a load balancer Failed that no Service is on", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web"));
+    world.ownIp("theirs");
+    world.tamper("loadBalancers/kubernetes", ({ frontendIPConfigurations }) =>
+      frontendIPConfigurations.push({
+        name: "theirs",
+        properties: { publicIPAddress: { id: idOf("publicIPAddresses/theirs") } },
+      }),
+    );
+    const failure = world.arm.inject({
+      when: ({ method, type }) => method === "DELETE" && type.endsWith("Pools"),
+      fail: {},
+      times: 1,
+    });
+    await world.delete("web");
+    const { provisioningState, backendAddressPools } = world.arm.peek("loadBalancers")[0]!.properties;
+    expect([failure.fired, provisioningState, backendAddressPools, world.state().services.size]).toEqual([
+      1,
+      "Succeeded",
+      [],
+      0,
+    ]);
+  });
+
   test("so a change of pool that Azure fails costs the old pool none of its members", async () => {
     const world = await withLocalService();
     world.arm.inject({ when: isBalancerWrite, fail: { code: "Nope" }, times: 1 });

@@ -1,11 +1,12 @@
 // The request that gives a backend pool its desired members, or deletes it. Both go to the pool's own URL.
 import { balancerId, vnetId } from "../../azure/ids.ts";
-import { sharedPoolKind } from "../../azure/names.ts";
+import { configurationOf, sharedPoolKind } from "../../azure/names.ts";
 import { type ArmPool, type LoadBalancer, named, stateOf } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
 import { membersOf } from "../../nodes/backends.ts";
 import { isServing } from "../../rollout/target.ts";
 import { ownedNames } from "../../state/owned-parts.ts";
+import { occupies } from "../../state/records.ts";
 import { type LoadBalancerSpec, type Rule, rulesOf } from "../../state/specs.ts";
 import { equal, fingerprint, sortedSet } from "../../util/data.ts";
 import { sameName } from "../../util/text.ts";
@@ -19,6 +20,7 @@ import {
   isNicBased,
   isPreconfigured,
   mayDeletePool,
+  poolAddresses,
   type PoolContext,
   type PoolMember,
 } from "./members.ts";
@@ -60,8 +62,8 @@ export function planPools(
 
 /** Berth's pools that no rule sends to, and that no Service is about to use. */
 function unusedPools(context: PoolContext, live: LoadBalancer, items: readonly BalancerItem[]): ArmPool[] {
-  // A Failed load balancer shows the rules that were sent, and those in force may still need the pool.
-  if (stateOf(live) === "failed") return [];
+  // After a failed PUT, a load balancer shows the rules that were sent, and those in force may still need the pool.
+  if (stateOf(live) === "failed" && items.some(({ applied }) => occupies(applied))) return [];
   const inUse = new Set([...(live.properties.loadBalancingRules ?? []), ...otherRules(live)].flatMap(poolsOf));
   const owns = ({ applied }: BalancerItem, name: string): boolean => ownedNames(applied, "pool").includes(name);
   // A Service whose spec keeps failing must not keep a deleted Service's pool, and so its record, for ever.
@@ -113,9 +115,11 @@ function planPool(
   // A missing pool whose nodes are not known yet cannot be filled, so the Services that need it wait.
   const awaitsNodes = pool === undefined && membersOf(backends, config, balancer, name) === undefined;
   const differs = members !== undefined && (pool === undefined || !equal(membersIn(body), membersIn(pool)));
-  // A write to a pool of a Failed load balancer may well fail too, so it is tried only for traffic that already flows.
-  const isBlocked =
-    awaitsNodes || (differs && stateOf(live) === "failed" && !users.some(({ applied }) => sendsHere(applied?.spec)));
+  // A write to a pool of a Failed load balancer may well fail too. So it is tried only for traffic that already flows,
+  // or to give up a node that is another configuration's now, and whose rules this pool's would count against.
+  const isNeeded = (): boolean =>
+    users.some(({ applied }) => sendsHere(applied?.spec)) || holdsOthersNode(context, pool);
+  const isBlocked = awaitsNodes || (differs && stateOf(live) === "failed" && !isNeeded());
   const waiting =
     pool === undefined && (differs || awaitsNodes)
       ? users.filter(({ applied, desired }) => isServing(applied) && sendsHere(desired))
@@ -137,6 +141,17 @@ function planPool(
     },
     awaitedBy: waiting.map(({ record }) => record.name),
   };
+}
+
+function holdsOthersNode({ config, balancer, backends }: PoolContext, pool: ArmPool | undefined): boolean {
+  if (pool === undefined || sharedPoolKind(config, pool.name)?.nodes !== "assigned") return false;
+  const addresses = new Set<string | undefined>(poolAddresses(pool));
+  return Object.values(backends?.nodes ?? {}).some(
+    ({ configuration, IPv4, IPv6 }) =>
+      configuration !== undefined &&
+      configuration !== configurationOf(balancer) &&
+      (addresses.has(IPv4) || addresses.has(IPv6)),
+  );
 }
 
 function membersIn({ properties }: ArmPool): string[] {
