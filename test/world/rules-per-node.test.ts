@@ -69,3 +69,21 @@ describe("a flip", () => {
     expect([world.place("a"), world.place("b"), refused(world)]).toEqual(["kubernetes", "kubernetes", []]);
   });
 });
+
+test("a Failed load balancer that serves nobody gives up a node that another configuration needs", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  const on = (name: string) => ({ annotations: { "azure-load-balancer-configurations": name } });
+  // The first write, which has no rule on port 81, succeeds, and so the pool is filled with every node.
+  world.arm.inject({
+    when: ({ type, body }) => type === "loadBalancers" && JSON.stringify(body ?? "").includes("TCP-81"),
+    fail: { code: "Nope" },
+  });
+  world.put(service("web", on("lb1")));
+  await world.until(() => world.writes("loadBalancers/backendAddressPools").length > 0);
+  await world.apply(service("web", { ...on("lb1"), ports: [port(81)] }));
+  await world.apply(service("api", on("lb2")));
+  const sizes = world
+    .writes("loadBalancers/backendAddressPools")
+    .map(({ name, body }: any) => `${name} ${body.properties.loadBalancerBackendAddresses.length}`);
+  expect(sizes).toEqual(["lb1/kubernetes 3", "lb1/kubernetes 2", "lb2/kubernetes 1"]);
+});
