@@ -103,18 +103,27 @@ export function afterWriteFailure(writer: Writer, fault: AzureFault, moment: Mom
   const answered = withState(leavesResource ? withExistsSince(writer, moment.now) : writer, {
     status: { type: "answered" },
   });
-  const suspects = suspectsOf(writer, write, failure);
+  const suspects = narrowed(suspectsOf(writer, write, failure), writer.state.suspects);
   const [culprit] = suspects;
   if (culprit === undefined) {
     const wasRestoring = write.purpose !== "change" && failure.kind === "rejected";
     const restoreRejected = wasRestoring ? write.purpose === "restore" || undefined : writer.state.restoreRejected;
     return backOffWrites(withState(answered, { restoreRejected }), write, failure, moment);
   }
-  const narrowed = withState(answered, {
+  const searching = withState(answered, {
     retryBatchSize: undefined,
     suspects: suspects.length > 1 ? suspects.map(({ service }) => service) : undefined,
   });
-  return suspects.length > 1 ? withFailure(narrowed, { failure }) : blame(narrowed, culprit, failure, moment);
+  return suspects.length > 1 ? withFailure(searching, { failure }) : blame(searching, culprit, failure, moment);
+}
+
+/**
+ * Suspects whose changes depend on each other cannot be sent apart, and the search would repeat the same write without
+ * a pause. So if all the earlier suspects were in this write again, the last item, which completed it, takes the blame.
+ */
+function narrowed(suspects: SentItem[], earlier: readonly string[] | undefined): SentItem[] {
+  const madeNoProgress = earlier?.every((name) => suspects.some(({ service }) => service === name)) ?? false;
+  return madeNoProgress ? suspects.slice(-1) : suspects;
 }
 
 /** The items that may have caused the failure: those that Azure's message names, or else all. None if it is no Service's fault. */

@@ -162,3 +162,9 @@ test.each([
     watched: appliedOf(after, "a").watchUntil > NOW,
   }).toEqual({ resourceWaits: false, watched: false, ...expected });
 });
+
+test("suspects that are rejected together a second time do not stay suspects without a backoff", () => {
+  const items = [item("a", "new"), item("b", "new")];
+  const after = afterWriteFailure(writerOf(items, { ...recorded(items), suspects: ["a", "b"] }), REJECTED, moment);
+  expect([after.state.suspects, appliedOf(after, "b").backoff.attempts]).toEqual([undefined, 1]);
+});
