@@ -45,7 +45,7 @@ export const adoptStep: Step = async (run) => {
       !state.services.has(nameOf(service)) && (mayHaveResources(service, config) || isServed(service, config)),
   );
   const candidates = unknown.filter((service) => identity === undefined || mayHaveResources(service, config));
-  const waitUntil = (service: Service): number => (identity === undefined ? 0 : firstReportDueAt(service));
+  const waitUntil = (service: Service): number => (identity === undefined ? 0 : firstReportDueAt(service, run.timing));
   const listedAt = clock.now();
   const toAdopt = candidates.filter((service) => waitUntil(service) <= listedAt);
   const waiting = candidates.filter((service) => waitUntil(service) > listedAt);

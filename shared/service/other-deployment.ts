@@ -3,6 +3,7 @@ import { type Failure, refusal } from "../azure/failure.ts";
 import { balancersOf, CLUSTER_TAG, configurationOf } from "../azure/names.ts";
 import { type Resource, tagOf } from "../azure/resources.ts";
 import type { ClusterConfig } from "../config/config.ts";
+import type { Timing } from "../config/schema.ts";
 import {
   BERTH_FINALIZER,
   ingressOf,
@@ -19,8 +20,8 @@ import { clip, sameName } from "../util/text.ts";
 import { readService } from "./read-service.ts";
 import { balancerInStatus } from "./status.ts";
 
-/** By then a deployment that is creating a Service has written its condition. */
-const FIRST_REPORT_MS = 120_000;
+/** Within this many resyncs, a deployment that is creating a Service has written its condition. */
+const FIRST_REPORT_RESYNCS = 2;
 
 export function otherDeployment(service: Service): Failure {
   const balancer = balancerInStatus(service);
@@ -32,9 +33,11 @@ export function otherDeployment(service: Service): Failure {
 }
 
 /** Both deployments see a new Service at once. The one that did not add the finalizer waits for the other's report. */
-export function firstReportDueAt(service: Service): number {
+export function firstReportDueAt(service: Service, { resyncSeconds }: Timing): number {
   const createdAt = Date.parse(service.metadata.creationTimestamp ?? "");
-  return ingressOf(service).length > 0 || Number.isNaN(createdAt) ? 0 : createdAt + FIRST_REPORT_MS;
+  return ingressOf(service).length > 0 || Number.isNaN(createdAt)
+    ? 0
+    : createdAt + FIRST_REPORT_RESYNCS * resyncSeconds * 1000;
 }
 
 export function isOnBalancer({ balancers }: ServiceRecord): boolean {

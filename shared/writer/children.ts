@@ -101,9 +101,12 @@ export function showOutages(writer: Writer, cluster: Observation["state"], now: 
     outages.set(name, outageGiven(obstacleTo(writer, { ...target, cutOffSince }, now)));
   }
   return amendItems({ ...writer, state }, ({ applied }) => {
-    const outage = ownedNames(applied, child.partType)
-      .map((name) => outages.get(name))
-      .find((one) => one !== undefined);
+    const names = ownedNames(applied, child.partType);
+    // An outage that has been reported ends with the write that mends it, and not as soon as that write is possible.
+    const isStillCutOff = names.some((name) => targetStateOf(state, name).cutOffSince !== undefined);
+    const outage =
+      names.map((name) => outages.get(name)).find((one) => one !== undefined) ??
+      (isStillCutOff ? applied?.outage : undefined);
     return equal(outage, applied?.outage) ? undefined : { outage };
   });
 }

@@ -143,3 +143,13 @@ test("when the nodes are replaced during an operation that does not end, the Ser
   await world.runFor(600);
   expect([world.place("web"), membersOfPool(world)]).toEqual(["kubernetes", ["node-7"]]);
 });
+
+test("a Service without backends is Ready again only once its pool has been written", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  for (const name of Array.from(world.cluster.nodes.keys())) world.cluster.deleteNode(name);
+  await world.until(() => world.says("web").startsWith("NoBackends"));
+  world.arm.latencyMs = 10_000;
+  world.cluster.applyNode(world.node({ name: "new", pool: "user", ips: ["10.224.203.1"] }));
+  expect(await world.until(() => world.place("web"))).toBeGreaterThanOrEqual(10);
+});
