@@ -187,6 +187,11 @@ export function couldTakeAddress(
   return locks.addressInTransit && addressesInTransit(record).length === 0 && needsNewAddress(record, balancer, spec);
 }
 
+/** Whether writing this spec frees a private address for a move, or has Azure pick one. The two must not overlap. */
+export function freesOrTakesAddress(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec): boolean {
+  return sideOf(balancer) === "internal" && (spec.frontends.length === 0 || needsNewAddress(record, balancer, spec));
+}
+
 /** Whether one of the changed Services may have released a lock that others wait for, or now waits for one itself. */
 export function concernsOthers(before: Records, after: Records, changed: readonly string[]): boolean {
   const locks = addressLocksOf(after);

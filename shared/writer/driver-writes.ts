@@ -1,43 +1,17 @@
 // Sends a write that the driver has decided and stored, and logs what came of it.
 import { CloudError, faultOf } from "../azure/failure.ts";
-import { Conflict, type Receipt, type Run } from "../ports.ts";
-import { momentOf, readState } from "../runner/records.ts";
+import type { Receipt, Run } from "../ports.ts";
+import { momentOf } from "../runner/records.ts";
 import { flatFault } from "../state/codec/failures.ts";
 import { pendingWriteOf } from "../state/writer-state.ts";
 import { listSome } from "../util/text.ts";
 import { afterAccepted, afterWriteFailure } from "./answers.ts";
 import type { Decision } from "./decide.ts";
-import { batchItemsOf, hasGoneBack } from "./items.ts";
-import type { KindWriter } from "./kind.ts";
 import { UNSEEN } from "./read-lag.ts";
-import { itemOf, type Writer } from "./writer.ts";
+import type { Writer } from "./writer.ts";
 
 /** How many requests to Azure one run has open at once. */
 export const CONNECTIONS = 16;
-
-/** From reading the records to storing the decision. A longer time may have seen a change made and undone. */
-export const SLOW_DECISION_MS = 1000;
-
-/**
- * Until a write is stored, a Service that goes back to its applied spec is reported Ready, and the write would then
- * interrupt it. The Conflict leaves the write recorded but unsent, as a crash would, and the next run decides again.
- */
-export async function confirmStillWanted(
-  kind: KindWriter,
-  run: Run,
-  writes: readonly { writer: Writer }[],
-): Promise<void> {
-  const state = await readState(run);
-  if (state === undefined) return;
-  const current = batchItemsOf(kind, state.services, run.config);
-  for (const { writer } of writes) {
-    const now = new Map(current.get(writer.key)?.map((item) => [item.record.name, item]));
-    const undone = pendingWriteOf(writer.state)?.items.find(({ service }) =>
-      hasGoneBack(itemOf(writer, service), now.get(service)),
-    );
-    if (undone !== undefined) throw new Conflict(`${undone.service} has gone back to its applied spec.`);
-  }
-}
 
 /** If Azure refused the write, or did not answer, the receipt tells at most what is left of the provider's limits. */
 export async function send(

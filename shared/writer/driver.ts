@@ -17,8 +17,9 @@ import { showOutages } from "./children.ts";
 import { decide, type Decision } from "./decide.ts";
 import { lookUp, poll, readAlone, resourceReader, type ResourceReader } from "./driver-reads.ts";
 import { removeRequests } from "./driver-rechecks.ts";
-import { confirmStillWanted, CONNECTIONS, logFailures, send, SLOW_DECISION_MS } from "./driver-writes.ts";
+import { CONNECTIONS, logFailures, send } from "./driver-writes.ts";
 import type { KindWriter } from "./kind.ts";
+import { isOutdated, mayBeOutdated } from "./outdated.ts";
 import {
   countRunning,
   hasNewWork,
@@ -79,11 +80,11 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
 
   const writes = decisions.filter((decision) => decision.type === "write");
   await returnUnusedShare(kind, run, running + room, running + writes.length - decided);
-  if (writes.length > 0) {
-    await store();
-    if (clock.now() - startedAt > SLOW_DECISION_MS) await confirmStillWanted(kind, run, writes);
-  }
-  await limit.map(writes, async (decision) => {
+  if (writes.length > 0) await store();
+  const withdrawn = await keysOfOutdated(kind, run, writes, startedAt);
+  for (const writer of schedule.writers) if (withdrawn.has(writer.key)) writers.set(writer.key, writer);
+  const toSend = writes.filter(({ writer }) => !withdrawn.has(writer.key));
+  await limit.map(toSend, async (decision) => {
     const { writer, receipt } = await send(run, decision);
     const remaining = receipt.remaining;
     writers.set(writer.key, writer);
@@ -110,11 +111,25 @@ export async function drive(kind: KindWriter, run: Run, wakeDue: WakeDue): Promi
     const after = await wakeDue(run, { ...stored, services: state.services }, [...changed]);
     if (hasNewWork(kind, name, [...writers.values()], after, config, clock.now())) return clock.now();
   }
+  if (withdrawn.size > 0) return clock.now();
   // A full wave gets room only from a poll, which has its own time.
   const mayStartMore = schedule.waiting.length > room && !isWaveFull(kind, [...writers.values()]);
   const isCrowdedOut = room === 0 && ownRoom > 0;
   const gap = isCrowdedOut ? Math.round(CROWDED_OUT_MS * (0.5 + run.random())) : NEXT_WAVE_MS;
   return nextRunOf([...writers.values()], mayStartMore ? startedAt + gap : undefined, startedAt);
+}
+
+async function keysOfOutdated(
+  kind: KindWriter,
+  run: Run,
+  writes: readonly Decision[],
+  startedAt: number,
+): Promise<Set<string>> {
+  const decisionMs = run.clock.now() - startedAt;
+  const inDoubt = writes.map(({ writer }) => writer).filter((writer) => mayBeOutdated(kind, writer, decisionMs));
+  const state = inDoubt.length > 0 ? await readState(run) : undefined;
+  const outdated = state ? inDoubt.filter((writer) => isOutdated(kind, writer, state.services)) : [];
+  return new Set(outdated.map(({ key }) => key));
 }
 
 /** How many operations the task may have running, given those of the other clusters in its subscription. */

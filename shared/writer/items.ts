@@ -7,7 +7,7 @@ import { mayAttempt } from "../runner/backoff.ts";
 import type { Attempt } from "../state/backoff.ts";
 import type { AppliedState, ServiceRecord } from "../state/records.ts";
 import { task, type Task } from "../state/tasks.ts";
-import { equal, fingerprint, memoize, own } from "../util/data.ts";
+import { fingerprint, memoize, own } from "../util/data.ts";
 import type { BatchItem, KindWriter } from "./kind.ts";
 import { goalFor, type PlanItem } from "./plan.ts";
 
@@ -88,13 +88,6 @@ export function isBackingOff(item: BatchItem, now: number): boolean {
 /** Whether a worker that lost its lease might still create something for this Service. */
 export function mayBeCreatedLate({ applied }: BatchItem, now: number): boolean {
   return (applied?.watchUntil ?? 0) > now;
-}
-
-/** Whether the Service has been edited since `before`, and now desires what was applied then. */
-export function hasGoneBack(before: BatchItem, now: BatchItem | undefined): boolean {
-  const applied = before.applied?.spec;
-  if (now === undefined || applied === undefined || equal(before.desired, applied)) return false;
-  return now.record.claim.changedAt !== before.record.claim.changedAt && equal(now.desired, applied);
 }
 
 const isItemSettled = memoize(({ applied, desired }: BatchItem) => isSettled(applied, desired));

@@ -37,6 +37,8 @@ export interface KindWriter<Spec = unknown, Live extends Resource = Resource> ex
     key: string,
     rollout: { phase: Phase; locks: AddressLocks; config: ClusterConfig },
   ): boolean;
+  /** Whether writing the item is safe only while some write for another Service is not under way. */
+  racesWithOthers?(item: BatchItem<Spec>, key: string): boolean;
 }
 
 /** What the driver's stages ask of a kind, whoever its resources belong to. */

@@ -63,3 +63,59 @@ test("a move does not detach its address while another Service is due to be give
   await world.until(() => world.place("web") === "lb2-internal" && world.place("new"));
   expect(world.address("web")).toBe(address);
 });
+
+/** Holds the first transaction that records a write to this load balancer, as slow storage would. */
+function delayRecording(world: TestWorld, balancer: string, ms: number) {
+  const delay = { began: false };
+  world.intercept = ({ port: target, isWrite, args }, phase) => {
+    const keys = target === "store" && isWrite && Array.isArray(args[1]) ? args[1].map(({ key }) => key) : [];
+    const records = keys.includes(`balancer|${balancer}`) && keys.some((key) => key.startsWith("service|"));
+    if (delay.began || phase !== "before" || !records) return undefined;
+    delay.began = true;
+    return { stall: ms };
+  };
+  return delay;
+}
+
+test("a move that was decided just before a new Service came does not free its address under that one's write", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: on("lb1") }));
+  const address = world.address("web");
+  world.arm.latencyMs = 0;
+  const delay = delayRecording(world, "lb1-internal", 600);
+  const delaysMove = world.intercept!;
+  // The new Service's write is on its way for long enough to arrive after the move's.
+  world.intercept = (call, phase) => {
+    const isAllocation = call.port === "arm" && call.isWrite && (call.args[0] as any).url.includes("/lb2-internal?");
+    return isAllocation && phase === "before" ? { stall: 2000 } : delaysMove(call, phase);
+  };
+  world.put(service("web", { annotations: on("lb2") }));
+  while (!delay.began) await world.runFor(0.01);
+  await world.apply(service("new", { annotations: on("lb2") }));
+  expect([world.place("new"), world.place("web"), world.address("web")]).toEqual([
+    "lb2-internal",
+    "lb2-internal",
+    address,
+  ]);
+});
+
+test("a new frontend that was decided just before a move began is not given the address that the move frees", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: on("lb1") }));
+  const address = world.address("web");
+  world.arm.latencyMs = 0;
+  // A Service that has failed does not hold a move back.
+  world.arm.inject({ when: ({ kind }) => kind === "write", refuse: { status: 400, code: "Nope" }, times: 1 });
+  world.put(service("new", { annotations: on("lb2") }));
+  await world.until(() => world.says("new").startsWith("AzureRejected"));
+  await world.runFor(1);
+  const delay = delayRecording(world, "lb2-internal", 600);
+  while (!delay.began) await world.runFor(0.01);
+  await world.apply(service("web", { annotations: on("lb2") }));
+  await world.runFor(60);
+  expect([world.place("new"), world.place("web"), world.address("web")]).toEqual([
+    "lb2-internal",
+    "lb2-internal",
+    address,
+  ]);
+});

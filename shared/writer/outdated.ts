@@ -1,0 +1,54 @@
+// Other steps cannot see a write until it is stored, and may have decided otherwise meanwhile. Where that can do harm,
+// the driver reads the records again between storing the write and sending it.
+import type { State } from "../state/documents.ts";
+import { pendingWriteOf } from "../state/writer-state.ts";
+import { equal } from "../util/data.ts";
+import { batchItemsOf } from "./items.ts";
+import type { BatchItem, KindWriter } from "./kind.ts";
+import { itemOf, type Writer } from "./writer.ts";
+
+/** From reading the records to storing the decision. A longer time may have seen a change made and undone. */
+const SLOW_DECISION_MS = 1000;
+
+function writtenItemsOf(writer: Writer): BatchItem[] {
+  return pendingWriteOf(writer.state)?.items.map(({ service }) => itemOf(writer, service)) ?? [];
+}
+
+export function mayBeOutdated(kind: KindWriter, writer: Writer, decisionMs: number): boolean {
+  return (
+    decisionMs > SLOW_DECISION_MS || writtenItemsOf(writer).some((item) => kind.racesWithOthers?.(item, writer.key))
+  );
+}
+
+/** Whether the writer's stored write must not be sent, now that the records are `services`. */
+export function isOutdated(kind: KindWriter, writer: Writer, services: State["services"]): boolean {
+  const { key, config } = writer;
+  const itemsGiven = (records: State["services"]): Map<string, BatchItem> =>
+    new Map(
+      batchItemsOf(kind, records, config)
+        .get(key)
+        ?.map((item) => [item.record.name, item]),
+    );
+  const written = writtenItemsOf(writer);
+  const current = itemsGiven(services);
+  if (written.some((item) => hasGoneBack(item, current.get(item.record.name)))) return true;
+
+  const racing = written.filter((item) => kind.racesWithOthers?.(item, key));
+  if (racing.length === 0) return false;
+  // The written Services' own records are put back as they were read, so that only what the others have done counts.
+  const givenOthers = itemsGiven(
+    new Map([...services, ...written.map(({ record }) => [record.name, record] as const)]),
+  );
+  return racing.some((item) => mustNowWait(item, givenOthers.get(item.record.name)));
+}
+
+/** A Service that has been edited back to its applied spec may have been reported Ready, and the write would interrupt it. */
+function hasGoneBack(before: BatchItem, now: BatchItem | undefined): boolean {
+  const applied = before.applied?.spec;
+  if (now === undefined || applied === undefined || equal(before.desired, applied)) return false;
+  return now.record.claim.changedAt !== before.record.claim.changedAt && equal(now.desired, applied);
+}
+
+function mustNowWait(before: BatchItem, now: BatchItem | undefined): boolean {
+  return !equal(now?.desired, before.desired) || (now?.deferred === true && !before.deferred);
+}
