@@ -152,6 +152,36 @@ test("orphans are reported, never removed", async () => {
   expect(world.logs.filter(({ message }) => message === "orphans found")).toHaveLength(1);
 });
 
+describe("a Failed public IP that no Service has on record", () => {
+  async function withFailedOrphan(change: (ip: any) => void = () => {}) {
+    const world = new TestWorld();
+    await world.apply(service("web"));
+    const { name, id } = world.arm.peek("publicIPAddresses")[0]!;
+    world.cluster.services.clear();
+    world.loseTable();
+    world.tamper(`publicIPAddresses/${name}`, (_, ip) => change(ip));
+    const orphan = world.view().publicIPs;
+    world.arm.setFailed(id);
+    await world.runFor(120);
+    const writes = await world.writesOf(async () => {
+      world.put(service("api"));
+      await world.runFor(300);
+    });
+    return { world, orphan, writes: writes.filter((write) => write.endsWith(name)) };
+  }
+
+  test("is written again unchanged once it blocks its load balancer", async () => {
+    const { world, orphan, writes } = await withFailedOrphan();
+    expect([world.place("api"), writes.length]).toEqual(["kubernetes", 1]);
+    expect(world.view().publicIPs).toContainEqual(orphan[0]);
+  });
+
+  test("is left alone if it lacks Berth's tags", async () => {
+    const { world, writes } = await withFailedOrphan((ip) => (ip.tags = {}));
+    expect([world.says("api"), writes]).toEqual([expect.stringMatching(/^AzureBusy/), []]);
+  });
+});
+
 describe("nothing is deleted without positive evidence", () => {
   test.each<[string, (world: TestWorld) => unknown, string | undefined]>([
     [

@@ -4,7 +4,7 @@ import { balancerId, lastName } from "../../azure/ids.ts";
 import { sideOf } from "../../azure/names.ts";
 import type { LoadBalancer } from "../../azure/resources.ts";
 import type { ClusterConfig } from "../../config/config.ts";
-import { couldTakeAddress } from "../../rollout/address-locks.ts";
+import { couldTakeAddress, freesOrTakesAddress } from "../../rollout/address-locks.ts";
 import { mustStopServing } from "../../rollout/exposure.ts";
 import type { Phase, PlacedPhase } from "../../rollout/phase.ts";
 import { mustUnlink } from "../../rollout/private-links.ts";
@@ -18,6 +18,7 @@ import { mentions } from "../../util/text.ts";
 import type { BatchItem, KindWriter } from "../../writer/kind.ts";
 import { mayNeedConversion } from "../backend-pool/conversion.ts";
 import { backendPoolWriter } from "../backend-pool/writer.ts";
+import { planFailedOrphans, suspectedOrphans } from "./failed-orphans.ts";
 import { gathersUntil } from "./gathering.ts";
 import { foreignUsageOf, linkedFrontendsOf, privateLinkCollections, refusalToTouch } from "./live.ts";
 import { machineDemandOf, planAfterDetaching, readByMachines } from "./machines.ts";
@@ -32,7 +33,13 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
   schedule: { type: "each" },
   // Half of its Retry-After.
   lookEveryMs: 5000,
-  child: backendPoolWriter,
+  child: {
+    ...backendPoolWriter,
+    plan: (observation, items) => [
+      ...backendPoolWriter.plan(observation, items),
+      ...planFailedOrphans(observation, items),
+    ],
+  },
   tasksAfterRun: (before, after) => (equal(readByMachines(before), readByMachines(after)) ? [] : [task("machines")]),
   desired(record, phase, config) {
     const specs = Object.entries(desiredBalancers(record, phase)).map(
@@ -46,6 +53,7 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
     (phase.name === "deleting" && mustUnlink(record)) ||
     targetAwaitingRetry(record, phase, config)?.balancer === key ||
     (desired !== undefined && couldTakeAddress(record, key, desired, locks)),
+  racesWithOthers: ({ record, desired }, key) => desired !== undefined && freesOrTakesAddress(record, key, desired),
   gathersUntil,
   idOf: ({ config, key }) => balancerId(config.azure, key),
   describe: ({ key }) => `load balancer ${key}`,
@@ -56,6 +64,7 @@ export const loadBalancerWriter: KindWriter<LoadBalancerSpec, LoadBalancer> = {
       live !== undefined && (items.some(mayLoseFrontend) || mayNeedConversion(config, key, live))
         ? privateLinkCollections(config.azure)
         : [],
+    resources: suspectedOrphans(live, items),
   }),
   plan: planAfterDetaching,
   refersToBusyResource: namesBusyPublicIp,
