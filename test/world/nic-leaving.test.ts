@@ -2,6 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { changeNode, SCALE_IN } from "../support/pools.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
+import { idOf } from "../support/world.ts";
 import { livePool, machineWorld, machineWrites, membersIn, naming, nodeOn, servingByNics } from "./machines-fixture.ts";
 
 const ALL = ["system", "system/1", "system/2", "system/3"];
@@ -73,6 +74,25 @@ describe("on a load balancer that stays for another tool's pool", () => {
     await world.apply(service("api"));
     expect([world.place("api"), naming(world)]).toEqual(["kubernetes", ALL]);
   });
+});
+
+test("the machines leave a pool beside another tool's frontend, though Azure never accepted its last Service", async () => {
+  const world = await servingByNics();
+  world.ownIp("egress");
+  world.tamper("loadBalancers/kubernetes", ({ frontendIPConfigurations }) =>
+    frontendIPConfigurations.push({
+      name: "egress",
+      properties: { publicIPAddress: { id: idOf("publicIPAddresses/egress") } },
+    }),
+  );
+  const hasPort90 = ({ body }: any) =>
+    body?.properties?.loadBalancingRules?.some(({ properties }: any) => properties.frontendPort === 90);
+  world.arm.inject({ when: hasPort90, refuse: { status: 400, code: "PortNotAllowed" } });
+  await world.apply(service("api", { ports: [port(90)] }));
+  await world.delete("web");
+  await world.delete("api");
+  await world.runFor(900);
+  expect([naming(world), livePool(world)]).toEqual([[], undefined]);
 });
 
 test("a load balancer's deletion waits for a machine that is still being written for another", async () => {

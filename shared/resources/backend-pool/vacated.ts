@@ -27,7 +27,7 @@ export function vacatedPools(
     (pool) =>
       sharedPoolKind(config, pool.name) !== undefined &&
       !inUse.has(pool.name.toLowerCase()) &&
-      (items.length > 0 || isBeingVacated(context, pool)) &&
+      (items.length > 0 || context.lastDemand?.hadServices || isBeingVacated(context, pool)) &&
       nicsIn(pool).every((id) => isInMachineGroup(machineKey(config.azure, id))),
   );
 }

@@ -63,8 +63,10 @@ export function machineDemandOf(
     return demandToJoin(context, pool, poolUseOf(rules.get(pool.name.toLowerCase()) ?? []));
   };
   const claims = items.map(({ record }) => record.claim).filter(({ state }) => state === "active");
+  const pools = sharedPoolsOf(config, live);
   return {
-    pools: Object.fromEntries(sharedPoolsOf(config, live).map((pool) => [pool.name.toLowerCase(), demandOf(pool)])),
+    pools: Object.fromEntries(pools.map((pool) => [pool.name.toLowerCase(), demandOf(pool)])),
+    hadServices: (pools.length > 0 && (items.length > 0 || context.lastDemand?.hadServices)) || undefined,
     unconverted: context.isLinked && toConvert.length > 0 ? toConvert : undefined,
     retryRequestedAt: claims.reduce((latest, { retryRequestedAt }) => Math.max(latest, retryRequestedAt), 0),
   };

@@ -37,6 +37,7 @@ const MACHINE_DEMAND = storedObject<MachineDemand>({
     ]),
   ),
   unconverted: TEXTS.optional(),
+  hadServices: FLAG,
   retryRequestedAt: NUMBER,
 });
 
