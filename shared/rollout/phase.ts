@@ -2,7 +2,7 @@
 // Each kind of resource reads from it what to hold now. Writers apply that and report back, which moves the phase on.
 import { sideOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
-import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
+import { appliedSecurityRules, assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
 import { memoize } from "../util/data.ts";
 import {
   type AddressLocks,
@@ -130,11 +130,18 @@ function waitOf(position: Position, isSecured: boolean, locks: AddressLocks): Wa
     return mustWaitToDetach(record, target, locks) ? "otherAllocation" : "detachment";
   }
   if (mustWaitToAttach(record, target, locks)) return "sharers";
-  const denies = target.intent.access?.deny === true;
-  if (!hasAddresses) return denies ? "privateAddress" : "loadBalancer";
+  const mayDeny = target.intent.access?.deny === true || hasUnjudgedTags(record, target);
+  if (!hasAddresses) return mayDeny ? "privateAddress" : "loadBalancer";
   // Load-balancing rules go after the security rules when going first would expose the Service, or cut it off.
-  const mustBeSecuredFirst = denies || isServing(record.balancers[target.balancer]);
+  const mustBeSecuredFirst = mayDeny || isServing(record.balancers[target.balancer]);
   return mustBeSecuredFirst && !isSecured ? "securityRules" : "loadBalancer";
+}
+
+/** Only Azure knows whether a service tag exists. One that does not closes the Service, even to the virtual network. */
+function hasUnjudgedTags(record: ServiceRecord, { intent }: Target): boolean {
+  const { backoff, writing } = appliedSecurityRules(record) ?? {};
+  const wereRejected = backoff?.failure.kind === "rejected" && !writing;
+  return intent.side === "internal" && Boolean(intent.access?.tags.length) && !wereRejected;
 }
 
 function isStillAttached({ record, movingFrom }: Position): boolean {

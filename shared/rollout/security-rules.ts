@@ -107,7 +107,7 @@ function allowRules(destination: Destination, access: Access, side: Side): Secur
   });
   if (access.open && side === "public") return [from([INTERNET])];
   // Azure's default rules admit the virtual network, unless a Service that shares the address denies all.
-  if (access.open) return destination.pool === undefined ? [{ ...from(["VirtualNetwork"]), ifDenied: true }] : [];
+  if (access.open) return [{ ...from(["VirtualNetwork"]), ifDenied: true }];
   const ranges = access.ranges.filter((range) => familyOf(range) === destination.family);
   return [...access.tags.map((tag) => from([tag])), ...(ranges.length > 0 ? [from(ranges)] : [])];
 }
@@ -171,16 +171,20 @@ function rulesStillNeeded(
   });
 }
 
-/** What Azure's default rules admit to each private address that is served here, and that no applied rule names. */
+/** What Azure's default rules admit to each private address or pool that is served here, and that no applied rule names. */
 function defaultRulesOf(record: ServiceRecord, balancer: string): SecurityRuleSpec[] {
   const loadBalancer = record.balancers[balancer]?.spec;
   if (sideOf(balancer) !== "internal" || loadBalancer === undefined) return [];
   const access = { open: true, ranges: [], tags: [], deny: false };
   const open: Intent = { side: "internal", loadBalancer, publicIps: [], access, additional: [], haPorts: undefined };
-  const named = new Set(appliedSecurityRules(record)?.spec?.flatMap(({ addresses }) => addresses));
+  const applied = appliedSecurityRules(record)?.spec ?? [];
+  const isNamed = ({ addresses, pool }: SecurityRuleSpec): boolean =>
+    applied.some((one) =>
+      pool ? equal(one.pool, pool) : one.addresses.some((address) => addresses.includes(address)),
+    );
   return loadBalancer.frontends
     .flatMap((frontend) => frontendRules(record, { balancer, intent: open }, frontend))
-    .filter(({ addresses }) => !addresses.some((address) => named.has(address)));
+    .filter((rule) => !isNamed(rule));
 }
 
 /** The rules that admit only those whom both `rule` and `limit` admit. */

@@ -260,3 +260,39 @@ test("a port that another rule holds on the address is not opened for the Servic
   await world.until(() => world.place("web"));
   expect(openPorts()).toEqual(["22", "80"]);
 });
+
+test("an internal Service that names an unknown service tag is at no time open to the virtual network", async () => {
+  const world = new TestWorld();
+  const packet = { address: "10.224.0.4", protocol: "Tcp" as const, port: 80 };
+  world.watch = () => {
+    const route = routeOf(world.arm, packet);
+    expect(route && admits(world.arm, packet, route, sampleSources(packet.address).neighbour)).toBeFalsy();
+  };
+  const sources = { "azure-allowed-service-tags": "NoSuchTag", "azure-allowed-ip-ranges": OFFICE };
+  await world.apply(service("web", { annotations: { ...INTERNAL, ...sources } }));
+  expect([world.address("web"), admitted(world)]).toEqual([packet.address, ["office"]]);
+});
+
+describe("an open internal Service without floating IP", () => {
+  const annotations = { ...INTERNAL, ...NO_FLOATING_IP };
+
+  test("is closed when an edit that is refused restricts it", async () => {
+    const world = new TestWorld();
+    await world.apply(service("web", { annotations }));
+    const refused = { ...annotations, ...INVALID, ...DENY };
+    world.loseTable();
+    await world.apply(service("web", { ...from(OFFICE), annotations: refused }));
+    await world.runFor(120);
+    expect(admitted(world)).toEqual(["office"]);
+  });
+
+  test("is not left to a rule on its node ports that a lost table has orphaned", async () => {
+    const world = new TestWorld();
+    await world.apply(service("gone", { annotations: { ...annotations, ...DENY }, ...from(OFFICE) }));
+    world.cluster.services.clear();
+    world.loseTable();
+    await world.runFor(120);
+    await world.apply(service("web", { annotations }));
+    expect([admitted(world), world.view().securityRules ?? []]).toEqual([["neighbour"], []]);
+  });
+});

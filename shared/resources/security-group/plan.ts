@@ -31,10 +31,8 @@ export function planSecurityGroup(observation: GroupObservation, items: readonly
     const { record, applied, goal } = item;
     if (goal.type === "leave") continue;
     const rules = rulesOfItem(item);
-    const destination = [
-      ...own.flatMap(({ destinations }) => destinations),
-      ...rules.flatMap(({ addresses }) => addresses),
-    ];
+    // Even where the Service needs no rule, one that is left over would decide who reaches it.
+    const destination = rules.flatMap((rule) => [...rule.addresses, ...nodesOf(observation, rule)]);
     // Owning the exception shows that it came or went with another Service's deny rule, and did not drift.
     const needsException = rules.some(
       ({ ifDenied, addresses }) => ifDenied && addresses.some((one) => denied.has(one)),
@@ -71,21 +69,23 @@ export function planSecurityGroup(observation: GroupObservation, items: readonly
   };
 }
 
-function shareOf(
-  { config, state: { backends } }: GroupObservation,
-  rule: SecurityRuleSpec,
-  denied: ReadonlySet<string>,
-): RuleShare[] {
-  const { pool, family } = rule;
-  const members = pool && membersOf(backends, config, pool.balancer, pool.name);
+function shareOf(observation: GroupObservation, rule: SecurityRuleSpec, denied: ReadonlySet<string>): RuleShare[] {
+  const destinations = rule.ifDenied
+    ? rule.addresses.filter((address) => denied.has(address))
+    : [...rule.addresses, ...nodesOf(observation, rule)];
+  const name = securityRuleName(observation.config, rule);
+  return destinations.length === 0 ? [] : [{ name, shape: rule, destinations }];
+}
+
+function nodesOf({ config, state: { backends } }: GroupObservation, { pool, family }: SecurityRuleSpec): string[] {
+  if (pool === undefined) return [];
+  const members = membersOf(backends, config, pool.balancer, pool.name);
   // A shared pool with no share of the nodes keeps its old members, which may be any of them.
-  const keepsOldMembers = pool && members?.size === 0 && sharedPoolKind(config, pool.name) !== undefined;
+  const keepsOldMembers = members?.size === 0 && sharedPoolKind(config, pool.name) !== undefined;
   const nodes = keepsOldMembers
     ? membersOf(backends, config, pool.balancer, allNodesPoolName(config, family))
     : members;
-  const addresses = rule.ifDenied ? rule.addresses.filter((address) => denied.has(address)) : rule.addresses;
-  const destinations = [...addresses, ...(nodes?.keys() ?? [])];
-  return destinations.length === 0 ? [] : [{ name: securityRuleName(config, rule), shape: rule, destinations }];
+  return [...(nodes?.keys() ?? [])];
 }
 
 function missingGroup({ azure }: ClusterConfig): Failure {
