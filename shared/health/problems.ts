@@ -33,7 +33,7 @@ const HOLDS_UP_SERVICES: readonly ProblemKind[] = [
 export function problemsOf(facts: HealthFacts): Problem[] {
   const sinceOf = (draft: ProblemDraft): number => firstSeenAt(draft, facts);
   const due = draftsOf(facts).filter(
-    (draft) => draft.graceMs === undefined || facts.now - sinceOf(draft) >= draft.graceMs,
+    (draft) => draft.graceMs === undefined || facts.now - graceStartOf(draft, facts) >= draft.graceMs,
   );
   const blocker = due.find(({ kind, severity }) => severity === "critical" && HOLDS_UP_SERVICES.includes(kind));
   const attributed = due.map((draft) =>
@@ -50,10 +50,27 @@ export function problemsOf(facts: HealthFacts): Problem[] {
   });
 }
 
-/** What the sweep stores, so that a problem keeps its time for as long as it lasts. */
+/** What the sweep stores, so that a problem keeps its time for as long as it lasts, and so does a failing Service. */
 export function firstSeenTimes(facts: HealthFacts): Record<string, number> {
-  const drafts = merge(draftsOf(facts)).slice(0, MAX_REMEMBERED);
-  return Object.fromEntries(drafts.map((draft) => [problemKey(draft), firstSeenAt(draft, facts)]));
+  const problems = merge(draftsOf(facts)).map((draft) => [problemKey(draft), firstSeenAt(draft, facts)] as const);
+  const failing = serviceProblems(facts)
+    .flatMap(({ services = [] }) => services)
+    .map((service) => [failingKey(service), failingSince(service, facts)] as const);
+  return Object.fromEntries([...problems, ...failing].slice(0, MAX_REMEMBERED));
+}
+
+/** An error of Azure's that is new is no routine one for a Service that has been failing of something else. */
+function graceStartOf(draft: ProblemDraft, facts: HealthFacts): number {
+  const services = draft.kind === "AzureAccess" ? (draft.services ?? []) : [];
+  return Math.min(firstSeenAt(draft, facts), ...services.map((service) => failingSince(service, facts)));
+}
+
+function failingKey(service: string): string {
+  return fingerprint(["failing", service]);
+}
+
+function failingSince(service: string, { state, now }: HealthFacts): number {
+  return state.heartbeat?.firstSeen?.[failingKey(service)] ?? now;
 }
 
 export function finishProblem(draft: ProblemDraft, since: number): Problem {

@@ -125,6 +125,18 @@ test("Azure refuses every call on an idle cluster, and then for twenty new Servi
   await expectToClear(world);
 });
 
+test("a failing Service stays listed when a refused read gives way to a first server error", async () => {
+  const world = await serving();
+  const on = (wanted: string) => (request: any) => request.kind === wanted && request.type === "loadBalancers";
+  const denial = world.arm.inject({ when: on("read"), refuse: DENIED });
+  await world.apply(service("web", { ports: [port(90)] }));
+  await world.runFor(60);
+  denial.remove();
+  world.arm.inject({ when: on("write"), refuse: { status: 503 } });
+  await world.until(() => world.says("web").includes("keeps trying"));
+  expect((await viewOf(world)).problems).toMatchObject([{ kind: "AzureAccess", services: ["default/web"] }]);
+});
+
 test("Azure refuses the first adoption", async () => {
   const world = new TestWorld();
   const fault = world.arm.inject({ when: () => true, refuse: DENIED });
