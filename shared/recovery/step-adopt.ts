@@ -51,9 +51,9 @@ export const adoptStep: Step = async (run) => {
   const toAdopt = candidates.filter((service) => waitUntil(service) <= listedAt);
   const waiting = candidates.filter((service) => waitUntil(service) > listedAt);
   const againAt = earliest(waiting.map(waitUntil));
-  if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return againAt;
-  // A Service created after the list was made is woken by the sweep, or by its own event.
+  // A Service that is created after this list, but before the cluster is registered, wakes this step again.
   run.wake(...unknown.filter((one) => !waiting.includes(one)).map((service) => task("service", nameOf(service))));
+  if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return againAt;
 
   let adoption: AdoptionResult;
   try {

@@ -2,6 +2,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { VirtualClock } from "../../sandbox/memory/clock.ts";
 import { MemoryStore } from "../../shared/adapters/memory-store.ts";
+import { STEPS } from "../../shared/controller/steps.ts";
 import { handleMessage, HostState } from "../../shared/runner/runner.ts";
 import { parseMessage, task } from "../../shared/state/tasks.ts";
 import { freezeBefore } from "../support/frozen.ts";
@@ -253,4 +254,14 @@ test("a change that is undone while its writer reads Azure is not sent, since th
     expect(world.view()).toEqual(before);
   }
   expect(world.says("web")).toMatch(/^Ready/);
+});
+
+test("a Service that is created during a slow first adoption waits for no sweep", async () => {
+  const world = new TestWorld({}, { steps: { ...STEPS, sweep: async () => undefined } });
+  slowDown(world, ({ port, isWrite }) => port === "arm" && !isWrite, 25);
+  world.put(service("web"));
+  await world.runFor(5);
+  world.put(service("api"));
+  await world.runFor(900);
+  expect([world.place("web"), world.place("api")]).toEqual(["kubernetes", "kubernetes"]);
 });
