@@ -83,7 +83,7 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
     const weight = call.port === "arm" ? 10 : 1;
     if (call.isWrite && fires(`crash ${phase} a write`, 0.006 * weight, detail)) return "crash";
     if (phase === "before" && fires("stall past the lease", call.isWrite ? 0.008 * weight : 0.003, detail))
-      return { freeze: rng.between(1, 4) * (TIMING.leaseSeconds + 1) * 1000 };
+      return freezeFor(rng.between(1, 4) * (TIMING.leaseSeconds + 1) * 1000);
     const mayBeSlow = call.port === "arm" || call.port === "cluster";
     if (mayBeSlow && fires("slow call", 0.005, detail)) return slowBy(rng.between(1, 4 * TIMING.leaseSeconds) * 1000);
     if (mayBeSlow && fires("call outlasts functionTimeout", 0.0004, detail)) return slowBy(FUNCTION_TIMEOUT_MS + 1000);
@@ -102,6 +102,13 @@ export function startFaults(scenario: Scenario): () => Promise<void> {
     if ((outages.get(call.cluster) ?? 0) > world.clock.now())
       return { error: new ClusterError(0, "connect ETIMEDOUT") };
     return refusal(call) ?? staleList(call);
+  }
+
+  function freezeFor(ms: number): Effect {
+    const losses = (): number => scenario.counts.get("fault: table lost") ?? 0;
+    const before = losses();
+    world.clock.after(ms, () => (scenario.tableLostDuringFreeze ||= losses() > before));
+    return { freeze: ms };
   }
 
   function slowBy(ms: number): Effect {

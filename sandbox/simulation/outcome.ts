@@ -13,7 +13,7 @@ import { listsDrawnLimit } from "./problems.ts";
 import { balancerOf, followsAnAddress } from "./promises.ts";
 import { type SimulatedService, type Scenario } from "./scenario.ts";
 import { isCurrent, isHeldBack } from "./sets.ts";
-import { admits, allMembers, type Route, routeOf, sampleSources } from "./traffic.ts";
+import { admits, allMembers, routeOf, sampleSources } from "./traffic.ts";
 import {
   isRestricted,
   type Mistake,
@@ -102,7 +102,6 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     ...(atLimit && (isCutOff(scenario, service) || namesPoolWithoutNodes(scenario, service, message))
       ? ["NoBackends"]
       : []),
-    ...(hasFailedOrphan(scenario, service) ? ["AzureBusy"] : []),
     ...(holdsPinned ? ["PortConflict"] : []),
     ...(namesRemoved ? ["Unplaceable"] : []),
     ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : REASONS_BY_MISTAKE[mistake]),
@@ -113,15 +112,6 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     // A shared or orphaned public IP keeps its DNS label, so Azure refuses that label on a new one.
     ...(desired.label && scenario.tableLost ? ["AzureRejected"] : []),
   ];
-}
-
-/** Berth writes no orphan. A Failed public IP that is one, and is still on a frontend, blocks that load balancer. */
-function hasFailedOrphan({ world }: Scenario, { clusterName }: SimulatedService): boolean {
-  const orphans = world.state(clusterName).driftReport?.orphans ?? [];
-  return world.arm
-    .peek("publicIPAddresses")
-    .filter(({ properties }) => properties.provisioningState === "Failed" && properties.ipConfiguration !== undefined)
-    .some(({ name }) => orphans.some((one) => one.startsWith("public IP ") && one.endsWith(`/${name}`)));
 }
 
 export function findUnconverged(scenario: Scenario): string | undefined {
@@ -189,7 +179,7 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
     const hasStaleMember = allMembers(arm, route.pool).some((member) => !nodes.includes(member));
     if (route.members.length === 0 || (hasStaleMember && !listsDrawnLimit(scenario, service.clusterName)))
       return `sends ${where} to [${route.members.join()}] of [${allMembers(arm, route.pool).join()}]`;
-    if (hasOrphanedRule(scenario, service, packet.address, route)) continue;
+    if (hasOrphanedRule(scenario, service, packet.address)) continue;
     for (const [who, source] of Object.entries(sampleSources(packet.address))) {
       const expected = shouldAdmit(desired, source);
       if (
@@ -218,7 +208,7 @@ function findTooOpen(scenario: Scenario, service: SimulatedService): string | un
   const ports = [...new Set(history.flatMap((one) => one.ports))];
   for (const packet of packetsTo(ingressOf(live), { ports })) {
     const route = routeOf(world.arm, packet);
-    if (!route?.rule.name.startsWith(prefix) || hasOrphanedRule(scenario, service, packet.address, route)) continue;
+    if (!route?.rule.name.startsWith(prefix) || hasOrphanedRule(scenario, service, packet.address)) continue;
     const { neighbour, ...outsiders } = sampleSources(packet.address);
     // Only a deny rule keeps the virtual network out, and a full security group has no room for one.
     const sources = expectsDeny ? { ...outsiders, neighbour } : outsiders;
@@ -241,24 +231,11 @@ function findTakenDown({ world }: Scenario, service: SimulatedService): string |
   return serves ? undefined : `has not served since a configuration edit, and says ${readyConditionOf(live)?.message}`;
 }
 
-/**
- * After a lost table, a security rule that is reported as an orphan still applies: another cluster's for this address,
- * or, without floating IP, any cluster's for the nodes.
- */
-function hasOrphanedRule(
-  { world, tableLost }: Scenario,
-  { clusterName }: SimulatedService,
-  address: string,
-  { rule, members }: Route,
-): boolean {
-  const reports = (cluster: string, destination: string): boolean =>
-    world.state(cluster).driftReport?.orphans?.some((one) => one.startsWith(`destination ${destination} `)) ?? false;
-  const nodes = rule.properties.enableFloatingIP ? [] : members;
-  return (
-    tableLost &&
-    [...world.clusters.keys()].some(
-      (name) => (name !== clusterName && reports(name, address)) || nodes.some((node) => reports(name, node)),
-    )
+/** After a lost table, another cluster still has a security rule for this address, and reports it as an orphan. */
+function hasOrphanedRule({ world, tableLost }: Scenario, { clusterName }: SimulatedService, address: string): boolean {
+  const others = [...world.clusters.keys()].filter((name) => tableLost && name !== clusterName);
+  return others.some((name) =>
+    world.state(name).driftReport?.orphans?.some((one) => one.startsWith(`destination ${address} `)),
   );
 }
 

@@ -4,6 +4,7 @@ import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { parentId } from "../arm/ids.ts";
 import { children, dig, items, same, type StoredResource, without } from "../arm/json.ts";
 import type { LoggedRequest } from "../arm/simulator.ts";
+import { hasDenyRule } from "./desired-service.ts";
 import { aliasOf, consumersOf, frontendOfLink, isOwnerOf, linkOf } from "./private-links.ts";
 import { must } from "./promises.ts";
 import type { Scenario, SimulatedService } from "./scenario.ts";
@@ -73,7 +74,13 @@ export function findWrongLink(scenario: Scenario, service: SimulatedService): st
     .find((one) => message.includes(`would delete Private Link service ${one.name} `));
   // A successor that is refused from the start has no earlier spec to serve.
   const wasServing = spared && served?.uid === live.metadata.uid && served.alias === aliasOf(spared);
-  if (wasServing && prefixesOn(scenario, spared).size === 0)
+  // Promise 7 wins over promise 4: with no room for its deny rule, a Service can be closed only by removing its rules.
+  const mustClose = hasDenyRule(desired) && scenario.conditions.securityRules !== undefined;
+  if (
+    wasServing &&
+    !(mustClose && message.includes("Closed to all sources")) &&
+    prefixesOn(scenario, spared).size === 0
+  )
     return "has its edit refused for its consumers' sake, but no longer serves them";
   if (desired.link === undefined) return undefined;
   if (link === undefined) return reason === "Ready" ? "is Ready without its Private Link service" : undefined;

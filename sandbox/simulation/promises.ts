@@ -9,7 +9,7 @@ import { aliasOf, linkOf } from "./private-links.ts";
 import type { ConfigurationEntry, SimulatedService, Scenario } from "./scenario.ts";
 import { isCurrent } from "./sets.ts";
 import { admits, routeOf, sampleSources } from "./traffic.ts";
-import { type DesiredService, startsWithDenyRule, isRestricted, packetsTo, shouldAdmit } from "./desired-service.ts";
+import { type DesiredService, hasDenyRule, isRestricted, packetsTo, shouldAdmit } from "./desired-service.ts";
 
 export class BrokenPromise extends Error {}
 
@@ -115,7 +115,8 @@ function noteIfServed(scenario: Scenario, service: SimulatedService): void {
   )
     return;
   if (served?.options === desired && !service.mayGoDown && !service.mayMove && !service.mayChangeAddress) return;
-  if (awaitsMove(scenario.configurations[service.clusterName]!, desired, configurationOf(balancer))) return;
+  const listed = scenario.configurations[service.clusterName]!;
+  if (scenario.conditions.configurationEdits && awaitsMove(listed, desired, configurationOf(balancer))) return;
   const config = world.config.clusters.find(({ name }) => name === service.clusterName)!;
   const record = world.state(service.clusterName).services.get(service.name);
   if (
@@ -211,7 +212,7 @@ function checkClosed(scenario: Scenario, { name, clusterName, history, cluster }
         port: Number(properties.frontendPort),
       };
       const route =
-        packet.address === "" || scenario.sharers.size > 0 || !history.every(startsWithDenyRule)
+        packet.address === "" || scenario.sharers.size > 0 || !history.every(hasDenyRule)
           ? undefined
           : routeOf(arm, packet);
       must(
@@ -223,16 +224,18 @@ function checkClosed(scenario: Scenario, { name, clusterName, history, cluster }
   }
 }
 
-export function checkNoFalseDrift({ world, drifted, adminStateDrifted, tableLost, counts }: Scenario): void {
-  // A rebuilt table knows nothing of a write that a frozen worker has yet to send.
-  if (tableLost && counts.has("fault: stall past the lease")) return;
+export function checkNoFalseDrift({ world, drifted, adminStateDrifted, tableLostDuringFreeze }: Scenario): void {
   const repair = [...world.clusters.values()]
     .flatMap(({ events }) => events)
     .find(
       ({ reason, message }) =>
         reason === "RepairedLoadBalancer" && !(adminStateDrifted && message.includes("members of pool")),
     );
-  must(drifted || !repair, "of true reports", `there was no drift, but ${repair?.object} was told: ${repair?.message}`);
+  must(
+    drifted || tableLostDuringFreeze || !repair,
+    "of true reports",
+    `there was no drift, but ${repair?.object} was told: ${repair?.message}`,
+  );
 }
 
 function checkForeign({ world: { arm }, foreign }: Scenario): void {

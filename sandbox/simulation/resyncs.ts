@@ -1,5 +1,4 @@
 // After each resync, whatever has been wrong since the one before must show: on the Service, and as a problem.
-import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { slownessSeconds } from "./conditions.ts";
 import { isCutOff } from "./pools.ts";
 import { isFailing, listsRefusal, problemsIn, reasonOf } from "./problems.ts";
@@ -48,7 +47,6 @@ export function watchResyncs(scenario: Scenario): () => void {
   const failing = new Lasting((service) => isFailing(service) && !(conditions.slow && isListed(scenario, service)));
   let nextAt = scenario.start + intervalMs + RESYNC_TAKES_MS;
   const specs = new Map<SimulatedService, string>();
-  const listedCauses = new Map<SimulatedService, string | undefined>();
   let changes = -1;
   let nodesChangedAt = 0;
   for (const cluster of world.clusters.values())
@@ -66,10 +64,6 @@ export function watchResyncs(scenario: Scenario): () => void {
       const spec = userInputOf(service);
       if (specs.get(service) !== spec) failing.restart(service);
       specs.set(service, spec);
-      // A listed failure that gives way to another starts afresh, since a brief error of Azure's is not listed at once.
-      const [listed, cause] = [listedCauses.get(service), causeOf(service)];
-      if (listed !== undefined && listed !== cause) failing.restart(service);
-      listedCauses.set(service, isFailing(service) && isListed(scenario, service) ? cause : undefined);
     }
     for (const lasting of [cutOff, failing]) lasting.addBegun(services, nextAt);
     nextAt += intervalMs;
@@ -82,11 +76,6 @@ export function watchResyncs(scenario: Scenario): () => void {
 
 function userInputOf({ desired, cluster, name }: SimulatedService): string {
   return JSON.stringify([desired, cluster.services.get(name)?.metadata.deletionTimestamp]);
-}
-
-function causeOf({ cluster, name }: SimulatedService): string | undefined {
-  const live = cluster.services.get(name);
-  return live && readyConditionOf(live)?.message;
 }
 
 function checkNotReady(scenario: Scenario, service: SimulatedService): void {

@@ -112,6 +112,8 @@ export class Scenario {
   adminStateDrifted = false;
   drifted = false;
   tableLost = false;
+  /** A write that the frozen host has yet to send is then on no record, and to the rebuilt ones it is drift. */
+  tableLostDuringFreeze = false;
 
   constructor(seed: number, steps: WorldOptions["steps"] = STEPS) {
     const rng = (this.rng = new SeededRandom(seed));

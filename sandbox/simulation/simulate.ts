@@ -144,10 +144,8 @@ async function deleteAll(scenario: Scenario): Promise<void> {
 function stopSweeps(scenario: Scenario): () => Promise<void> {
   const { world } = scenario;
   const normal = world.route;
-  // A cluster's first sweep is not periodic: adoption wakes it, for the Services that were created meanwhile.
-  const isPeriodic = ({ cluster, tasks }: Partial<Message>): boolean =>
-    tasks?.[0]?.step === "sweep" && world.state(cluster).heartbeat !== undefined;
-  world.route = (channel, body) => (isPeriodic(body as Partial<Message>) ? [] : normal(channel, body));
+  world.route = (channel, body) =>
+    (body as Partial<Message>).tasks?.[0]?.step === "sweep" ? [] : normal(channel, body);
   scenario.hinderedUntil = Infinity;
   scenario.note("no faults, and no sweeps");
   scenario.count("calm: no faults, and no sweeps");
@@ -203,7 +201,7 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
   const retrying = (): boolean =>
     [...world.clusters.keys()].some((name) => listsDrawnLimit(scenario, name)) ||
     scenario.services.some(({ cluster, name }) =>
-      /AzureRejected|AzureBusy|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation|NoBackends/.test(
+      /AzureRejected|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation|NoBackends/.test(
         cluster.services.has(name) ? (readyConditionOf(cluster.services.get(name)!)?.reason ?? "") : "",
       ),
     );
