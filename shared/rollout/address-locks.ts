@@ -187,7 +187,7 @@ export function couldTakeAddress(
   return locks.addressInTransit && addressesInTransit(record).length === 0 && needsNewAddress(record, balancer, spec);
 }
 
-/** Whether writing this spec frees a private address for a move, or has Azure pick one. The two must not overlap. */
+/** Whether writing this spec may free a private address, or have Azure pick one. The two must not overlap. */
 export function freesOrTakesAddress(record: ServiceRecord, balancer: string, spec: LoadBalancerSpec): boolean {
   return sideOf(balancer) === "internal" && (spec.frontends.length === 0 || needsNewAddress(record, balancer, spec));
 }

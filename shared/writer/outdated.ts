@@ -1,8 +1,9 @@
 // Other steps cannot see a write until it is stored, and may have decided otherwise meanwhile. Where that can do harm,
 // the driver reads the records again between storing the write and sending it.
 import type { State } from "../state/documents.ts";
+import type { AppliedState, ServiceRecord } from "../state/records.ts";
 import { pendingWriteOf } from "../state/writer-state.ts";
-import { equal } from "../util/data.ts";
+import { equal, own } from "../util/data.ts";
 import { batchItemsOf } from "./items.ts";
 import type { BatchItem, KindWriter } from "./kind.ts";
 import { itemOf, type Writer } from "./writer.ts";
@@ -35,11 +36,18 @@ export function isOutdated(kind: KindWriter, writer: Writer, services: State["se
 
   const racing = written.filter((item) => kind.racesWithOthers?.(item, key));
   if (racing.length === 0) return false;
-  // The written Services' own records are put back as they were read, so that only what the others have done counts.
-  const givenOthers = itemsGiven(
-    new Map([...services, ...written.map(({ record }) => [record.name, record] as const)]),
-  );
+  const givenOthers = itemsGiven(withoutDecision(kind, writer, services));
   return racing.some((item) => mustNowWait(item, givenOthers.get(item.record.name)));
+}
+
+/** The records less all that this decision stored. Withdrawing it undoes that, so only what others did may count. */
+function withoutDecision({ collection }: KindWriter, writer: Writer, services: State["services"]): State["services"] {
+  const records = new Map(services);
+  const appliedOf = (record: ServiceRecord | undefined): AppliedState | undefined =>
+    own<AppliedState>(record?.[collection], writer.key);
+  for (const { record } of writer.items)
+    if (!equal(appliedOf(services.get(record.name)), appliedOf(record))) records.set(record.name, record);
+  return records;
 }
 
 /** A Service that has been edited back to its applied spec may have been reported Ready, and the write would interrupt it. */

@@ -119,3 +119,22 @@ test("a new frontend that was decided just before a move began is not given the 
     address,
   ]);
 });
+
+test("a move is not withdrawn for a new Service that the same decision has only just released", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(
+    ...["a", "stays-1"].map((name) => service(name, { annotations: on("lb1") })),
+    ...["b", "stays-2"].map((name) => service(name, { annotations: on("lb2") })),
+  );
+  const addresses = ["a", "b"].map((name) => world.address(name));
+  world.arm.latencyMs = 10_000;
+  const [writes, requests] = [world.writes().length, world.arm.requests.length];
+  world.put(service("a", { annotations: on("lb2") }));
+  await world.until(() => world.writes().some(({ name }, i) => i >= writes && name === "lb2-internal"));
+  world.put(service("b", { annotations: on("lb1") }));
+  world.put(service("c", { annotations: on("lb2") }));
+  await world.runFor(120);
+  expect(["a", "b", "c"].map((name) => world.place(name))).toEqual(["lb2-internal", "lb1-internal", "lb2-internal"]);
+  expect(["a", "b"].map((name) => world.address(name))).toEqual(addresses);
+  expect(world.arm.requests.length - requests).toBeLessThan(100);
+});
