@@ -59,7 +59,7 @@ export function firstSeenTimes(facts: HealthFacts): Record<string, number> {
   return Object.fromEntries([...problems, ...failing].slice(0, MAX_REMEMBERED));
 }
 
-/** An error of Azure's that is new is no routine one for a Service that has been failing of something else. */
+/** A Service that is listed as failing stays listed when the cause changes to one that would get a grace period. */
 function graceStartOf(draft: ProblemDraft, facts: HealthFacts): number {
   const services = draft.kind === "AzureAccess" ? (draft.services ?? []) : [];
   return Math.min(firstSeenAt(draft, facts), ...services.map((service) => failingSince(service, facts)));

@@ -51,7 +51,7 @@ export const adoptStep: Step = async (run) => {
   const toAdopt = candidates.filter((service) => waitUntil(service) <= listedAt);
   const waiting = candidates.filter((service) => waitUntil(service) > listedAt);
   const againAt = earliest(waiting.map(waitUntil));
-  // A Service that is created after this list, but before the cluster is registered, wakes this step again.
+  // A Service that came while the cluster was not registered has only woken this step, which must wake it in return.
   run.wake(...unknown.filter((one) => !waiting.includes(one)).map((service) => task("service", nameOf(service))));
   if (identity !== undefined && toAdopt.length === 0 && backoff === undefined) return againAt;
 

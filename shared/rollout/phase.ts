@@ -51,7 +51,7 @@ export const WAITS = {
   otherAllocation: "Azure to give another Service its private address, so that it cannot pick this one",
   detachment: "its address to leave the old load balancer",
   sharers: "the Services that share its address to leave the old load balancer",
-  privateAddress: "its frontend's private address, which its deny rule must name",
+  privateAddress: "its frontend's private address, which its security rules must name",
   securityRules: "its security rules",
   loadBalancer: "its rules on the load balancer",
   status: "its new address to be in its status",
@@ -130,18 +130,23 @@ function waitOf(position: Position, isSecured: boolean, locks: AddressLocks): Wa
     return mustWaitToDetach(record, target, locks) ? "otherAllocation" : "detachment";
   }
   if (mustWaitToAttach(record, target, locks)) return "sharers";
-  const mayDeny = target.intent.access?.deny === true || hasUnjudgedTags(record, target);
+  const mayDeny = mayNeedDenyRule(record, target);
   if (!hasAddresses) return mayDeny ? "privateAddress" : "loadBalancer";
   // Load-balancing rules go after the security rules when going first would expose the Service, or cut it off.
   const mustBeSecuredFirst = mayDeny || isServing(record.balancers[target.balancer]);
   return mustBeSecuredFirst && !isSecured ? "securityRules" : "loadBalancer";
 }
 
-/** Only Azure knows whether a service tag exists. One that does not closes the Service, even to the virtual network. */
-function hasUnjudgedTags(record: ServiceRecord, { intent }: Target): boolean {
-  const { backoff, writing } = appliedSecurityRules(record) ?? {};
-  const wereRejected = backoff?.failure.kind === "rejected" && !writing;
-  return intent.side === "internal" && Boolean(intent.access?.tags.length) && !wereRejected;
+/**
+ * A service tag that does not exist brings a deny rule too, which matters where the virtual network is admitted by
+ * default. Only Azure's answer tells, and after a rejection the Service serves with whatever rules Azure did accept.
+ */
+function mayNeedDenyRule(record: ServiceRecord, { intent: { access, side } }: Target): boolean {
+  if (access?.deny) return true;
+  if (side !== "internal" || !access?.tags.length) return false;
+  const { backoff, spec = [], abandoned } = appliedSecurityRules(record) ?? {};
+  const lacksDenyRule = abandoned !== undefined && !spec.some((rule) => rule.access === "Deny");
+  return backoff?.failure.kind !== "rejected" || lacksDenyRule;
 }
 
 function isStillAttached({ record, movingFrom }: Position): boolean {

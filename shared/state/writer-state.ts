@@ -39,7 +39,7 @@ export interface MachineDemand {
   pools: Record<string, PoolDemand>;
   /** The pools that are to be converted, and stay NIC-based because of a Private Link service. */
   unconverted?: string[] | undefined;
-  /** Set if a Service has been on the load balancer while it had these pools, which shows that they are Berth's. */
+  /** Set once a Service is on the load balancer, and until it has no shared pool. It shows that those are Berth's. */
   hadServices?: boolean | undefined;
   /** The latest retry request of the load balancer's Services. */
   retryRequestedAt: number;

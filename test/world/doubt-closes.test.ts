@@ -273,6 +273,26 @@ test("an internal Service that names an unknown service tag is at no time open t
   expect([world.address("web"), admitted(world)]).toEqual([packet.address, ["office"]]);
 });
 
+test("the retries of an unknown service tag do not take an internal Service's rules away again", async () => {
+  const world = new TestWorld();
+  world.arm.latencyMs = 20_000;
+  world.arm.inject({
+    when: ({ type, body }) => type === "networkSecurityGroups" && JSON.stringify(body ?? {}).includes("Storage"),
+    fail: { code: "SecurityRuleInvalidAddressPrefix", message: "The source address prefix Storage is invalid." },
+  });
+  world.put(service("web", { annotations: { ...INTERNAL, "azure-allowed-service-tags": "Storage" } }));
+  await world.runFor(1800);
+  expect(world.writes("loadBalancers").length).toBeLessThanOrEqual(2);
+});
+
+test("a new internal Service with an unknown service tag gets no rules while there is no room to deny", async () => {
+  const world = await fullGroup();
+  await world.apply(service("new", { annotations: { ...INTERNAL, "azure-allowed-service-tags": "NoSuchTag" } }));
+  await world.runFor(300);
+  expect(world.says("new")).toMatch(/^AzureRejected/);
+  expect(world.balancer("kubernetes-internal").rules ?? []).toEqual([]);
+});
+
 describe("an open internal Service without floating IP", () => {
   const annotations = { ...INTERNAL, ...NO_FLOATING_IP };
 
