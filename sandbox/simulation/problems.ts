@@ -4,6 +4,7 @@ import type { Problem, ProblemKind } from "../../shared/health/problem.ts";
 import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
 import { hasDepartingNode } from "../../shared/nodes/backends.ts";
 import { INSTANCES, NICS, SCALE_SETS } from "../arm/ids.ts";
+import { children } from "../arm/json.ts";
 import { isInRollingScaleSet } from "./nodes.ts";
 import { carriesLink } from "./private-links.ts";
 import type { Scenario, SimulatedService } from "./scenario.ts";
@@ -49,8 +50,10 @@ function hasUnwritableMachine(scenario: Scenario): boolean {
 /** The kinds of problem that a seed may rightly have while every Service is well. */
 function standingKinds(scenario: Scenario, cluster: string): ProblemKind[] {
   const { world, conditions, services, counts, tableLost, foreign } = scenario;
-  // Another tool's rule counts against `maxRules` too.
-  const hasRules = foreign.outbound || services.some(({ desired }) => desired !== undefined);
+  // Another tool's rule counts against `maxRules` too, and so does one that a lost table has orphaned.
+  const hasOrphanedRules =
+    tableLost && world.arm.peek("loadBalancers").some((one) => children(one, "loadBalancingRules").length > 0);
+  const hasRules = foreign.outbound || hasOrphanedRules || services.some(({ desired }) => desired !== undefined);
   const isLinked = world.arm.peek("loadBalancers").some(carriesLink);
   // Only an event that arrives shows that events flow again.
   const lostEvents = counts.has("fault: event lost") || counts.has("fault: event late and out of order");

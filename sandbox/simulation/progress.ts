@@ -12,6 +12,8 @@ const NEW_NODE = "10.224.203.1";
 /** A new node must join a ready Service's pool, although another node comes and goes every few seconds. */
 export async function checkProgress(scenario: Scenario, callSeconds: number): Promise<void> {
   const { world, services, configurations } = scenario;
+  // A call that a fault has hung holds its step's lease until `functionTimeout`, long after the faults have stopped.
+  await world.runFor(Math.max(0, scenario.slowCallsEnd - world.clock.now()) / 1000);
   const service = services.find(
     ({ cluster, name, desired }) => desired && !desired.local && balancerOf(cluster.services.get(name)),
   );
