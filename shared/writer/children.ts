@@ -7,7 +7,7 @@ import { ITSELF, type TargetState, targetStateOf, withTarget } from "../state/wr
 import { equal, own, withKey } from "../util/data.ts";
 import type { Batch } from "./batch.ts";
 import { isBackingOff } from "./items.ts";
-import type { Observation } from "./kind.ts";
+import type { BatchItem, Observation } from "./kind.ts";
 import type { ChildPlan } from "./plan.ts";
 import type { Proposal } from "./proposals.ts";
 import { repairConflictFailure } from "./repairs.ts";
@@ -24,8 +24,13 @@ const OVERDUE: Failure = {
 };
 
 /** A child that only Services in backoff wait for is not made until one of them may try again. */
-export function planChildren({ kind, items }: Writer, observation: Observation, now: number): ChildPlan[] {
-  const backingOff = new Set(items.filter((item) => isBackingOff(item, now)).map(({ record }) => record.name));
+export function planChildren({ kind, items }: Writer, { observation, moment, choices }: Batch): ChildPlan[] {
+  // A refusal of Berth's own is reconsidered at each read, and its backoff holds nothing up once its cause is gone.
+  const isHeldUp = ({ record, applied }: BatchItem): boolean =>
+    applied?.backoff?.failure.azure !== undefined || choices.get(record.name)!.fallbackLevel > 0;
+  const backingOff = new Set(
+    items.filter((item) => isBackingOff(item, moment.now) && isHeldUp(item)).map(({ record }) => record.name),
+  );
   const plans = kind.child?.plan(observation, items) ?? [];
   return plans.filter(
     ({ awaitedBy }) => awaitedBy.length === 0 || awaitedBy.some((service) => !backingOff.has(service)),
@@ -72,7 +77,9 @@ export function takeTurn(
   );
   if (itself === undefined || child === undefined) return itself ?? child;
   if (stateOf(observation.live) === "failed") return itself;
-  const cannotWait = child.urgency === "outage" && !hasHadTurn(child);
+  // Where reads are slow, a failing child's backoff is over at each decision, and the resource would never get a turn.
+  const isFailing = targetStateOf(state, child.write.target).backoff !== undefined;
+  const cannotWait = child.urgency === "outage" && !hasHadTurn(child) && !isFailing;
   return state.childWentLast && !cannotWait ? itself : child;
 }
 

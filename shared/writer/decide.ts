@@ -33,12 +33,9 @@ const REFERENCE_WAIT_MS = 5000;
 const MAX_REFERENCE_WAIT_MS = 120_000;
 
 export function decide(observed: Writer, observation: Observation, moment: Moment): Decision {
-  const children = planChildren(observed, observation, moment.now);
-  const all = planForAll(
-    rememberChildren(withState(observed, { readBackoff: undefined }), children, moment.now),
-    observation,
-    moment,
-  );
+  const planned = planForAll(withState(observed, { readBackoff: undefined }), observation, moment);
+  const children = planChildren(observed, planned);
+  const all = { ...planned, writer: rememberChildren(planned.writer, children, moment.now) };
   const conflicts = repairConflicts(all);
   // A Failed resource gets no new child, so a write of every desired spec, which may mend it, cannot wait for one.
   const awaitingChild = isRetryingAll(all.writer, observation) ? [] : children.flatMap(({ awaitedBy }) => awaitedBy);

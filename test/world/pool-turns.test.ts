@@ -94,3 +94,15 @@ test("two pools that keep losing their only member do not starve the rest", asyn
   }
   expect(ROUTINE.map((name) => membersOfPool(world, "lb1", `default-${name}`))).toEqual(ROUTINE.map(() => ["node-0"]));
 });
+
+test("an empty pool that Azure keeps refusing does not hold up a deletion, though reads outlast its backoff", async () => {
+  const world = new TestWorld({ timing: { backoffMaxSeconds: 20 } });
+  world.arm.inject({ when: ({ kind, type }) => kind === "write" && /Pools$/.test(type), refuse: { status: 400 } });
+  await world.apply(service("web"));
+  world.intercept = ({ port: target, isWrite }, phase) =>
+    target === "arm" && !isWrite && phase === "before" ? { stall: 25_000 } : undefined;
+  await world.runFor(200);
+  world.cluster.deleteService("default/web");
+  await world.runFor(600);
+  expect([world.live("web"), world.view().loadBalancers]).toEqual([undefined, undefined]);
+});

@@ -100,6 +100,7 @@ describe.each([
 
     world.connect("billing", "Rejected");
     await world.until(() => world.says("web").startsWith("Ready"), 320);
+    expect(world.writes().filter(({ status }) => status >= 400)).toEqual([]);
     expect(world.address("web")).not.toBe(address);
     expect(world.link.properties.alias).not.toBe(alias);
     expect(world.view().loadBalancers.flatMap(({ frontends }: any) => frontends)).toHaveLength(1);
