@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
 import { plan } from "../../shared/operator/commands/plan.ts";
-import { forecast, hasChanges } from "../../shared/operator/views/forecast.ts";
+import { dangersOf, forecast, hasChanges } from "../../shared/operator/views/forecast.ts";
 import { readManifest, withManifests } from "../../shared/operator/views/manifests.ts";
 import { service } from "../support/services.ts";
 import { TestWorld } from "../support/world.ts";
+import { linked, serving } from "../world/private-link-fixture.ts";
 import { operatorOf } from "./world-operator.ts";
 
 const CLASS = { loadBalancerClass: "berth.dev/azure" };
@@ -25,6 +26,15 @@ test("a manifest without another controller's class does not hand its Service to
   const world = new TestWorld();
   await world.apply(service("web", { loadBalancerClass: "example.com/other" }));
   expect(hasChanges(await plan(...operatorOf(world), [read(service("web"))]))).toBe(false);
+});
+
+test("a Private Link service that a flip makes again under its name is shown as deleted", async () => {
+  const world = await serving(linked("web", { name: "shop" }));
+  const annotations = { "azure-load-balancer-internal": "false", "azure-disable-load-balancer-floating-ip": "true" };
+  const result = await plan(...operatorOf(world), [read(linked("web", { name: "shop" }, { annotations }))]);
+  const ofLink = result.resources.filter(({ what }) => what === "Private Link service shop");
+  expect(ofLink.map(({ action }) => action)).toEqual(["remove", "add"]);
+  expect(dangersOf(result)).toContain("DELETED: Private Link service shop");
 });
 
 test("the class goes with the type", () => {

@@ -17,6 +17,8 @@ const RESOURCE_GROUP = /\/resourceGroups\/[^/]+/i;
 export class ShadowCloud implements Cloud {
   readonly #source: CloudReads;
   readonly #resources = new Map<string, Revision>();
+  /** The deletions of resources that were then made again under the same id. */
+  readonly #replaced: Revision[] = [];
   readonly #reads = new Map<string, Promise<void>>();
   #serial = 0;
   readonly #newAddress = (family: Family | undefined): string => placeholder(family, ++this.#serial);
@@ -26,7 +28,7 @@ export class ShadowCloud implements Cloud {
   }
 
   get revisions(): Revision[] {
-    return [...this.#resources.values()];
+    return [...this.#replaced, ...this.#resources.values()];
   }
 
   async get<T extends Resource>(id: string): Promise<T | undefined> {
@@ -57,7 +59,9 @@ export class ShadowCloud implements Cloud {
     const live = await this.get(id);
     const whole = this.#afterWrite(target, live, body, action);
     const before = this.#resources.get(id.toLowerCase())?.before;
-    const written = { id, before, after: whole && this.#complete(id, whole, live) };
+    const isReplaced = before !== undefined && live === undefined && whole !== undefined;
+    if (isReplaced) this.#replaced.push({ id, before, after: undefined });
+    const written = { id, before: isReplaced ? undefined : before, after: whole && this.#complete(id, whole, live) };
     const affected = kindOfId(id)?.shadow?.sideEffects?.(written, this.revisions) ?? [];
     for (const revision of [written, ...affected]) this.#resources.set(revision.id.toLowerCase(), revision);
     return { operation: undefined, remaining: undefined };
