@@ -99,7 +99,7 @@ function unconverted({ config, state }: HealthFacts): ProblemDraft[] {
       : {
           ...platformProblem("NotConverted", "warning", `load balancer ${balancer}`),
           message: `It carries a Private Link service, which Azure does not allow beside an IP-based pool. Berth leaves pool ${machineDemand.unconverted.join(" and pool ")} NIC-based, and keeps the members up.`,
-          fix: "Remove the Private Link service to have it converted, or set backendPools: nic.",
+          fix: "Delete the Services on that Private Link service's frontend, since it outlasts their annotations, or set backendPools: nic. Their conditions give its alias.",
         },
   );
 }

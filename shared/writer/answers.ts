@@ -13,7 +13,7 @@ import {
   withTarget,
 } from "../state/writer-state.ts";
 import { sortedSet } from "../util/data.ts";
-import { mentions } from "../util/text.ts";
+import { listSome, mentions } from "../util/text.ts";
 import { desiredItem } from "./items.ts";
 import type { BatchItem, Observation } from "./kind.ts";
 import { noteSeen, readAgainLater, readsMayLag, withExistsSince } from "./read-lag.ts";
@@ -186,15 +186,23 @@ export function blame(writer: Writer, sent: SentItem, failure: Failure, moment: 
     sent.fallbackLevel > 0 && before !== undefined ? before : backOff(before ?? inherited, failure, sent, moment);
 
   const known = item.applied?.abandoned ?? [];
-  const abandoned = sortedSet([
-    ...known,
-    ...(writer.kind.valuesToAbandon?.(item, { ...backoff, failure }, writer.key) ?? []),
-  ]);
+  const faulted = writer.kind.valuesToAbandon?.(item, { ...backoff, failure }, writer.key) ?? [];
+  const abandoned = sortedSet([...known, ...faulted]);
   // The fallbacks are made from the abandoned values, so with a new one they are tried again from the first.
   const fallbackLevel = abandoned.length > known.length ? 1 : sent.fallbackLevel + 1;
-  const change = { backoff: { ...backoff, fallbackLevel }, abandoned: abandoned.length > 0 ? abandoned : undefined };
+  const shown = backoff === before ? backoff.failure : naming(backoff.failure, faulted);
+  const change = {
+    backoff: { ...backoff, failure: shown, fallbackLevel },
+    abandoned: abandoned.length > 0 ? abandoned : undefined,
+  };
   const blamed = amendItems({ ...writer, state }, (one) => (one === item ? change : undefined));
   return withFailure(blamed, { failure, service: sent.service, ...(sent.fallbackLevel === 0 && { backoff }) });
+}
+
+/** Azure's own text is kept out of a Service's status, so this is how its owner learns which value is at fault. */
+function naming(failure: Failure, values: readonly string[]): Failure {
+  const named = values.filter((value) => mentions(failure.azure?.text ?? "", value));
+  return named.length === 0 ? failure : { ...failure, message: `${failure.message} Azure names ${listSome(named)}.` };
 }
 
 /** A read says nothing yet if an operation is running, or if it misses a resource that may be too new to show. */

@@ -48,6 +48,7 @@ test.each([
   ["an internal range with a deny rule", { ...INTERNAL, ...RANGE, ...DENY }, {}, "ok", /^admits 192.0.2.0\/24$/],
   ["no floating IP and a deny rule", { ...NO_FLOATING, ...RANGE, ...DENY }, {}, "ok", /^admits 192.0.2.0\/24$/],
   ["an unreadable range", { "azure-allowed-ip-ranges": "10.0.0.1/8" }, {}, "broken", /^closed: no rule/],
+  ["an unknown tag", { "azure-allowed-service-tags": "NoSuchTag" }, {}, "broken", /^closed: Azure rejected/],
   ["a Service that opts out", { "azure-disable-load-balancer-nsg-rule": "true" }, {}, "unknown", /opts out/],
   ["unmanaged rules", {}, { securityRules: "unmanaged" }, "unknown", /unmanaged/],
 ])("the security step for %s", async (_, annotations, block, state, detail) => {

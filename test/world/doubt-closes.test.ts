@@ -271,6 +271,7 @@ test("an internal Service that names an unknown service tag is at no time open t
   const sources = { "azure-allowed-service-tags": "NoSuchTag", "azure-allowed-ip-ranges": OFFICE };
   await world.apply(service("web", { annotations: { ...INTERNAL, ...sources } }));
   expect([world.address("web"), admitted(world)]).toEqual([packet.address, ["office"]]);
+  expect(world.says("web")).toContain("Azure names NoSuchTag.");
 });
 
 test("the retries of an unknown service tag do not take an internal Service's rules away again", async () => {

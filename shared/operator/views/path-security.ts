@@ -50,6 +50,8 @@ export function securityStep(facts: ViewFacts, record: ServiceRecord, port: Forw
   const isAwaited =
     port.address === undefined ||
     desiredSecurityRules(record, config)?.some((rule) => appliesTo(rule, port.rule, port) && admitsClients(rule));
-  const why = isAwaited ? "its rule is not in the security group yet" : "no rule of Berth's admits any source";
+  const wasRejected = appliedSecurityRules(record)?.backoff?.failure.kind === "rejected";
+  const whyMissing = wasRejected ? "Azure rejected its allow rule" : "its rule is not in the security group yet";
+  const why = isAwaited ? whyMissing : "no rule of Berth's admits any source";
   return step("broken", namesOf(denying), `closed: ${why}`);
 }
