@@ -26,6 +26,8 @@ export interface Batch {
   plan: Plan<object>;
   /** The Services that need a change, and are left for a later write. */
   postponed: ReadonlySet<string>;
+  /** The plan for all, if this one postpones some of its changes. */
+  narrowedFrom?: Batch;
 }
 
 /** Plans for every Service at once, to see who needs a change. One that is backing off is planned at its fallback level. */
@@ -124,7 +126,7 @@ export function chooseBatch(all: Batch, heldBack: ReadonlySet<string>): Batch {
     for (const item of postponed)
       choices.set(item.record.name, { ...choices.get(item.record.name)!, goal: goalWhilePostponed(item) });
     const names = new Set(postponed.map(({ record }) => record.name));
-    batch = planChoices({ ...batch, choices, postponed: names });
+    batch = planChoices({ ...batch, choices, postponed: names, narrowedFrom: all });
     // The picked Services' changes may depend on a postponed one's, and vanish without it. Then more are picked.
     if (ready.length === 0 || changingItems(batch).length > 0) return batch;
   }

@@ -34,10 +34,13 @@ const partsNobodyDesires = memoize(({ writer, observation }: Batch) => {
   return new Set(removals.filter(({ action }) => action === "remove").map(({ what }) => what));
 });
 
+/** A change that is postponed to a later write counts too. */
 const partsBeingChanged = memoize((batch: Batch) => {
-  const changes = batch.writer.items.flatMap((item) =>
-    isAlreadyWritten(batch, item) ? [] : (batch.plan.outcomes.get(item.record.name)?.differences ?? []),
-  );
+  const changesIn = (one: Batch): Difference[] =>
+    one.writer.items.flatMap((item) =>
+      isAlreadyWritten(one, item) ? [] : (one.plan.outcomes.get(item.record.name)?.differences ?? []),
+    );
+  const changes = [batch, batch.narrowedFrom].flatMap((one) => (one ? changesIn(one) : []));
   return new Set(changes.map(({ what }) => what));
 });
 

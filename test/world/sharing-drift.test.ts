@@ -75,3 +75,18 @@ test("a node that leaves while its security rule is being written is no drift", 
   await world.runFor(300);
   expect([world.place("web"), world.events("web", "RepairedLoadBalancer")]).toEqual(["kubernetes", []]);
 });
+
+test("a sharer's deny rule that goes while that sharer awaits a retry is no drift of the owner's", async () => {
+  const world = new TestWorld();
+  await world.apply(service("owner"), service("sharer", { annotations: DENY, ports: [port(443)] }));
+  world.arm.limits.securityRules = world.view().securityRules.length;
+  world.arm.latencyMs = 3000;
+  const before = world.writes("networkSecurityGroups").length;
+  const pin = { ...DENY, "azure-load-balancer-ipv4": world.address("owner") };
+  world.put(service("sharer", { annotations: pin, ports: [port(444)] }));
+  // The first write is rejected, and the second adds only the deny rule.
+  await world.until(() => world.writes("networkSecurityGroups").length >= before + 2);
+  world.put(service("sharer", { annotations: DENY, ports: [port(443)] }));
+  await world.runFor(120);
+  expect([world.place("sharer"), world.events("owner", "RepairedLoadBalancer")]).toEqual(["kubernetes", []]);
+});
