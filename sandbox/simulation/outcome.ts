@@ -41,8 +41,7 @@ const REASONS_BY_MISTAKE: Record<Mistake, string[]> = {
 /** Whether the message is Azure's refusal at a drawn limit that Berth had no means of staying within. */
 function isAtDrawnLimit(
   { world, conditions, services, tableLost }: Scenario,
-  { clusterName, name, desired }: SimulatedService,
-  address: string,
+  { clusterName }: SimulatedService,
   message: string,
 ): boolean {
   if (conditions.securityRules !== undefined && message.includes("SecurityRuleCountLimitReached")) return true;
@@ -52,15 +51,22 @@ function isAtDrawnLimit(
   const hasEndpointPool =
     localPools === "endpoints" &&
     services.some((one) => one.clusterName === clusterName && one.history.some(({ local }) => local));
-  // A flip has rules on both sides, which may pass `maxRules` up to the 300 that real Azure allows.
-  const record = world.state(clusterName).services.get(name);
-  const held = [address, ...(record ? heldAddressesOf(record) : [])].filter((one) => one !== "" && !one.includes(":"));
-  const isFlipping = held.some((one) => isPrivate(one) !== Boolean(desired?.internal));
+  // A flip has rules on both sides, which may pass `maxRules` up to the 300 that real Azure allows. They count against
+  // the nodes, so Azure may then refuse to fill any Service's pool.
+  const isFlipping = services.some((one) => one.clusterName === clusterName && holdsOtherSide(world, one));
   const canCountRules = multiple && !hasEndpointPool && !isFlipping && !tableLost;
   return (
     conditions.rulesPerNode !== undefined &&
     !canCountRules &&
     message.includes("LoadBalancerRuleCountLimitReachedForNic")
+  );
+}
+
+function holdsOtherSide(world: Scenario["world"], { cluster, clusterName, name, desired }: SimulatedService): boolean {
+  const [live, record] = [cluster.services.get(name), world.state(clusterName).services.get(name)];
+  const held = [...(live ? ingressOf(live).slice(0, 1) : []), ...(record ? heldAddressesOf(record) : [])];
+  return (
+    desired !== undefined && held.some((one) => !one.includes(":") && isPrivate(one) !== Boolean(desired.internal))
   );
 }
 
@@ -77,7 +83,7 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
   const live = service.cluster.services.get(service.name)!;
   const [address = ""] = ingressOf(live);
   const message = readyConditionOf(live)?.message ?? "";
-  const atLimit = isAtDrawnLimit(scenario, service, address, message);
+  const atLimit = isAtDrawnLimit(scenario, service, message);
   const listed = scenario.configurations[service.clusterName]!;
   const namesRemoved =
     listed.length > 0 && desired.configuration && !listed.some(({ name }) => same(name, desired.configuration));

@@ -46,5 +46,7 @@ export function isCurrent(service: SimulatedService, live: Service): boolean {
 
 /** Whether Berth is keeping the old Service because its declared replacement is invalid. */
 export function isHeldBack({ cluster, name, declared }: SimulatedService): boolean {
-  return declared && JSON.stringify(cluster.sets.getSet(name)?.status ?? "").includes("ReplacementInvalid");
+  const set = declared ? cluster.sets.getSet(name) : undefined;
+  const isAboutLatest = set?.status?.observedGeneration === set?.metadata.generation;
+  return isAboutLatest && JSON.stringify(set?.status ?? "").includes("ReplacementInvalid");
 }
