@@ -3,7 +3,7 @@ import { stateOf } from "../azure/resources.ts";
 import type { Moment } from "../runner/backoff.ts";
 import { backendsFingerprint } from "../state/documents.ts";
 import { mergeParts, ownsNothing } from "../state/owned-parts.ts";
-import type { AppliedState } from "../state/records.ts";
+import { type AppliedState, occupies } from "../state/records.ts";
 import { ITSELF, targetStateOf, withTarget } from "../state/writer-state.ts";
 import {
   type Batch,
@@ -76,9 +76,13 @@ function forgetFailures(writer: Writer, needsNoWrite: boolean, { observation, mo
 /** Records as applied each goal that Azure already meets. This is the only way that a spec becomes applied. */
 export function confirmMatches(batch: Batch): Writer {
   const { writer, observation, moment, plan, choices, postponed } = batch;
-  if (stateOf(observation.live) === "failed") return writer;
+  // A Failed resource may not show what is in force. But a Service that has left it has nothing in force, and would
+  // not have it written again.
+  const isFailed = stateOf(observation.live) === "failed";
+  const hasLeft = ({ desired, applied }: BatchItem): boolean => desired === undefined && !occupies(applied);
   const changing = new Set(changingItems(batch));
   const items = writer.items.map((item) => {
+    if (isFailed && !hasLeft(item)) return item;
     const { name } = item.record;
     const outcome = plan.outcomes.get(name);
     if (outcome === undefined || changing.has(item) || postponed.has(name) || outcome.incomplete) return item;

@@ -409,3 +409,21 @@ test("an open internal Service that is first read with too many sources is close
     expect.objectContaining({ access: "Deny", destinationAddressPrefix: address }),
   );
 });
+
+test("a deleted Service's record goes although another tool leaves the load balancer Failed after its last write", async () => {
+  const world = new TestWorld();
+  await world.apply(service("web"));
+  world.ownIp("egress");
+  world.tamper("loadBalancers/kubernetes", ({ frontendIPConfigurations }) =>
+    frontendIPConfigurations.push({
+      name: "egress",
+      properties: { publicIPAddress: { id: idOf("publicIPAddresses/egress") } },
+    }),
+  );
+  world.cluster.deleteService("default/web");
+  while (!world.writes().some(({ method, type }) => method === "DELETE" && type.endsWith("Pools")))
+    await world.runFor(0.05);
+  world.arm.setFailed(idOf("loadBalancers/kubernetes"));
+  await world.runFor(700);
+  expect([...world.state().services.keys()]).toEqual([]);
+});
