@@ -141,6 +141,7 @@ export function configurationsWithNodes(backends: Backends | undefined): Set<str
 /**
  * The nodes of each removed configuration that is still in use, and new nodes of the same scale sets. If all of its
  * nodes were replaced at once, it gets the new nodes of one scale set that is no configuration's `primaryVMSet`.
+ * If they went earlier, it must be a scale set that had no node until now.
  */
 function nodesOfRemovedConfigurations(
   config: ClusterConfig,
@@ -155,14 +156,18 @@ function nodesOfRemovedConfigurations(
     if (name !== undefined && names.includes(name)) retained.set(node, name);
   }
   const bySet = new Map([...retained].map(([node, name]) => [scaleSetOf(node), name]));
-  const added = nodes.filter((node) => own(previous?.nodes, node.metadata.name) === undefined);
+  const isNew = (node: Node): boolean => own(previous?.nodes, node.metadata.name) === undefined;
+  const added = nodes.filter(isNew);
   const isFree = (set: string | undefined): boolean =>
     set !== undefined &&
     !bySet.has(set) &&
     !config.configurations.some(({ primaryVMSet }) => sameName(primaryVMSet, set));
   const backed = new Set(retained.values());
-  for (const name of names.filter((one) => configurationsWithNodes(previous).has(one) && !backed.has(one))) {
-    const set = added.map(scaleSetOf).find(isFree);
+  const knownSets = new Set(nodes.filter((node) => !isNew(node)).map(scaleSetOf));
+  const startsSet = (node: Node): boolean => !knowsNoNode(previous) && !knownSets.has(scaleSetOf(node));
+  for (const name of names.filter((one) => !backed.has(one))) {
+    const successors = configurationsWithNodes(previous).has(name) ? added : added.filter(startsSet);
+    const set = successors.map(scaleSetOf).find(isFree);
     if (set !== undefined) bySet.set(set, name);
   }
   for (const node of added) {

@@ -37,6 +37,15 @@ describe("a configuration with 200 rules leaves the file, beside another with 20
     expect(world.balancer(left.name).pools[0].addresses).toEqual([...left.pools[0].addresses, "10.224.200.19"]);
   });
 
+  test("the rest get a node again when their scale set comes back from having none", async () => {
+    const { world, staying } = await drained([TWO[1]!]);
+    for (const name of ["node-0", "node-1"]) world.cluster.deleteNode(name);
+    await world.runFor(60);
+    await world.apply(world.node({ name: "node-9", pool: "system", ips: ["10.224.200.19"] }));
+    await world.runFor(320);
+    for (const name of staying) expect(world.says(name)).toMatch(/^Unplaceable: .* Still serving/);
+  });
+
   test("a successor on the same nodes takes over", async () => {
     const { world, staying } = await drained([TWO[1]!, { ...TWO[0], name: "lb3" }]);
     expect([staying, refused(world)]).toEqual([[], []]);
