@@ -1,6 +1,6 @@
 // When a move between configurations ends, and what it returns to if Azure rejects it.
 import { isAddressTaken } from "../azure/errors.ts";
-import type { Failure } from "../azure/failure.ts";
+import { type Failure, refusal } from "../azure/failure.ts";
 import { balancerName, configurationOf } from "../azure/names.ts";
 import type { ClusterConfig } from "../config/config.ts";
 import type { AddressLocks } from "../rollout/address-locks.ts";
@@ -29,6 +29,7 @@ export function endMove(group: readonly ServiceRecord[], moment: Moment): [Servi
       ({ record, target }) =>
         rejectionAt(record, target) ??
         refusalToDetach(record) ??
+        pinTakenElsewhere(target, group) ??
         (mayHoldUpSharers(record, target) ? blockingRejection(record) : undefined),
     )
     .find((one) => one !== undefined);
@@ -67,6 +68,17 @@ function refusalToDetach({ balancers }: ServiceRecord): Failure | undefined {
   return Object.values(balancers)
     .map(({ backoff }) => backoff)
     .find((backoff) => backoff?.failure.reason === "AddressInUse" && backoff.inputs === fingerprint(DETACHED))?.failure;
+}
+
+/** Azure gave the address that the move pins to another Service, which will not follow it, so it could never arrive. */
+function pinTakenElsewhere({ balancer, intent }: Target, group: readonly ServiceRecord[]): Failure | undefined {
+  const pinned = intent.loadBalancer.frontends.flatMap((frontend) => frontend.pinned ?? []);
+  const holder = group.find((other) => {
+    const theirs = targetOf(other)?.balancer ?? balancer;
+    const held = other.balancers[theirs]?.addresses ?? [];
+    return theirs !== balancer && held.some(({ address }) => pinned.includes(address));
+  });
+  return holder && refusal("AddressInUse", `Azure has given the pinned address to Service ${holder.name}.`);
 }
 
 /** While Azure rejects a Service's security rules or public IP, it cannot detach, and its sharers would wait for it. */

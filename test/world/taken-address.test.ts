@@ -138,3 +138,19 @@ test("a move is not withdrawn for a new Service that the same decision has only 
   expect(["a", "b"].map((name) => world.address(name))).toEqual(addresses);
   expect(world.arm.requests.length - requests).toBeLessThan(100);
 });
+
+test("a move to a pinned address is undone when Azure gives that address to a Service elsewhere", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: on("lb1") }));
+  const address = world.address("web");
+  world.arm.latencyMs = 5000;
+  world.put(service("new", { annotations: on("lb1") }));
+  await world.runFor(1);
+  world.put(service("web", { annotations: { ...on("lb2"), "azure-load-balancer-ipv4": "10.224.0.5" } }));
+  await world.runFor(120);
+  expect(world.address("new")).toBe("10.224.0.5");
+  expect(world.says("web")).toMatch(`Still serving at ${address}.`);
+  await world.apply(service("web", { annotations: on("lb2") }));
+  await world.runFor(60);
+  expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
+});
