@@ -1,5 +1,6 @@
 // Runs one seed: makes edits under faults, checks that Berth converges and stops writing, then deletes everything.
 import { readyConditionOf } from "../../shared/kubernetes/objects.ts";
+import { appliedStatesOf } from "../../shared/state/records.ts";
 import type { Message } from "../../shared/state/tasks.ts";
 import { messageOf } from "../../shared/util/text.ts";
 import type { InjectedFault } from "../arm/simulator.ts";
@@ -22,7 +23,7 @@ import { create, editSomething, allowChanges, submit } from "./edits.ts";
 import { injectPortRejection, startFaults } from "./faults.ts";
 import { findLeak, findUnconverged } from "./outcome.ts";
 import { BrokenPromise, checkNoFalseDrift, must, watchPromises } from "./promises.ts";
-import { Scenario, TIMING } from "./scenario.ts";
+import { Scenario, type SimulatedService, TIMING } from "./scenario.ts";
 import { underThrottle } from "./throttle.ts";
 import { traceOf } from "./trace.ts";
 
@@ -198,7 +199,14 @@ async function checkBackoff(scenario: Scenario, rejection: InjectedFault): Promi
 
 async function checkQuiet(scenario: Scenario): Promise<void> {
   const { world } = scenario;
+  // After an invalid edit the condition is about that, but the last valid spec stays, and is retried if Azure rejects it.
+  const retriesEarlierSpec = (service: SimulatedService): boolean => {
+    const record = world.state(service.clusterName).services.get(service.name);
+    const failures = record ? appliedStatesOf(record).map(({ backoff }) => backoff?.failure.reason) : [];
+    return reasonOf(service) === "InvalidSpec" && failures.includes("AzureRejected");
+  };
   const retrying = (): boolean =>
+    scenario.services.some(retriesEarlierSpec) ||
     [...world.clusters.keys()].some((name) => listsDrawnLimit(scenario, name)) ||
     scenario.services.some(({ cluster, name }) =>
       /AzureRejected|AddressNotFound|AddressInUse|PortConflict|Unplaceable|PolicyViolation|NoBackends/.test(
@@ -207,8 +215,6 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
     );
   // Each look at a refused Private Link service that finds the cause still there repeats its Event, and writes no more.
   const repeatsRefusal = (): boolean => scenario.services.some((one) => reasonOf(one) === "PrivateLinkRefused");
-  // After an invalid edit the last valid spec stays in force, and is retried if Azure rejects it.
-  const keepsEarlierSpec = (): boolean => scenario.services.some((one) => reasonOf(one) === "InvalidSpec");
   // An expiring hold or a delayed worker may still cause a write, so try a few times for an interval with none.
   for (let tries = 0; ; tries++) {
     const from = { azure: world.arm.requests.length, cluster: world.clusterWrites.length };
@@ -216,7 +222,7 @@ async function checkQuiet(scenario: Scenario): Promise<void> {
     const writes = [
       ...world.arm.requests
         .slice(from.azure)
-        .filter(({ kind, status }) => kind === "write" && !(status === 400 && keepsEarlierSpec()))
+        .filter(({ kind }) => kind === "write")
         .map(({ name }) => name),
       ...world.clusterWrites
         .slice(from.cluster)
