@@ -57,12 +57,14 @@ export function desiredStatusOf({ record, config, now }: RecordedFacts, service:
   const ingress = addresses ?? stillHeld(record, service);
   if (outage && ingress.length > 0)
     return failedStatus(ingress, outage, blocker ? ` Besides: ${blocker.failure.message}` : "");
-  if (claim.paused === "editWaiting") {
+  const settled = waitingFor.length === 0;
+  // A paused Service never moves, so an adopted one whose spec calls for a move has no admitted spec yet.
+  const pausesMove = claim.paused !== undefined && balancer === undefined && settled && blocker === undefined;
+  if (claim.paused === "editWaiting" || pausesMove) {
     const closed =
       claim.unreadableSources && ` ${claim.unreadableSources.message}${trafficNote(record, config, ingress)}`;
     return { ingress, readiness: { reason: "Paused", message: PAUSED + (closed ?? "") } };
   }
-  const settled = waitingFor.length === 0;
   const failure = blocker?.failure ?? (settled ? claim.unreadableSources : undefined);
   if (failure) return failedStatus(ingress, failure, trafficNote(record, config, ingress));
   if (!settled || addresses === undefined)

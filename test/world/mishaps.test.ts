@@ -1,5 +1,6 @@
 // Faults that the simulation found, staged directly, since any change to Berth's requests shifts what a seed does.
 import { describe, expect, test } from "vitest";
+import { STEPS } from "../../shared/controller/steps.ts";
 import { freezeBefore } from "../support/frozen.ts";
 import { INTERNAL, port, service } from "../support/services.ts";
 import { idOf, TestWorld, TWO } from "../support/world.ts";
@@ -426,4 +427,20 @@ test("a deleted Service's record goes although another tool leaves the load bala
   world.arm.setFailed(idOf("loadBalancers/kubernetes"));
   await world.runFor(700);
   expect([...world.state().services.keys()]).toEqual([]);
+});
+
+test("an adopted Service that is paused before its move is placed says that it is paused", async () => {
+  let isPlacing = true;
+  const placement = async (run: any) => (isPlacing ? STEPS.placement(run) : undefined);
+  const world = new TestWorld({ configurations: TWO }, { steps: { ...STEPS, placement } });
+  await world.apply(service("web"));
+  isPlacing = false;
+  world.loseTable();
+  await world.apply(service("web", { annotations: ON_LB2 }));
+  await world.apply(service("web", { annotations: { ...ON_LB2, "berth.dev/paused": "true" } }));
+  isPlacing = true;
+  await world.runFor(200);
+  expect(world.says("web")).toMatch(/^Paused/);
+  await world.apply(service("web", { annotations: ON_LB2 }));
+  expect(world.place("web")).toBe("lb2");
 });
