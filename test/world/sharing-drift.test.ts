@@ -90,3 +90,18 @@ test("a sharer's deny rule that goes while that sharer awaits a retry is no drif
   await world.runFor(120);
   expect([world.place("sharer"), world.events("owner", "RepairedLoadBalancer")]).toEqual(["kubernetes", []]);
 });
+
+test("the DNS tag that goes with a sharer for which the Services' tag had no room is no drift", async () => {
+  const world = new TestWorld();
+  const namespace = "n".repeat(63);
+  const [first, second, third] = ["a", "b", "c"].map((letter) => letter.repeat(63));
+  await world.apply(service(first!, { namespace }));
+  const pin = { "azure-load-balancer-ipv4": world.address(`${namespace}/${first}`) };
+  await world.apply(service(second!, { namespace, annotations: pin, ports: [port(81)] }));
+  const labelled = { ...pin, "azure-dns-label-name": "shop" };
+  await world.apply(service(third!, { namespace, annotations: labelled, ports: [port(82)] }));
+  await world.delete(`${namespace}/${third}`);
+  await world.runFor(700);
+  expect(world.view().publicIPs[0].tags).not.toHaveProperty("k8s-azure-dns-label-service");
+  expect(world.cluster.events.filter(({ reason }) => reason === "RepairedLoadBalancer")).toEqual([]);
+});

@@ -47,7 +47,7 @@ export function planPublicIp(observation: AddressObservation, items: readonly Ip
   const differences = differencesBetween(live, body);
   const isChanging = ({ record, applied, goal }: IpPlanItem): boolean =>
     goal.type === "remove"
-      ? listed.includes(record.name)
+      ? listed.includes(record.name) || sameName(tagOf(live?.tags, DNS_TAG), record.name)
       : goal.type === "apply" && (applied?.writing === true || !equal(applied?.spec, goal.spec));
   // When one Service comes, goes or changes, the differences are its own and no drift of the others'.
   const anyChanging = items.some(isChanging);
