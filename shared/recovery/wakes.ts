@@ -4,6 +4,7 @@ import { demandOf, meetsDemand } from "../nodes/backends.ts";
 import { hasForbiddenAdditional } from "../placement/additional.ts";
 import { awaitsPlacement } from "../placement/placement.ts";
 import { CLUSTER_WRITERS, WRITERS } from "../resources/index.ts";
+import { addressLocksOf } from "../rollout/address-locks.ts";
 import { progressFingerprint } from "../service/status.ts";
 import type { State } from "../state/documents.ts";
 import { assignmentOf, occupies, type ServiceRecord } from "../state/records.ts";
@@ -14,10 +15,14 @@ import { batchItemsOf, taskFor } from "../writer/items.ts";
 import { gatheringTasks, writerTasksDue } from "../writer/schedule.ts";
 
 export function dueTasks(state: State, config: ClusterConfig, now: number): Task[] {
+  // Azure may have given an address that one Service pins to another, and only placement can settle that.
+  const isAddressElsewhere = addressLocksOf(state.services).attached.size > 0;
+  const needsPlacement =
+    isAddressElsewhere ||
+    [...state.services.values()].some(isUndecided) ||
+    hasForbiddenAdditional(state.services, config);
   return [
-    ...([...state.services.values()].some(isUndecided) || hasForbiddenAdditional(state.services, config)
-      ? [task("placement")]
-      : []),
+    ...(needsPlacement ? [task("placement")] : []),
     ...(meetsDemand(state.backends, demandOf(state, config)) ? [] : [task("nodes")]),
     ...WRITERS.flatMap((kind) => writerTasksDue(kind, state, config, now)),
     ...CLUSTER_WRITERS.filter((kind) => isClusterWriterDue(kind, { config, state }, now)).map(({ step }) => task(step)),

@@ -154,3 +154,15 @@ test("a move to a pinned address is undone when Azure gives that address to a Se
   await world.runFor(60);
   expect([world.place("web"), world.address("web")]).toEqual(["lb2-internal", address]);
 });
+
+test("a Service whose newly pinned address Azure gives to another says so without waiting for a resync", async () => {
+  const world = new TestWorld({ configurations: TWO });
+  await world.apply(service("web", { annotations: on("lb2") }));
+  world.arm.latencyMs = 3000;
+  world.put(service("new", { annotations: on("lb1") }));
+  await world.runFor(1);
+  world.put(service("web", { annotations: { ...on("lb2"), "azure-load-balancer-ipv4": "10.224.0.5" } }));
+  await world.runFor(30);
+  expect(world.address("new")).toBe("10.224.0.5");
+  expect(world.says("web")).toMatch(/^PortConflict: .*Service default\/new/);
+});
