@@ -6,6 +6,7 @@ import { appliedSecurityRules } from "../../shared/state/records.ts";
 import { isPrivate } from "../../shared/util/values.ts";
 import { children, same } from "../arm/json.ts";
 import { findMachineLeftOut, findReferenceLeft, findUnconverted } from "./machine-checks.ts";
+import { nodesByAddress } from "./nodes.ts";
 import { findWrongAdminState, isCutOff, namesPoolWithoutNodes } from "./pools.ts";
 import { findWrongLink } from "./private-link-checks.ts";
 import { linkReasons } from "./private-links.ts";
@@ -13,7 +14,7 @@ import { listsDrawnLimit } from "./problems.ts";
 import { balancerOf, followsAnAddress } from "./promises.ts";
 import { type SimulatedService, type Scenario } from "./scenario.ts";
 import { isCurrent, isHeldBack } from "./sets.ts";
-import { admits, allMembers, routeOf, sampleSources } from "./traffic.ts";
+import { admits, allMembers, type Route, routeOf, sampleSources } from "./traffic.ts";
 import {
   isRestricted,
   type Mistake,
@@ -190,7 +191,7 @@ function findUnserved(scenario: Scenario, service: SimulatedService): string | u
       const expected = shouldAdmit(desired, source);
       if (
         expected !== undefined &&
-        expected !== admits(arm, packet, route, source) &&
+        expected !== admits(arm, packet, toExistingNodes(route, service), source) &&
         !hasUnreadySharer(scenario, service)
       )
         return `${expected ? "shuts out" : "admits"} the ${who} on ${where}`;
@@ -219,10 +220,16 @@ function findTooOpen(scenario: Scenario, service: SimulatedService): string | un
     // Only a deny rule keeps the virtual network out, and a full security group has no room for one.
     const sources = expectsDeny ? { ...outsiders, neighbour } : outsiders;
     for (const [who, source] of Object.entries(sources))
-      if (shouldAdmit(desired, source) === false && admits(world.arm, packet, route, source))
+      if (shouldAdmit(desired, source) === false && admits(world.arm, packet, toExistingNodes(route, service), source))
         return `says ${readyConditionOf(live)?.reason}, and is left open to the ${who} on ${packet.address}:${packet.port}`;
   }
   return undefined;
+}
+
+/** At a drawn rule limit a pool can keep the address of a deleted node, where nothing receives the packet. */
+function toExistingNodes(route: Route, { cluster }: SimulatedService): Route {
+  const nodes = nodesByAddress(cluster);
+  return { ...route, members: route.members.filter((address) => nodes.has(address)) };
 }
 
 function findTakenDown({ world }: Scenario, service: SimulatedService): string | undefined {
