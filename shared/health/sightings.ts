@@ -4,7 +4,7 @@ import { keyMeantBy } from "../annotations/reader.ts";
 import { ANNOTATIONS } from "../annotations/table.ts";
 import { ingressOf, LOAD_BALANCER_CLASS, nameOf, type Service } from "../kubernetes/objects.ts";
 import type { MemberState, ServiceSet } from "../kubernetes/service-set.ts";
-import { inputsOf, needsLoadBalancer } from "../service/claim.ts";
+import { hasFinalizer, inputsOf, needsLoadBalancer } from "../service/claim.ts";
 import type { Repair } from "../state/backoff.ts";
 import type { Heartbeat, MissedEvents, Sighting } from "../state/documents.ts";
 import { appliedStatesOf, COLLECTIONS } from "../state/records.ts";
@@ -53,7 +53,9 @@ export function clusterSightings(
   sets: readonly ServiceSet[],
 ): Sighting[] {
   const served = services.filter((service) => needsLoadBalancer(service, config));
-  const unrecorded = served
+  // One that is being deleted waits for a record too, since only then can its finalizer go.
+  const unrecorded = services
+    .filter((service) => needsLoadBalancer(service, config) || hasFinalizer(service, config))
     .filter((service) => !state.services.has(nameOf(service)))
     .map((service): Sighting => ({ type: "unrecorded", name: nameOf(service) }));
   const misspelt = services.flatMap((service): Sighting[] => {

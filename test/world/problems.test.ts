@@ -155,6 +155,15 @@ test("while the first adoption is refused, a problem names the Services that wai
   expect((await viewOf(world)).problems).toMatchObject([{ kind: "AzureAccess", services: ["default/web"] }]);
 });
 
+test("while adoption is refused after a lost table, a problem names a Service whose deletion waits for it", async () => {
+  const world = await serving();
+  world.loseTable();
+  world.arm.inject({ when: () => true, refuse: DENIED });
+  await world.delete("web");
+  await world.runFor(120);
+  expect((await viewOf(world)).problems).toMatchObject([{ kind: "AzureAccess", services: ["default/web"] }]);
+});
+
 test("tenants' mistakes are theirs, and the log leaves out those that it has no room for", async () => {
   const world = await serving();
   const invalid = { annotations: { "azure-load-balancer-tcp-idle-timeout": "3" } };
