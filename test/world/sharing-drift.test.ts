@@ -105,3 +105,24 @@ test("the DNS tag that goes with a sharer for which the Services' tag had no roo
   expect(world.view().publicIPs[0].tags).not.toHaveProperty("k8s-azure-dns-label-service");
   expect(world.cluster.events.filter(({ reason }) => reason === "RepairedLoadBalancer")).toEqual([]);
 });
+
+test("a sharer whose every write to the public IP is rejected is no drift of the owner's", async () => {
+  const world = new TestWorld();
+  await world.apply(service("owner"));
+  const isIpWrite = ({ kind, type }: any) => kind === "write" && type === "publicIPAddresses";
+  const rejection = world.arm.inject({ when: isIpWrite, refuse: { status: 400, code: "Nope" } });
+  // A write whose worker dies is unconfirmed, so even the fallback that changes nothing is sent, and rejected.
+  const deliver = world.intercept;
+  world.intercept = ({ port: target, isWrite }) => {
+    if (target !== "arm" || !isWrite) return undefined;
+    world.intercept = deliver;
+    return "crash";
+  };
+  const pin = { "azure-load-balancer-ipv4": world.address("owner") };
+  world.put(service("sharer", { annotations: pin, ports: [port(443)] }));
+  await world.runFor(300);
+  expect(world.says("owner")).toMatch(/^Ready/);
+  rejection.remove();
+  await world.runFor(700);
+  expect([world.place("sharer"), world.events("owner", "RepairedLoadBalancer")]).toEqual(["kubernetes", []]);
+});

@@ -41,8 +41,15 @@ export function planPublicIp(observation: AddressObservation, items: readonly Ip
   // An address that something foreign has attached cannot be deleted. It stays on record until it is free.
   const mustOutliveServices = isUnused && attachmentOf(live) !== undefined;
 
+  // A Service whose joining is left for a later write is not added to the tag on the others' behalf.
+  const waitsToJoin = (name: string): boolean =>
+    !listed.includes(name) &&
+    items.some(({ record, goal, applied }) => record.name === name && goal.type === "leave" && !applied?.spec);
+  const joined = staying.filter((name) => !waitsToJoin(name));
+  const toList = joined.length > 0 ? joined : staying;
+
   const base = live ?? (creator && newPublicIp(observation, creator.spec));
-  const patched = isUnused ? undefined : base && patch(config, base, users, managed ? staying : undefined);
+  const patched = isUnused ? undefined : base && patch(config, base, users, managed ? toList : undefined);
   const body = mustOutliveServices ? live : patched;
   const differences = differencesBetween(live, body);
   const isChanging = ({ record, applied, goal }: IpPlanItem): boolean =>
