@@ -90,9 +90,6 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     listed.length > 0 && desired.configuration && !listed.some(({ name }) => same(name, desired.configuration));
   const portAccepted = routeOf(scenario.world.arm, { address, protocol: "Tcp", port: REJECTED_PORT }) !== undefined;
   const sharesOrPins = scenario.sharers.has(service) || pin !== undefined;
-  // Azure may give a Service a private address that its last owner has left, and that another Service still pins.
-  const record = scenario.world.state(service.clusterName).services.get(service.name);
-  const holdsPinned = peers.some((peer) => record && heldAddressesOf(record).includes(peer.desired?.pin ?? ""));
   // After the table is lost, Berth cannot tell a rejected rule on a Failed load balancer from one that was serving. It
   // keeps sending that rule, so Azure rejects other Services' writes too.
   const blocked =
@@ -109,7 +106,6 @@ function acceptableReasons(scenario: Scenario, service: SimulatedService, desire
     ...(atLimit && (isCutOff(scenario, service) || namesPoolWithoutNodes(scenario, service, message))
       ? ["NoBackends"]
       : []),
-    ...(holdsPinned ? ["PortConflict"] : []),
     ...(namesRemoved ? ["Unplaceable"] : []),
     ...(mistake === undefined || (mistake === "subnet" && !internal) ? ["Ready"] : REASONS_BY_MISTAKE[mistake]),
     ...(mistake === "port" && portAccepted ? ["Ready"] : []),
