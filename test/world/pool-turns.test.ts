@@ -97,7 +97,7 @@ test("two pools that keep losing their only member do not starve the rest", asyn
 
 test("an empty pool that Azure keeps refusing does not hold up a deletion, though reads outlast its backoff", async () => {
   const world = new TestWorld({ timing: { backoffMaxSeconds: 20 } });
-  world.arm.inject({ when: ({ kind, type }) => kind === "write" && /Pools$/.test(type), refuse: { status: 400 } });
+  world.arm.inject({ when: ({ kind, type }) => kind === "write" && type.endsWith("Pools"), refuse: { status: 400 } });
   await world.apply(service("web"));
   world.intercept = ({ port: target, isWrite }, phase) =>
     target === "arm" && !isWrite && phase === "before" ? { stall: 25_000 } : undefined;
